@@ -13,6 +13,7 @@ const LAYERS = [
   'ops',
   'graph',
   'tensor',
+  'gpu',
   'vespa',
   'io',
   'nn',
