@@ -4,16 +4,22 @@ import type { Job } from '../kernels/job.js';
 /** `avx512` and `avx2` are generated machine code, and `wasm` is WebAssembly SIMD. Later versions may add more. */
 export type BackendName = 'avx512' | 'avx2' | 'wasm' | (string & {});
 
+export const MOST_THREADS = 256;
+
 export interface Backend {
   readonly name: BackendName;
   readonly target: Target;
   /** Optional instructions that its kernels use. */
   readonly features: readonly string[];
+  /** It falls if a thread turns out not to start. */
   readonly mostThreads: number;
+  readonly whyNoMoreThreads?: string;
   /** Whether a job costs a copy of its regions, however little of them it touches. */
   readonly copiesOperands: boolean;
   /** Runs a job whose regions `launch` has checked. */
   run(job: Job, threads: number): void;
+  /** Starts threads ahead of the first job that needs them. */
+  startThreads?(threads: number): void;
   /** Tells the system that a new, large buffer is about to be filled, and gives the offset of its first aligned byte. */
   prepareBuffer?(buffer: ArrayBuffer, alignment: number): number;
 }

@@ -2,10 +2,9 @@
 import { checkChoice, checkInteger, readOptions } from '../support/arguments.js';
 import { DemitensorError, messageOf } from '../support/errors.js';
 import { nodeProcess } from '../support/host.js';
-import type { Backend, BackendName } from './backend.js';
+import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
 import { createWasmBackend } from './wasm/backend.js';
 import { createNativeBackend } from './x64/backend.js';
-import { MOST_THREADS } from './x64/pool.js';
 
 export interface ConfigureOptions {
   /** `auto` takes the fastest that runs here. Any other throws if it cannot run. */
@@ -15,12 +14,14 @@ export interface ConfigureOptions {
 
 export interface RuntimeInfo {
   readonly backend: BackendName;
-  /** How many threads an operation may use. The `wasm` backend uses one. */
+  /** How many threads an operation may use. On `wasm`, products, `linear` and `search` do. */
   readonly threads: number;
   /** Optional instructions in use, such as `bf16` and `vnni`. */
   readonly features: readonly string[];
   /** Why generated machine code is not in use. Absent when it is. */
   readonly whyNotNative?: string;
+  /** Why `threads` is less than was asked for. Absent when it is not. */
+  readonly whyFewerThreads?: string;
 }
 
 interface Choice {
@@ -114,6 +115,8 @@ export function configure(options: ConfigureOptions): void {
   const limit = threads === undefined ? threadLimit : checkInteger('configure', 'threads', threads, 1, MOST_THREADS);
   if (backend !== undefined) choice = choose('configure', 'backend', backend);
   threadLimit = limit;
+  // A browser starts a Worker only while its parent is idle, which a synchronous call never is.
+  if (!nodeProcess && limit !== undefined && limit > 1) currentRuntime().backend.startThreads?.(limit);
 }
 
 /**
@@ -123,5 +126,12 @@ export function configure(options: ConfigureOptions): void {
  */
 export function runtimeInfo(): RuntimeInfo {
   const { backend, threads, whyNotNative } = currentRuntime();
-  return { backend: backend.name, threads, features: [...backend.features], ...(whyNotNative && { whyNotNative }) };
+  const whyFewerThreads = threads < threadLimit! ? backend.whyNoMoreThreads : undefined;
+  return {
+    backend: backend.name,
+    threads,
+    features: [...backend.features],
+    ...(whyNotNative && { whyNotNative }),
+    ...(whyFewerThreads && { whyFewerThreads }),
+  };
 }

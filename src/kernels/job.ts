@@ -30,8 +30,11 @@ export interface Job {
   readonly regions: readonly Region[];
   /** Divides the job, or a box cut from it, into chunks that threads take in any order. */
   plan(shape: readonly number[], threads: number): Plan;
-  /** For a backend that copies operands: how many bytes to copy at once, and the multiple to cut each axis at. */
-  readonly cut: { readonly bytes: number; multiple(axis: number): number };
+  /**
+   * For a backend that copies operands: how many bytes to copy at once, and the multiple to cut each axis at. Boxes
+   * that are worth sharing among threads are `shared`: they must run in any order, and twice to no further effect.
+   */
+  readonly cut: { readonly bytes: number; readonly shared?: boolean; multiple(axis: number): number };
 }
 
 /** The first and last element that a non-empty view reaches. */

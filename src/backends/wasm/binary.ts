@@ -2,6 +2,9 @@
 
 export const [I32, I64, V128] = [0x7f, 0x7e, 0x7b];
 
+export const WASM_PAGE = 1 << 16;
+export const MOST_PAGES = 1 << 16;
+
 export function unsigned(value: number): number[] {
   return value < 0x80 ? [value] : [0x80 | (value % 0x80), ...unsigned(Math.floor(value / 0x80))];
 }
@@ -153,6 +156,7 @@ export function encodeModule(
   name: string,
   locals: readonly number[],
   code: readonly number[],
+  sharedMemory: boolean,
 ): Uint8Array<ArrayBuffer> {
   const section = (id: number, ...contents: Bytes[]): number[] => [id].concat(sized(joined(...contents)));
   const body = joined(
@@ -165,7 +169,7 @@ export function encodeModule(
     joined(
       [0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0],
       section(1, 1, 0x60, sized([I32, I32, I32]), 0),
-      section(2, 1, text('env'), text('memory'), 0x02, 0x00, 0),
+      section(2, 1, text('env'), text('memory'), 0x02, sharedMemory ? [0x03, 0, ...unsigned(MOST_PAGES)] : [0x00, 0]),
       section(3, 1, 0),
       section(7, 1, text('run'), 0x00, 0),
       section(10, 1, sized(body)),

@@ -76,9 +76,9 @@ function writeBlock(w: Writer, block: Block, target: Target): void {
 }
 
 /** Turns a program into a WebAssembly module. */
-export function lower(program: Program, target: Target): Uint8Array<ArrayBuffer> {
+export function lower(program: Program, target: Target, sharedMemory: boolean): Uint8Array<ArrayBuffer> {
   const w = new Writer();
   program.parameters.forEach((parameter, at) => w.emit('local.get', at).emit('i64.extend_i32_u').set(parameter));
   writeBlock(w, program.body, target);
-  return encodeModule(program.name, w.locals, w.code);
+  return encodeModule(program.name, w.locals, w.code, sharedMemory);
 }

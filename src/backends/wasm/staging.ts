@@ -47,14 +47,28 @@ export function stage(shape: readonly number[], region: Region): Staged {
   return { offset: phase(region.offset + run[0]) - run[0], strides, byteLength, outerAxes: axes, run };
 }
 
+/** V8 copies shared memory a byte at a time, unless both sides are aligned alike to this. */
+const SHARED_WORD = 8;
+const DETOUR_BYTES = 1 << 14;
+let detour: Uint8Array | undefined;
+
+function copyRealigned(to: Uint8Array, from: Uint8Array, direction: 'in' | 'out'): void {
+  const phase = (direction === 'in' ? to : from).byteOffset % SHARED_WORD;
+  detour ??= new Uint8Array(DETOUR_BYTES + SHARED_WORD);
+  for (let at = 0; at < from.length; at += DETOUR_BYTES) {
+    const piece = from.subarray(at, at + DETOUR_BYTES);
+    detour.set(piece, phase);
+    to.set(detour.subarray(phase, phase + piece.length), at);
+  }
+}
+
 /** Copies a region of a box into Wasm memory at `address`, or back out of it. */
 export function copyStaged(
   direction: 'in' | 'out',
   shape: readonly number[],
   region: Region,
   staged: Staged,
-  memory: Uint8Array,
-  address: number,
+  { memory, shared, address }: { memory: Uint8Array; shared: boolean; address: number },
 ): void {
   const { storage, bits } = region;
   if (!storage) return;
@@ -69,14 +83,18 @@ export function copyStaged(
     const [start, end] = byteRange(bits, outside + run[0], outside + run[1]);
     const bytes = new Uint8Array(storage.buffer, storage.byteOffset + start, end - start);
     const at = address + Math.floor(((inside + run[0]) * bits) / 8);
-    if (direction === 'in') memory.set(bytes, at);
+    if (shared && (at - bytes.byteOffset) % SHARED_WORD !== 0 && bytes.length > CHEAP_GAP_BYTES) {
+      const inMemory = memory.subarray(at, at + bytes.length);
+      if (direction === 'in') copyRealigned(inMemory, bytes, direction);
+      else copyRealigned(bytes, inMemory, direction);
+    } else if (direction === 'in') memory.set(bytes, at);
     else bytes.set(memory.subarray(at, at + bytes.length));
   };
   copy(outerAxes.length - 1, region.offset, staged.offset);
 }
 
 /** Halves whichever axis saves the most, until a box's operands fit the job's budget or nothing can be cut. */
-function boxShape({ shape, regions, cut }: Job): readonly number[] {
+export function boxShape({ shape, regions, cut }: Job): readonly number[] {
   const bytesOf = (box: readonly number[]): number =>
     regions.reduce((total, region) => total + stage(box, region).byteLength, 0);
   let best = { box: shape, bytes: bytesOf(shape) };
@@ -92,9 +110,12 @@ function boxShape({ shape, regions, cut }: Job): readonly number[] {
   return best.box;
 }
 
-/** Visits boxes that cover a job, in row-major order. */
-export function forBoxes(job: Job, visit: (shape: readonly number[], regions: readonly Region[]) => void): void {
-  const box = boxShape(job);
+/** Visits boxes of at most that shape that cover a job, in row-major order. */
+export function forBoxes(
+  job: Job,
+  box: readonly number[],
+  visit: (shape: readonly number[], regions: readonly Region[]) => void,
+): void {
   const walk = (axis: number, shape: readonly number[], regions: readonly Region[]): void => {
     if (axis === box.length) return visit(shape, regions);
     for (let start = 0; start < job.shape[axis]; start += box[axis]) {

@@ -3,11 +3,11 @@ import type { Target } from '../../ir/target.js';
 import { writeFrame } from '../../kernels/frame.js';
 import type { Job } from '../../kernels/job.js';
 import { roundUp } from '../../support/numbers.js';
-import type { Backend } from '../backend.js';
+import { MOST_THREADS, type Backend } from '../backend.js';
 import { dumpKernel } from '../dump.js';
 import { probeCpu, type Cpu } from './cpu.js';
 import { lower } from './lower.js';
-import { MOST_THREADS, Pool, SCRATCH_BYTES } from './pool.js';
+import { Pool, SCRATCH_BYTES } from './pool.js';
 import { HUGE_PAGE, PAGE } from './system.js';
 
 /** What the native backends of one JavaScript thread share. */

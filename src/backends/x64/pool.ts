@@ -1,11 +1,11 @@
 import { FRAME_BYTES } from '../../kernels/frame.js';
 import { roundUp } from '../../support/numbers.js';
+import { MOST_THREADS } from '../backend.js';
 import { Assembler } from './assemble.js';
 import { label } from './instruction.js';
 import { CONTROL, routines, type RoutineName } from './routines.js';
 import { HUGE_PAGE, PAGE, PROTECTION, System, type NativeFunction } from './system.js';
 
-export const MOST_THREADS = 256;
 export const SCRATCH_BYTES = 2 * HUGE_PAGE;
 /** Room for tens of thousands of kernels. */
 const CODE_BYTES = 1 << 27;

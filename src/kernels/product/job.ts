@@ -116,6 +116,6 @@ export function productJob(target: Target, { left, right, output, sum, result }:
     shape,
     regions,
     plan: (piece, threads) => planBlocks(method, piece, threads),
-    cut: { bytes: method.stagingBytes, multiple: (axis) => multiples[axis - batchRank] ?? 1 },
+    cut: { bytes: method.stagingBytes, shared: true, multiple: (axis) => multiples[axis - batchRank] ?? 1 },
   };
 }

@@ -56,6 +56,7 @@ export function scoresJob(target: Target, operands: ScoreOperands): Job {
     },
     cut: {
       bytes: tile.vectors === 1 ? 1 << 19 : 1 << 23,
+      shared: true,
       multiple: (axis) => (axis === ROW_AXIS ? tileRows : axis === INPUT_AXIS ? MOST_INPUTS : Infinity),
     },
   };
