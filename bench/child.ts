@@ -1,4 +1,4 @@
-/** Contenders' processes. contenders/serve.ts defines what they can be asked. */
+/** Contenders' processes. contenders/requests.ts defines what they can be asked. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { startPipe } from '../peers/support/pipe.js';
@@ -14,6 +14,7 @@ export const PEER_ENVIRONMENT = { ...process.env, OPENBLAS_CORETYPE: undefined, 
 /** Each contender's module, under contenders/, python/ or java/. */
 const MODULES = {
   demitensor: 'demitensor.ts',
+  'demitensor on one thread': 'demitensor.ts',
   'onnxruntime-node': 'onnxruntime.ts',
   '@petamoriken/float16': 'float16.ts',
   'tfjs-wasm': 'tfjs.ts',
@@ -54,8 +55,8 @@ const commandOf = (module: string): string[] =>
 const alone: Pick<Child, 'stop'>[] = [];
 
 /** A process that lasts for one row, and has requests of its own. */
-export function startAlone(module: string): ReturnType<typeof startPipe> {
-  const child = startPipe(commandOf(module), PEER_ENVIRONMENT);
+export function startAlone(module: string, ...args: string[]): ReturnType<typeof startPipe> {
+  const child = startPipe([...commandOf(module), ...args], PEER_ENVIRONMENT);
   alone.push(child);
   return child;
 }
@@ -65,6 +66,11 @@ function start(name: ContenderName): Child {
   const argv = commandOf(MODULES[name]);
   if (name.startsWith('ggml')) argv.push(ggml(), name);
   return startPipe(argv, PEER_ENVIRONMENT);
+}
+
+/** A JavaScript contender in a browser of its own, for one row. Our threads need a Worker, and the peers' a page. */
+export function childInChromium(name: ContenderName): Child {
+  return startAlone('chromium.ts', MODULES[name], name.startsWith('demitensor') ? 'worker' : 'page');
 }
 
 export function childOf(name: ContenderName): Child {

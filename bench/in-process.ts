@@ -2,7 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { mean, median } from 'simple-statistics';
-import { childOf, untilIdle, versions, type ContenderName } from './child.js';
+import { childInChromium, childOf, untilIdle, versions, type Child, type ContenderName } from './child.js';
 import type { Task } from './contenders/serve.js';
 import { faster, type Entrant, type Row } from './measure.js';
 import { problemOf, type Problem, type Work } from './work.js';
@@ -20,13 +20,13 @@ interface Lineup extends Goal {
   readonly listed?: readonly ContenderName[];
   readonly backend?: string;
   readonly threads?: number;
+  readonly inChromium?: boolean;
 }
 
 const ROUND_MS = 60;
 const CHECKED_ELEMENTS = 251;
 
-async function enter(name: ContenderName, task: Task, problem: Problem): Promise<Entrant> {
-  const child = childOf(name);
+async function enter(name: ContenderName, child: Child, task: Task, problem: Problem): Promise<Entrant> {
   const { firstMs, version } = await child.ask('prepare', task);
   versions.add(version);
 
@@ -56,7 +56,7 @@ async function enter(name: ContenderName, task: Task, problem: Problem): Promise
 }
 
 export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
-  const { speed, against, also, listed = [], ...fixed } = lineup;
+  const { speed, against, also, listed = [], inChromium, ...fixed } = lineup;
   const goals = [{ speed, against }, ...(also ? [also] : [])];
   return {
     name,
@@ -76,7 +76,9 @@ export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
         ...goals.flatMap((goal) => goal.against),
         ...(targetsOnly ? [] : listed),
       ] as const) {
-        entrants.push(await enter(contender, { work, inputs, backend, threads, ...fixed }, problem));
+        const task = { work, inputs, backend, threads, ...fixed };
+        if (contender === 'demitensor on one thread') task.threads = 1;
+        entrants.push(await enter(contender, (inChromium ? childInChromium : childOf)(contender), task, problem));
       }
       return { entrants, rate: (ms) => `${Number(((1000 * problem.amount) / ms).toPrecision(3))} ${problem.unit}` };
     },

@@ -48,7 +48,7 @@ function amx(): string {
 export function conditions({ threads }: Settings): string {
   return [
     `- CPU: ${cpus()[0].model}, ${availableParallelism()} cores, ${amx()}; ${process.platform} ${process.arch}`,
-    `- Threads: ${threads} (one in the wasm and quantize rows)`,
+    `- Threads: ${threads} (unless a row's name says otherwise)`,
     `- Versions: ${[`Node ${process.versions.node}`, ...versions].join('; ')}`,
   ].join('\n');
 }

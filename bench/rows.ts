@@ -22,7 +22,9 @@ function conversion(from: string, to: string, allocates: boolean, lineup: Lineup
 function product(dtype: string, [operation, rows, depth, columns]: Shape, lineup: Lineup, allocates = false): Row {
   const work: Product = { kind: 'product', operation, dtype, rows, depth, columns, allocates };
   const name = `${dtype} ${operation} ${rows}x${depth}x${columns}, ${destination(allocates)}`;
-  return inProcessRow(lineup.backend ? `${lineup.backend} ${name}` : name, work, lineup);
+  const threads = lineup.threads && `, ${lineup.threads === 1 ? 'one thread' : `${lineup.threads} threads`}`;
+  const title = lineup.backend ? `${lineup.inChromium ? 'Chromium' : lineup.backend} ${name}${threads}` : name;
+  return inProcessRow(title, work, lineup);
 }
 
 function operation(title: string, name: Operation['operation'], speed: number, changes: Partial<Operation> = {}): Row {
@@ -82,6 +84,15 @@ const PRODUCT_LINEUPS: Record<string, Lineup> = {
   int8: { speed: 0.85, against: ['torch'] },
 };
 
+const SECOND_THREAD = { speed: 1.7, against: ['demitensor on one thread'] } as const;
+
+const WASM_LINEUPS: readonly Lineup[] = [
+  { threads: 1, speed: 1.2, against: ['tfjs-wasm', 'jax-js', 'numpy-ts'] },
+  { threads: 2, ...SECOND_THREAD },
+  { inChromium: true, threads: 1, speed: 1.2, against: ['tfjs-wasm', 'jax-js'] },
+  { inChromium: true, threads: 2, speed: 1.2, against: ['tfjs-wasm', 'jax-js'], also: SECOND_THREAD },
+];
+
 const FLOAT16_IN_JAVASCRIPT = ['onnxruntime-node', '@petamoriken/float16'] as const;
 
 export const ROWS: readonly Row[] = [
@@ -95,12 +106,7 @@ export const ROWS: readonly Row[] = [
   ]),
   conversion('float32', 'float4_e2m1fn', false, { speed: 30, against: ['ml_dtypes'] }),
   ...Object.entries(PRODUCT_LINEUPS).flatMap(([dtype, lineup]) => SHAPES.map((shape) => product(dtype, shape, lineup))),
-  product(
-    'float32',
-    SQUARE,
-    { backend: 'wasm', threads: 1, speed: 1.2, against: ['tfjs-wasm', 'jax-js', 'numpy-ts'] },
-    true,
-  ),
+  ...WASM_LINEUPS.map((lineup) => product('float32', SQUARE, { backend: 'wasm', ...lineup }, true)),
   operation('add 16M', 'add', 1, { allocates: false }),
   operation('sum 16M', 'sum', 1),
   operation('softmax 4096x4096', 'softmax', 1.5),

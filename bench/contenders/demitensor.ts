@@ -46,6 +46,7 @@ await serve({
   configure({ backend, threads }) {
     configure({ backend, threads });
     const info = runtimeInfo();
+    if (info.whyFewerThreads) throw new Error(info.whyFewerThreads);
     return `demitensor on ${[info.backend, ...info.features].join(' + ')}`;
   },
   calls: {

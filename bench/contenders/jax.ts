@@ -2,7 +2,9 @@ import { defaultDevice, init, numpy as np } from '@jax-js/jax';
 import { pinned, serve } from './serve.js';
 
 await serve({
-  async configure() {
+  async configure({ threads }) {
+    // In a browser it starts a Worker for each core.
+    if ('document' in globalThis) Object.defineProperty(navigator, 'hardwareConcurrency', { value: threads });
     await init('wasm');
     defaultDevice('wasm');
     return pinned('@jax-js/jax');

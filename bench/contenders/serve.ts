@@ -1,59 +1,9 @@
 /** The loop of a JavaScript contender's process. python/serve.py is its twin. */
-import { readFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { createInterface } from 'node:readline';
-import type { Work } from '../work.js';
+import { requestsOf, type Contender } from './requests.js';
 
-export interface Task {
-  readonly work: Work;
-  /** Files of float32 values, or of the codes of quantised ones. */
-  readonly inputs: readonly { readonly path: string; readonly dtype: string; readonly shape: readonly number[] }[];
-  readonly backend: string;
-  readonly threads: number;
-}
-
-export interface Input {
-  readonly bytes: Uint8Array;
-  /** The bytes as float32. */
-  readonly values: Float32Array<ArrayBuffer>;
-  readonly shape: number[];
-}
-
-export interface Call {
-  /** The timed work. A library that frees by hand frees the result before. */
-  run(): unknown;
-  /** The values of the last result. */
-  result(): ArrayLike<number>;
-}
-
-export interface Contender {
-  /** Applies the task's settings, and says what will run. */
-  configure(task: Task): string | Promise<string>;
-  readonly calls: {
-    readonly [Kind in Work['kind']]?: (work: Work & { kind: Kind }, inputs: Input[]) => Call | Promise<Call>;
-  };
-}
-
-export interface Requests {
-  /** Loads the inputs and makes the first call. */
-  prepare(task: Task): Promise<{ firstMs: number; version: string }>;
-  sample(indices: number[]): number[];
-  /** The times of calls made for about `ms`. The first, which wakes threads and fills caches, counts only if alone. */
-  time(ms: number): Promise<number[]>;
-  /** The CPU time of all threads so far. */
-  cpuMs(): number;
-}
-
-/** The name and version of one of the peers in bench/package.json, which pins them. */
-export function pinned(name: string): string {
-  return `${name} ${JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8')).dependencies[name]}`;
-}
-
-async function timed(call: Call): Promise<number> {
-  const start = performance.now();
-  const pending = call.run();
-  if (pending instanceof Promise) await pending;
-  return performance.now() - start;
-}
+export * from './requests.js';
 
 function cpuMs(): number {
   const { user, system } = process.cpuUsage();
@@ -62,34 +12,13 @@ function cpuMs(): number {
 
 /** Answers these requests, and `cpuMs`, until standard input ends. */
 export async function answer(own: Record<string, (argument: never) => unknown>): Promise<void> {
-  const requests: typeof own = { ...own, cpuMs };
+  const requests: typeof own = { cpuMs, ...own };
   for await (const line of createInterface({ input: process.stdin })) {
     const [request, argument] = JSON.parse(line) as [string, never];
     console.log(JSON.stringify(await requests[request](argument)));
   }
 }
 
-export async function serve(contender: Contender): Promise<void> {
-  let call: Call;
-  const requests: Omit<Requests, 'cpuMs'> = {
-    async prepare(task) {
-      const version = await contender.configure(task);
-      const inputs = task.inputs.map(({ path, shape }) => {
-        const bytes = new Uint8Array(readFileSync(path));
-        return { bytes, values: new Float32Array(bytes.buffer), shape: [...shape] };
-      });
-      call = await contender.calls[task.work.kind]!(task.work as never, inputs);
-      return { firstMs: await timed(call), version };
-    },
-    sample(indices) {
-      const values = call.result();
-      return indices.map((index) => values[index]);
-    },
-    async time(ms) {
-      const times = [];
-      for (const end = performance.now() + ms; performance.now() < end;) times.push(await timed(call));
-      return times.length > 1 ? times.slice(1) : times;
-    },
-  };
-  await answer(requests);
+export function serve(contender: Contender): Promise<void> {
+  return answer(requestsOf(contender, async (path) => new Uint8Array(await readFile(path))));
 }
