@@ -1,76 +1,33 @@
 /** Reads the values of flags. */
 import { InvalidArgumentError } from 'commander';
-import { BUILT_IN_FORMATS, findFormat } from '../formats/dtypes.js';
-import type { FloatFormat } from '../formats/format.js';
-import { findScheme, SCHEMES } from '../formats/schemes.js';
+import * as spellings from '../reports/planning/spellings.js';
+import { collectTargets as collectListed } from '../reports/planning/target-list.js';
 
-const NICKNAMES = new Map([
-  ['double', 'float64'],
-  ['float', 'float32'],
-  ['single', 'float32'],
-  ['half', 'float16'],
-  ['bf16', 'bfloat16'],
-]);
-
-/** `float8_e4m3fn` is also `fp8_e4m3fn`, `f8_e4m3` and `e4m3`; `float16` is also `fp16` and `f16`. */
-function spellingsOf({ name, bits }: FloatFormat): string[] {
-  if (!name.startsWith('float')) return [name];
-  const prefixes = ['float', 'fp', 'f'].map((prefix) => prefix + bits);
-  const layout = name.split('_')[1];
-  if (!layout) return prefixes;
-  const layouts = [layout, layout.replace(/fnu?$/, '')];
-  return [...prefixes, ...layouts, ...layouts.flatMap((each) => prefixes.map((prefix) => `${prefix}_${each}`))];
+/** Commander names the flag only for errors of its own class. */
+function forFlag<Given extends unknown[], T>(parse: (...given: Given) => T): (...given: Given) => T {
+  return (...given) => {
+    try {
+      return parse(...given);
+    } catch (error) {
+      throw error instanceof spellings.SpellingError ? new InvalidArgumentError(error.message) : error;
+    }
+  };
 }
 
-const FLOATS = BUILT_IN_FORMATS.filter((format) => format.kind === 'float');
-
-/** A floating dtype's own name, or else the text in lower case. */
-function respelled(text: string): string {
-  const typed = text
-    .trim()
-    .toLowerCase()
-    .replace(/^torch\./, '')
-    .replaceAll('-', '_');
-  const spelling = NICKNAMES.get(typed) ?? typed;
-  const matches = FLOATS.filter((format) => spellingsOf(format).includes(spelling)).map(({ name }) => name);
-  if (matches.length > 1) throw new InvalidArgumentError(`It could mean any of ${matches.join(', ')}.`);
-  return matches[0] ?? spelling;
-}
-
-/** Any plain dtype. Integers are also `i8`, `u16` and the like. */
-export function parseDtype(text: string): string {
-  const name = respelled(text).replace(/^(?:i|(u))(?=\d+$)/, '$1int');
-  if (findFormat(name)) return name;
-  throw new InvalidArgumentError(`Use a dtype: ${BUILT_IN_FORMATS.map((format) => format.name).join(', ')}.`);
-}
-
-/** Gives the name of a floating dtype or of a scheme. */
-export function parseTarget(text: string): string {
-  const spelling = respelled(text);
-  if (FLOATS.some(({ name }) => name === spelling)) return spelling;
-  const scheme = findScheme(spelling);
-  if (scheme?.writable) return scheme.name;
-  const names = new Set([...FLOATS, ...SCHEMES.filter(({ writable }) => writable)].map(({ name }) => name));
-  const mixture = /^q\d_k_[sml]$/.test(spelling) ? "That is one of llama.cpp's mixtures of types. " : '';
-  throw new InvalidArgumentError(`${scheme ? 'It can only be read. ' : mixture}Use one of ${[...names].join(', ')}.`);
-}
+export const parseBlock = forFlag(spellings.parseBlock);
+export const parseCount = forFlag(spellings.parseCount);
+export const parseDtype = forFlag(spellings.parseDtype);
+export const parseDtypes = forFlag(spellings.parseDtypes);
+export const parseLayout = forFlag(spellings.parseLayout);
+export const parseShape = forFlag(spellings.parseShape);
+export const parseTarget = forFlag(spellings.parseTarget);
+export const collectTargets = forFlag(collectListed);
 
 export function parseScale(text: string): string | number {
   if (['row', 'tensor', 'block'].includes(text)) return text;
   const scale = Math.fround(Number(text));
   if (scale > 0 && Number.isFinite(scale)) return Number(text);
   throw new InvalidArgumentError('Use row, tensor, block or a positive number.');
-}
-
-export function parseCount(text: string): number {
-  if (/^0*[1-9]\d{0,14}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Use a whole number from 1 up.');
-}
-
-export function parseBlock(text: string): [rows: number, columns: number] {
-  const sizes = text.split(/[x×,]/i);
-  if (sizes.length === 2) return [parseCount(sizes[0].trim()), parseCount(sizes[1].trim())];
-  throw new InvalidArgumentError('Use ROWSxCOLUMNS, such as 128x128.');
 }
 
 /** Units are decimal, as in llama.cpp and in our reports. */

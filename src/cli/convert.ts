@@ -15,13 +15,13 @@ import {
 import type { OpenContents } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import { writeFile } from '../io/writing.js';
+import { isModel, withFileType } from '../reports/planning/llama.js';
+import { planConversion } from '../reports/planning/plan.js';
+import type { Block } from '../reports/planning/scales.js';
+import { targetOf, type TargetFlags } from '../reports/planning/target.js';
 import { sum } from '../reports/text.js';
 import { Converter } from './conversion/converter.js';
-import { isModel, withFileType } from './conversion/llama.js';
-import { planConversion } from './conversion/plan.js';
 import { createReport, reportLines, type Report } from './conversion/report.js';
-import type { Block } from './conversion/scales.js';
-import { targetOf, type TargetFlags } from './conversion/target.js';
 import { selectTensors } from './globs.js';
 import { openInput, STANDARD } from './input.js';
 import { printJson, printLines, shownAsText } from './output.js';
@@ -82,7 +82,12 @@ async function run(file: OpenContents, output: string, options: WriterOptions, f
   const format = formatToWrite('convert', output, options, file.format === GGUF.name ? GGUF : undefined);
   const isGguf = familyOf(format) === GGUF.name;
   const target = targetOf(flags);
-  const steps = await planConversion(file, { target, keep, fromBlock, runnable: isGguf && isModel(file.metadata) });
+  const steps = await planConversion(file, {
+    target,
+    keep: selectTensors(file, '--keep', keep),
+    fromBlock,
+    runnable: isGguf && isModel(file.metadata),
+  });
   const changed = isGguf && target && steps.some(({ kept }) => !kept);
   const metadata = changed ? withFileType(file.metadata, target.name, target.scheme !== undefined) : file.metadata;
   return writingFrom(file, (signal) =>

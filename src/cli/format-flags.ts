@@ -5,37 +5,17 @@ import { READABLE, WRITABLE } from '../io/choosing.js';
 import type { LayoutEntry } from '../io/options.js';
 import { messageOf } from '../support/errors.js';
 import { TEXT_FORMATS } from '../vespa/type.js';
-import { parseCount, parseDtype } from './arguments.js';
+import { parseCount, parseDtype, parseDtypes, parseLayout, parseShape } from './arguments.js';
 
 export const INPUT_HELP = "a file, a model's folder, an http(s) URL, or - for standard input";
 
-function parseShape(text: string): number[] {
-  const sizes = text.replace(/^\s*[[(]|,?\s*[\])]\s*$/g, '').trim();
-  if (sizes === '') return [];
-  if (/^(-1|\d{1,15})(\s*[x×,]\s*(-1|\d{1,15}))*$/i.test(sizes)) return sizes.split(/[x×,]/i).map(Number);
-  throw new InvalidArgumentError('Use sizes such as 784x10, with -1 for one that the file decides.');
-}
-
-function parseLayout(text: string): LayoutEntry[] {
-  if (/\.json$/i.test(text)) {
-    try {
-      return JSON.parse(new TextDecoder().decode(readFileSync(text))) as LayoutEntry[];
-    } catch (error) {
-      throw new InvalidArgumentError(`It cannot be read as JSON: ${messageOf(error)}.`);
-    }
+function parseLayoutOrFile(text: string): LayoutEntry[] {
+  if (!/\.json$/i.test(text)) return parseLayout(text);
+  try {
+    return JSON.parse(new TextDecoder().decode(readFileSync(text))) as LayoutEntry[];
+  } catch (error) {
+    throw new InvalidArgumentError(`It cannot be read as JSON: ${messageOf(error)}.`);
   }
-  // A comma before a size is inside a shape.
-  return text.split(/,(?!\s*-?\d+\s*(?:[x×,\])]|$))/i).map((entry) => {
-    const [, name, dtype, shape = ''] = /^\s*(?:(.+?)\s*=)?([^:=]+)(?::([^:=]*))?$/.exec(entry) ?? [];
-    if (!dtype) throw new InvalidArgumentError('Use NAME=DTYPE:SHAPE for each tensor, as in w=f16:784x10,b=f32:10.');
-    return { name, dtype: parseDtype(dtype), shape: parseShape(shape) };
-  });
-}
-
-function parseDtypes(text: string): Record<string, string> {
-  const pairs = text.split(',').map((pair) => /^(.+)=([^=]+)$/.exec(pair.trim()));
-  if (pairs.includes(null)) throw new InvalidArgumentError('Use NAME=DTYPE for each array, as in w=bf16,v=e4m3.');
-  return Object.fromEntries(pairs.map((pair) => [pair![1], parseDtype(pair![2])]));
 }
 
 function parseSeconds(text: string): number {
@@ -53,7 +33,9 @@ const readerFlags = (): Option[] => [
   new Option('--dtype <DTYPE>', "of text, headerless data or NumPy's void types").argParser(parseDtype),
   new Option('--dtypes <LIST>', 'the same by name, for npz: w=bf16,v=e4m3').argParser(parseDtypes),
   new Option('--shape <SHAPE>', 'of headerless data: 784x10, or -1x384').argParser(parseShape),
-  new Option('--layout <LIST>', 'its tensors in order: w=f16:784x10,b=f32:10, or a .json file').argParser(parseLayout),
+  new Option('--layout <LIST>', 'its tensors in order: w=f16:784x10,b=f32:10, or a .json file').argParser(
+    parseLayoutOrFile,
+  ),
   new Option('--field <NAME>', "the vectors' key or path in JSON, or how their columns' names start"),
   new Option('--id <NAME>', "the key or column that has the rows' ids, or that column's number"),
   new Option('--header', 'a table has a row of column names'),

@@ -1,22 +1,22 @@
 import { FLOAT32 } from '../formats/dtypes.js';
 import { describeEntry, dtypeLabel, type StoredTensor, type TensorEntry } from '../io/format.js';
 import { abridged, fileError, quote } from '../io/messages.js';
-import { metadataEntries, type MetadataValue } from '../io/metadata.js';
+import { metadataEntries } from '../io/metadata.js';
 import type { ReaderOptions } from '../io/options.js';
 import { isReadable, readTensor, type OpenContents } from '../io/reading.js';
+import { formatMetadata, notesOnScales, STATISTIC_COLUMNS } from '../reports/contents-text.js';
+import { statisticsOf, type Statistics } from '../reports/statistics.js';
 import { counted, formatBytes, formatCount, formatShape, sum, type Column } from '../reports/text.js';
+import { ValueReader } from '../reports/values.js';
 import { product, times } from '../support/numbers.js';
 import { readSlice } from '../tensor/arguments.js';
-import { formatElement, formatValues } from '../tensor/printing.js';
+import { formatValues } from '../tensor/printing.js';
 import { viewOf, type Tensor } from '../tensor/tensor.js';
 import type { RowBounds } from './arguments.js';
-import { findScales, isNarrowFloat } from './conversion/scales.js';
 import { selectTensors } from './globs.js';
 import { openInput } from './input.js';
 import { printJson, printLines, tableLines } from './output.js';
 import { withProgress } from './progress.js';
-import { statisticsOf, type Statistics } from './statistics.js';
-import { ValueReader } from './values.js';
 
 export interface InspectFlags extends ReaderOptions {
   readonly stats?: boolean;
@@ -70,34 +70,12 @@ async function addStatistics(file: OpenContents, findings: Map<StoredTensor, Fin
   });
 }
 
-function formatStatistic(value: number | null): string {
-  if (value === null) return '-';
-  if (Number.isSafeInteger(value)) return String(value);
-  // Written out, a rounded integer would pass for an exact one.
-  return Math.abs(value) < 1e4 ? String(Number(value.toPrecision(4))) : value.toExponential(3);
-}
-
 const ENTRY_COLUMNS: readonly Column<Finding>[] = [
   { title: 'tensor', cell: ({ name }) => name },
   { title: 'dtype', cell: dtypeLabel },
   { title: 'shape', cell: ({ shape }) => formatShape(shape) },
   { title: 'size', alignment: 'right', cell: ({ byteLength }) => formatBytes(byteLength) },
 ];
-
-const STATISTIC_TITLES = {
-  min: 'min',
-  max: 'max',
-  mean: 'mean',
-  std: 'std',
-  zeros: 'zeros',
-  nans: 'NaN',
-  infinities: 'Inf',
-};
-const STATISTIC_COLUMNS = Object.entries(STATISTIC_TITLES).map(([key, title]): Column<Finding> => ({
-  title,
-  alignment: 'right',
-  cell: ({ stats }) => formatStatistic(stats?.[key as keyof Statistics] ?? null),
-}));
 
 function valueLines({ name, shape, rows, values }: Finding): string[] {
   if (!values) return [];
@@ -113,26 +91,8 @@ function valueLines({ name, shape, rows, values }: Finding): string[] {
   return ['', title, ...labelled.flat()];
 }
 
-const ITEMS_SHOWN = 5;
-
-function formatMetadata(value: MetadataValue, level = 0): string {
-  if (typeof value === 'string') return level === 0 ? value : quote(value);
-  if (typeof value === 'number' && !Number.isInteger(value) && Math.fround(value) === value)
-    return formatElement(value, FLOAT32);
-  if (typeof value !== 'object') return String(value);
-  const items = level > 1 ? [] : [...value.slice(0, ITEMS_SHOWN)].map((item) => formatMetadata(item, level + 1));
-  return `[${[...items, ...(value.length > items.length ? [`… ${formatCount(value.length)} in all`] : [])].join(', ')}]`;
-}
-
-/** Values are shown as stored, which for an fp8 checkpoint are not the weights. */
-function notesOnScales(file: OpenContents, flags: InspectFlags): string[] {
-  if (!(flags.stats || flags.rows) || !file.tensors.some(isNarrowFloat)) return [];
-  const [scale] = findScales(file.tensors);
-  return scale ? [`scales such as ${quote(scale.name)} are not applied to the codes shown; convert applies them`] : [];
-}
-
 function notesOn(file: OpenContents, flags: InspectFlags): string[] {
-  return [...(file.notes ?? []), ...notesOnScales(file, flags)];
+  return [...(file.notes ?? []), ...(flags.stats || flags.rows ? notesOnScales(file) : [])];
 }
 
 function reportLines(file: OpenContents, findings: readonly Finding[], flags: InspectFlags): string[] {

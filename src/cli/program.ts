@@ -68,7 +68,7 @@ function floatCellsOf({ vespaType }: ConvertFlags): string | undefined {
 }
 
 async function checkConvertFlags(command: Command, flags: ConvertFlags): Promise<void> {
-  const { idleFlag } = await import('./conversion/target.js');
+  const { idleFlag } = await import('../reports/planning/target.js');
   const idle = idleFlag(flags) ?? (['keep', 'fromBlock'] as const).find((name) => !flags.to && flags[name]);
   if (idle) {
     const flag = command.options.find((option) => option.attributeName() === idle)!.long;

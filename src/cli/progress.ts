@@ -1,7 +1,5 @@
 import { formatBytes } from '../reports/text.js';
-
-/** Counts bytes as they are read. A task that learns its total late gives it here. */
-export type Advance = (bytes: number, totalBytes?: number) => void;
+import type { Advance } from '../reports/values.js';
 
 /** Runs a task under a bar on stderr, if that is a terminal. The bar is gone when the task ends. */
 export async function withProgress<T>(

@@ -84,7 +84,7 @@ export function errorPlot(survey: Survey): Markup {
 <svg class="errors" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Relative error against size, by format">
 ${sizeTicks}${errorTicks}
 <path class="now" d="M${now} ${TOP}V${BOTTOM}"/><text x="${now}" y="${TOP - 9}" text-anchor="middle">now</text>
-<text x="${(LEFT + RIGHT) / 2}" y="${BOTTOM + 38}" text-anchor="middle">size of all tensors</text>
+<text x="${(LEFT + RIGHT) / 2}" y="${BOTTOM + 38}" text-anchor="middle">${survey.tensors.length > 1 ? 'size of all tensors' : 'size'}</text>
 <text transform="translate(12 ${(TOP + BOTTOM) / 2}) rotate(-90)" text-anchor="middle">relative error</text>
 ${marks}</svg></div>`;
 }

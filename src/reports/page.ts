@@ -13,10 +13,10 @@ import { formatBytes, formatCount, formatShape } from './text.js';
 const MOST_TENSORS = 2000;
 
 /** In the file's order. Where they are too many, those that some format harms most. */
-function shownOf(tensors: readonly TensorCosts[]): TensorCosts[] {
+function shownOf(tensors: readonly TensorCosts[], most: number): TensorCosts[] {
   const harmTo = ({ costs }: TensorCosts): number =>
     Math.max(...costs.map(({ relativeError = 0, refused }) => (refused ? Number.MAX_VALUE : relativeError)));
-  const worst = new Set(tensors.toSorted((a, b) => harmTo(b) - harmTo(a)).slice(0, MOST_TENSORS));
+  const worst = new Set(tensors.toSorted((a, b) => harmTo(b) - harmTo(a)).slice(0, most));
   return tensors.filter((tensor) => worst.has(tensor));
 }
 
@@ -25,21 +25,13 @@ function detailsOf(tensor: TensorCosts): Markup {
 ${tableOf([...COST_COLUMNS, { title: '', cell: outcomeOf }], tensor.costs)}`;
 }
 
-export function surveyPage(file: string, survey: Survey, candidates: readonly Candidate[]): string {
+/** The plots and tables, which need `STYLE`. The page in page/ shows them too. */
+export function surveySections(survey: Survey, candidates: readonly Candidate[], mostTensors: number): Markup {
   const { tensors, formats } = survey;
   const dtypes = candidates.flatMap(({ format }) => format ?? []);
-  const shown = shownOf(tensors);
+  const shown = shownOf(tensors, mostTensors);
   const notes = notesOn(survey).map((note) => markup`<li>${note}</li>`);
-  return markup`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${file}: size and error by format</title>
-<style>${STYLE}</style>
-<h1>${file}</h1>
-<p>${describeSurvey(survey)}. Measured by demitensor.</p>
-<h2>Error against size</h2>
+  return markup`<h2>Error against size</h2>
 <p>Lower and further left is better. A hollow point is beaten by a format that is neither larger nor less exact. The
 error is ‖after − before‖ / ‖before‖ over the tensors that a format converts; the rest keep their size.</p>
 ${errorPlot(survey)}
@@ -53,7 +45,20 @@ ${
   shown.length < tensors.length &&
   markup`<p>These are the ${formatCount(shown.length)} tensors with the highest errors.</p>`
 }
-${rangePlot(shown, dtypes, detailsOf)}
+${rangePlot(shown, dtypes, detailsOf)}`;
+}
+
+export function surveyPage(file: string, survey: Survey, candidates: readonly Candidate[]): string {
+  return markup`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${file}: size and error by format</title>
+<style>${STYLE}</style>
+<h1>${file}</h1>
+<p>${describeSurvey(survey)}. Measured by demitensor.</p>
+${surveySections(survey, candidates, MOST_TENSORS)}
 </html>
 `.source;
 }

@@ -1,10 +1,10 @@
 /** The measuring and the plots behind `compare` and `search`, with no process. */
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { choicesOf } from '../../src/cli/candidates.js';
 import { tensor, type Tensor } from '../../src/index.js';
 import { differenceOf } from '../../src/reports/differences.js';
 import { surveyPage } from '../../src/reports/page.js';
+import { choicesOf } from '../../src/reports/planning/choices.js';
 import { findSelves, measureRecall, sampleRows } from '../../src/reports/recall.js';
 import { survey, type Subject } from '../../src/reports/survey.js';
 import { times } from '../../src/support/numbers.js';

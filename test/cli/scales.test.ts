@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { findScales, scalingsOf } from '../../src/cli/conversion/scales.js';
 import { openContents } from '../../src/io/reading.js';
+import { findScales, scalingsOf } from '../../src/reports/planning/scales.js';
 import { assertHolds, build, folderWith, takeApart, type Raw } from '../io/files.js';
 import { fails, succeeds } from './command.js';
 

@@ -35,7 +35,9 @@ it('no kernel is loaded before a command runs', async () => {
   }
   assert.ok(loaded.has('src/cli/searching/command.ts'));
   assert.deepEqual(
-    [...loaded].filter((path) => /^src\/(kernels|tensor|reports)\//.test(path)),
+    [...loaded].filter((path) =>
+      /^src\/(kernels\/|tensor\/|reports\/(?!planning\/(spellings|target-list)))/.test(path),
+    ),
     [],
   );
 });

@@ -1,9 +1,8 @@
 /** The arguments and help of `compare`. */
 import { InvalidArgumentError, type Command } from 'commander';
-import { collectGlob, parseBlock } from '../arguments.js';
+import { collectGlob, collectTargets, parseBlock } from '../arguments.js';
 import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
 import { FROM_BLOCK_HELP, GLOBS, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
-import { collectTargets } from '../target-list.js';
 import type { FilesFlags } from './files.js';
 import type { FormatsFlags } from './formats.js';
 

@@ -6,13 +6,13 @@ import { rowMajorStrides } from '../../kernels/view.js';
 import { sameShape } from '../../ops/shapes.js';
 import { differenceOf, inStep, type Tolerance } from '../../reports/differences.js';
 import { figuresOf } from '../../reports/figures.js';
+import type { Block } from '../../reports/planning/scales.js';
 import { sum } from '../../reports/text.js';
+import { ValueReader, type Advance, type Valued } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
-import type { Block } from '../conversion/scales.js';
 import { printJson, printLines } from '../output.js';
 import { readingNotes, withPair } from '../pairs.js';
-import { withProgress, type Advance } from '../progress.js';
-import { ValueReader, type Valued } from '../values.js';
+import { withProgress } from '../progress.js';
 import { pairTensors, type Pair } from './pairing.js';
 import { isMismatch, reportLines, worstFirst, type Finding, type Report } from './report.js';
 

@@ -1,27 +1,22 @@
 /** `compare FILE`: what `convert` would make of a file in each of several formats. */
-import { findFormat } from '../../formats/dtypes.js';
 import { outputFor } from '../../io/bytes/sink.js';
-import { describeEntry } from '../../io/format.js';
 import { fileError } from '../../io/messages.js';
 import type { ReaderOptions } from '../../io/options.js';
 import type { OpenContents } from '../../io/reading.js';
-import { GGUF } from '../../io/registry.js';
 import { writeLayouts } from '../../io/writing.js';
+import { bytesToSurvey, planSurvey } from '../../reports/file-survey.js';
 import { surveyPage } from '../../reports/page.js';
+import { choicesOf, USUAL_CHOICES, type Choice } from '../../reports/planning/choices.js';
+import type { Block } from '../../reports/planning/scales.js';
+import type { ListedTarget } from '../../reports/planning/target-list.js';
 import { COST_COLUMNS, describeSurvey, notesOn, summaryColumns } from '../../reports/survey-text.js';
-import { survey, type Cost, type Subject, type Survey } from '../../reports/survey.js';
-import { sum, type Column } from '../../reports/text.js';
-import { choicesOf, type Choice } from '../candidates.js';
-import { isModel } from '../conversion/llama.js';
-import { planConversion } from '../conversion/plan.js';
-import type { Block } from '../conversion/scales.js';
+import type { Cost, Survey } from '../../reports/survey.js';
+import type { Column } from '../../reports/text.js';
 import { selectTensors } from '../globs.js';
 import { openInput } from '../input.js';
 import { noteLines, printJson, printLines, tableLines } from '../output.js';
 import { withProgress } from '../progress.js';
 import { isPartOf, writingFrom } from '../replacing.js';
-import type { ListedTarget } from '../target-list.js';
-import { ValueReader } from '../values.js';
 
 export interface FormatsFlags extends ReaderOptions {
   readonly to?: readonly ListedTarget[];
@@ -33,8 +28,6 @@ export interface FormatsFlags extends ReaderOptions {
   readonly json?: boolean;
 }
 
-const USUAL = 'f16,bf16,e4m3,e5m2,e4m3:row,int8,q8_0,q6_k,q5_0,q4_k,q4_0,nvfp4,mxfp4';
-
 async function measure(
   file: OpenContents,
   choices: readonly Choice[],
@@ -42,33 +35,13 @@ async function measure(
   signal?: AbortSignal,
 ): Promise<Survey> {
   const tensors = tensor ? selectTensors(file, '--tensor', tensor) : file.tensors;
-  const runnable = file.format === GGUF.name && isModel(file.metadata);
-  const plans = await Promise.all(
-    choices.map(async (target) => {
-      const steps = await planConversion(file, { target, keep, runnable, fromBlock });
-      return new Map(steps.map((step) => [step.stored, step]));
-    }),
-  );
-  const reader = new ValueReader(file.name);
-  const floats = new Set(
-    tensors.filter(({ dtype, quantization }) => quantization || findFormat(dtype)?.kind === 'float'),
-  );
-  return withProgress('Measuring', sum(Array.from(floats, ({ byteLength }) => byteLength)), (advance) => {
-    const read = (bytes: number): void => {
+  const measureTensors = await planSurvey(file, choices, { keep: selectTensors(file, '--keep', keep), fromBlock });
+  return withProgress('Measuring', bytesToSurvey(tensors), (advance) =>
+    measureTensors(tensors, (bytes) => {
       signal?.throwIfAborted();
       advance(bytes);
-    };
-    const subjects = tensors.map((stored): Subject => {
-      const steps = plans.map((plan) => plan.get(stored));
-      const valued = steps.find((step) => step?.scaling) ?? { stored };
-      return {
-        entry: describeEntry(stored),
-        kept: steps.map((step) => (step ? step.kept : 'applied')),
-        batches: floats.has(stored) ? (inRows) => reader[inRows ? 'rowsOf' : 'elementsOf'](valued, read) : undefined,
-      };
-    });
-    return survey(subjects, choices);
-  });
+    }),
+  );
 }
 
 /** The page is opened first, so that a name that will not do is refused before the long part. */
@@ -101,7 +74,7 @@ function tensorLines({ tensors }: Survey): string[] {
 }
 
 export async function compareFormats(input: string, flags: FormatsFlags): Promise<void> {
-  const { to = USUAL, html } = flags;
+  const { to = USUAL_CHOICES, html } = flags;
   const choices = choicesOf(to);
   const file = await openInput('compare', input, flags);
   const measuring = html === undefined ? measure(file, choices, flags) : measureIntoPage(file, choices, html, flags);

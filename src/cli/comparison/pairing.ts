@@ -1,9 +1,9 @@
 /** Decides, from headers alone, which tensor of one file is compared with which of the other. */
 import type { StoredTensor } from '../../io/format.js';
 import type { OpenContents } from '../../io/reading.js';
-import { scalingsOf, type Block } from '../conversion/scales.js';
+import { scalingsOf, type Block } from '../../reports/planning/scales.js';
+import type { Valued } from '../../reports/values.js';
 import { selectTensors } from '../globs.js';
-import type { Valued } from '../values.js';
 
 /** It has at least one side. */
 export interface Pair {

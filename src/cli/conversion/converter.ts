@@ -1,13 +1,12 @@
 /** Turns the steps of a plan into tensors to write, and keeps what each has lost. */
 import { BufferRing } from '../../io/chunks.js';
 import type { OutgoingTensor } from '../../io/format.js';
+import type { Step } from '../../reports/planning/plan.js';
+import type { Target } from '../../reports/planning/target.js';
+import { ValueReader, type Advance } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
-import type { Advance } from '../progress.js';
-import { ValueReader } from '../values.js';
 import { outgoingCast } from './casting.js';
-import type { Step } from './plan.js';
 import { outgoingQuantized } from './quantizing.js';
-import type { Target } from './target.js';
 
 /** One tensor's conversion. */
 export interface Task {

@@ -1,15 +1,15 @@
 /** Quantises a tensor in batches of rows, to the bytes that the whole would give, and measures what that loses. */
 import { FLOAT32 } from '../../formats/dtypes.js';
+import type { OutgoingTensor } from '../../io/format.js';
 import { blaming, tensorError } from '../../io/messages.js';
 import { outgoingPieces } from '../../io/outgoing.js';
-import type { OutgoingTensor } from '../../io/format.js';
+import type { SchemeTarget } from '../../reports/planning/target.js';
+import { statisticsOf } from '../../reports/statistics.js';
 import { tensor } from '../../tensor/creation.js';
 import { quantize, quantizeRows, type QuantizeOptions } from '../../tensor/quantize.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import { measureChange } from '../../tensor/statistics.js';
-import { statisticsOf } from '../statistics.js';
 import type { Task } from './converter.js';
-import type { SchemeTarget } from './target.js';
 
 /** One scale for the whole takes a pass of its own, and is what a row of the two extremes would get. */
 async function withSharedScale(

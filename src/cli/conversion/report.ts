@@ -4,12 +4,12 @@ import type { OpenContents } from '../../io/reading.js';
 import { GGUF } from '../../io/registry.js';
 import type { Written } from '../../io/writing.js';
 import { figuresOf, LOSS_COLUMNS, REASONS, type Figures, type Reason } from '../../reports/figures.js';
+import { isModel } from '../../reports/planning/llama.js';
+import type { Step } from '../../reports/planning/plan.js';
+import { isNarrowFloat } from '../../reports/planning/scales.js';
 import { counted, formatBytes, formatCount, formatError, formatShape, sum, type Column } from '../../reports/text.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
 import { tableLines } from '../output.js';
-import { isModel } from './llama.js';
-import type { Step } from './plan.js';
-import { isNarrowFloat } from './scales.js';
 
 interface TensorReport extends Partial<Figures> {
   readonly name: string;

@@ -1,10 +1,9 @@
 /** The arguments and help of `search`. */
 import { Option, type Command } from 'commander';
 import type { Metric } from '../../ops/search.js';
-import { parseBlock, parseCount } from '../arguments.js';
+import { parseBlock, parseCount, collectTargets } from '../arguments.js';
 import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
 import { FROM_BLOCK_HELP, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
-import { collectTargets } from '../target-list.js';
 import type { SearchFlags } from './search.js';
 
 /** The library's own list would load its kernels. The type holds this one to it. */

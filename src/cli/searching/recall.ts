@@ -3,15 +3,15 @@ import { FLOAT32 } from '../../formats/dtypes.js';
 import { BINARY, findScheme } from '../../formats/schemes.js';
 import { describeEntry, dtypeLabel } from '../../io/format.js';
 import { blaming, tensorError } from '../../io/messages.js';
+import { choicesOf, type Choice } from '../../reports/planning/choices.js';
+import type { ListedTarget } from '../../reports/planning/target-list.js';
 import { findSelves, measureRecall, sampleRows, type Experiment, type Outcome } from '../../reports/recall.js';
 import { counted, figureColumn, formatBytes, formatCount, formatShare, type Column } from '../../reports/text.js';
 import { tensor } from '../../tensor/creation.js';
 import { summarize } from '../../tensor/statistics.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { choicesOf, type Choice } from '../candidates.js';
 import { noteLines, printJson, printLines, tableLines } from '../output.js';
 import { withProgress } from '../progress.js';
-import type { ListedTarget } from '../target-list.js';
 import { readVectors, type Vectors } from './vectors.js';
 
 export interface RecallFlags {

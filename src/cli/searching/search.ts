@@ -1,6 +1,6 @@
 import type { ReaderOptions } from '../../io/options.js';
 import type { OpenContents } from '../../io/reading.js';
-import type { Block } from '../conversion/scales.js';
+import type { Block } from '../../reports/planning/scales.js';
 import { openInput } from '../input.js';
 import { readingNotes, withPair } from '../pairs.js';
 import { findNearest, type NearestFlags } from './nearest.js';

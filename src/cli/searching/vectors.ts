@@ -4,14 +4,14 @@ import { CHUNK_ELEMENTS } from '../../io/chunks.js';
 import type { RowId, StoredTensor } from '../../io/format.js';
 import { fileError, quote, tensorError } from '../../io/messages.js';
 import { checkReadable, readTensor, type OpenContents } from '../../io/reading.js';
+import { findScales, scalingsOf, type Block } from '../../reports/planning/scales.js';
 import { counted, formatShape } from '../../reports/text.js';
+import { ValueReader, type Advance, type Valued } from '../../reports/values.js';
 import { zeros } from '../../tensor/creation.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { findScales, scalingsOf, type Block } from '../conversion/scales.js';
 import { selectTensors } from '../globs.js';
-import { withProgress, type Advance } from '../progress.js';
-import { ValueReader, type Valued } from '../values.js';
+import { withProgress } from '../progress.js';
 
 export interface Vectors extends Valued {
   readonly file: OpenContents;

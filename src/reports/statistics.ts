@@ -1,7 +1,6 @@
 /** A whole tensor's statistics, from its chunks'. */
 import { summarize, type Summary } from '../tensor/statistics.js';
-import type { Advance } from './progress.js';
-import type { Valued, ValueReader } from './values.js';
+import type { Advance, Valued, ValueReader } from './values.js';
 
 /** The first four are of the finite values, and null if there are none. */
 export interface Statistics {

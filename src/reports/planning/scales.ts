@@ -1,14 +1,14 @@
 /** Finds the scales of a quantised checkpoint. Files do not mark them, so this goes by the names that tools give them. */
-import { readFile } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
 import { findFormat } from '../../formats/dtypes.js';
 import { findScheme } from '../../formats/schemes.js';
+import { diskFor } from '../../io/bytes/disk.js';
 import type { Entry, StoredTensor } from '../../io/format.js';
 import { isRecord, isSizes, parseJsonObject } from '../../io/json.js';
 import { quote, tensorError } from '../../io/messages.js';
 import type { OpenContents } from '../../io/reading.js';
 import { sameShape } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
+import { nodeProcess } from '../../support/host.js';
 import { product } from '../../support/numbers.js';
 
 const SCALE_LIKE = /scale|absmax|quant_map|^SCB$/i;
@@ -62,13 +62,21 @@ export interface Scaling {
   rowOfScales(row: number): number;
 }
 
-/** Where transformers states it. */
-async function blockInConfig(model: string): Promise<Block | undefined> {
-  const path = join(dirname(model), 'config.json');
-  const bytes = await readFile(path).catch(() => undefined);
-  const config = bytes && parseJsonObject(bytes, path, 'the file').get('quantization_config');
+/** Where transformers states a checkpoint's block size. */
+export const CONFIG_NAME = 'config.json';
+
+export function blockInConfig(bytes: Uint8Array, file: string): Block | undefined {
+  const config = parseJsonObject(bytes, file, 'the file').get('quantization_config');
   const block = isRecord(config) && config.weight_block_size;
   return isSizes(block) && block.length === 2 && !block.includes(0) ? [block[0], block[1]] : undefined;
+}
+
+async function blockBeside(model: string): Promise<Block | undefined> {
+  if (!nodeProcess) return undefined;
+  const { fs, paths } = diskFor(model);
+  const path = paths.join(paths.dirname(model), CONFIG_NAME);
+  const bytes = await fs.readFile(path).catch(() => undefined);
+  return bytes && blockInConfig(bytes, path);
 }
 
 /** One scale for the tensor, for each row, or for each index of its first axes, such as each expert. */
@@ -133,7 +141,7 @@ export async function scalingsOf(
       throw refuse(`with ${scale.dtype} scales, ${quote(scale.name)}, which cannot be applied`);
     }
     let scaling = byRows(stored, scale);
-    if (!scaling && (block ??= await blockInConfig(file.name))) scaling = byBlocks(stored, scale, block);
+    if (!scaling && (block ??= await blockBeside(file.name))) scaling = byBlocks(stored, scale, block);
     if (!scaling) {
       const shapes = `${show(shape)} with scales ${quote(scale.name)} ${show(scale.shape)}`;
       const problem = block ? `which do not fit blocks of ${block.join('x')}` : 'whose block size is not stated';

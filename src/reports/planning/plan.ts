@@ -3,9 +3,8 @@ import { findFormat } from '../../formats/dtypes.js';
 import type { StoredTensor } from '../../io/format.js';
 import { quote, tensorError } from '../../io/messages.js';
 import type { OpenContents } from '../../io/reading.js';
-import type { Reason } from '../../reports/figures.js';
 import { product } from '../../support/numbers.js';
-import { selectTensors } from '../globs.js';
+import type { Reason } from '../figures.js';
 import type { Valued } from '../values.js';
 import { isFreeWeight } from './llama.js';
 import { findScales, scalingsOf, type Block } from './scales.js';
@@ -20,7 +19,7 @@ export interface Step extends Valued {
 
 export interface Request {
   readonly target?: Target;
-  readonly keep: readonly string[];
+  readonly keep: readonly StoredTensor[];
   /** Whether llama.cpp must be able to run the result. */
   readonly runnable: boolean;
   readonly fromBlock?: Block;
@@ -45,7 +44,7 @@ function misfit({ shape }: StoredTensor, { scheme, format }: Target): Reason | u
 /** A step for each tensor that is written. The scales that are applied have none. */
 export async function planConversion(file: OpenContents, request: Request): Promise<Step[]> {
   const { target, keep, runnable, fromBlock } = request;
-  const asked = new Set(selectTensors(file, '--keep', keep));
+  const asked = new Set(keep);
   const scales = findScales(file.tensors);
 
   function reasonToKeep(stored: StoredTensor): Reason | undefined {

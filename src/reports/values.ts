@@ -8,8 +8,10 @@ import { product, roundUp, times } from '../support/numbers.js';
 import { fromCodes } from '../tensor/assembling.js';
 import { fromBytes, tensor } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
-import type { Scaling } from './conversion/scales.js';
-import type { Advance } from './progress.js';
+import type { Scaling } from './planning/scales.js';
+
+/** Counts bytes as they are read. A task that learns its total late gives it here. */
+export type Advance = (bytes: number, totalBytes?: number) => void;
 
 export interface Valued {
   readonly stored: StoredTensor;

@@ -1,0 +1,92 @@
+/** Reads what users type for a dtype, a shape and the like, after a flag or into a field of the page. */
+import { BUILT_IN_FORMATS, findFormat } from '../../formats/dtypes.js';
+import type { FloatFormat } from '../../formats/format.js';
+import { findScheme, SCHEMES } from '../../formats/schemes.js';
+import type { LayoutEntry } from '../../io/options.js';
+
+/** Its message says what to type instead, and follows one that names the flag or field. */
+export class SpellingError extends Error {}
+
+const NICKNAMES = new Map([
+  ['double', 'float64'],
+  ['float', 'float32'],
+  ['single', 'float32'],
+  ['half', 'float16'],
+  ['bf16', 'bfloat16'],
+]);
+
+/** `float8_e4m3fn` is also `fp8_e4m3fn`, `f8_e4m3` and `e4m3`; `float16` is also `fp16` and `f16`. */
+function spellingsOf({ name, bits }: FloatFormat): string[] {
+  if (!name.startsWith('float')) return [name];
+  const prefixes = ['float', 'fp', 'f'].map((prefix) => prefix + bits);
+  const layout = name.split('_')[1];
+  if (!layout) return prefixes;
+  const layouts = [layout, layout.replace(/fnu?$/, '')];
+  return [...prefixes, ...layouts, ...layouts.flatMap((each) => prefixes.map((prefix) => `${prefix}_${each}`))];
+}
+
+const FLOATS = BUILT_IN_FORMATS.filter((format) => format.kind === 'float');
+
+/** A floating dtype's own name, or else the text in lower case. */
+function respelled(text: string): string {
+  const typed = text
+    .trim()
+    .toLowerCase()
+    .replace(/^torch\./, '')
+    .replaceAll('-', '_');
+  const spelling = NICKNAMES.get(typed) ?? typed;
+  const matches = FLOATS.filter((format) => spellingsOf(format).includes(spelling)).map(({ name }) => name);
+  if (matches.length > 1) throw new SpellingError(`It could mean any of ${matches.join(', ')}.`);
+  return matches[0] ?? spelling;
+}
+
+/** Any plain dtype. Integers are also `i8`, `u16` and the like. */
+export function parseDtype(text: string): string {
+  const name = respelled(text).replace(/^(?:i|(u))(?=\d+$)/, '$1int');
+  if (findFormat(name)) return name;
+  throw new SpellingError(`Use a dtype: ${BUILT_IN_FORMATS.map((format) => format.name).join(', ')}.`);
+}
+
+/** Gives the name of a floating dtype or of a scheme. */
+export function parseTarget(text: string): string {
+  const spelling = respelled(text);
+  if (FLOATS.some(({ name }) => name === spelling)) return spelling;
+  const scheme = findScheme(spelling);
+  if (scheme?.writable) return scheme.name;
+  const names = new Set([...FLOATS, ...SCHEMES.filter(({ writable }) => writable)].map(({ name }) => name));
+  const mixture = /^q\d_k_[sml]$/.test(spelling) ? "That is one of llama.cpp's mixtures of types. " : '';
+  throw new SpellingError(`${scheme ? 'It can only be read. ' : mixture}Use one of ${[...names].join(', ')}.`);
+}
+
+export function parseCount(text: string): number {
+  if (/^0*[1-9]\d{0,14}$/.test(text)) return Number(text);
+  throw new SpellingError('Use a whole number from 1 up.');
+}
+
+export function parseBlock(text: string): [rows: number, columns: number] {
+  const sizes = text.split(/[x×,]/i);
+  if (sizes.length === 2) return [parseCount(sizes[0].trim()), parseCount(sizes[1].trim())];
+  throw new SpellingError('Use ROWSxCOLUMNS, such as 128x128.');
+}
+
+export function parseShape(text: string): number[] {
+  const sizes = text.replace(/^\s*[[(]|,?\s*[\])]\s*$/g, '').trim();
+  if (sizes === '') return [];
+  if (/^(-1|\d{1,15})(\s*[x×,]\s*(-1|\d{1,15}))*$/i.test(sizes)) return sizes.split(/[x×,]/i).map(Number);
+  throw new SpellingError('Use sizes such as 784x10, with -1 for one that the file decides.');
+}
+
+export function parseLayout(text: string): LayoutEntry[] {
+  // A comma before a size is inside a shape.
+  return text.split(/,(?!\s*-?\d+\s*(?:[x×,\])]|$))/i).map((entry) => {
+    const [, name, dtype, shape = ''] = /^\s*(?:(.+?)\s*=)?([^:=]+)(?::([^:=]*))?$/.exec(entry) ?? [];
+    if (!dtype) throw new SpellingError('Use NAME=DTYPE:SHAPE for each tensor, as in w=f16:784x10,b=f32:10.');
+    return { name, dtype: parseDtype(dtype), shape: parseShape(shape) };
+  });
+}
+
+export function parseDtypes(text: string): Record<string, string> {
+  const pairs = text.split(',').map((pair) => /^(.+)=([^=]+)$/.exec(pair.trim()));
+  if (pairs.includes(null)) throw new SpellingError('Use NAME=DTYPE for each array, as in w=bf16,v=e4m3.');
+  return Object.fromEntries(pairs.map((pair) => [pair![1], parseDtype(pair![2])]));
+}
