@@ -33,14 +33,16 @@ export function surveySections(survey: Survey, candidates: readonly Candidate[],
   const notes = notesOn(survey).map((note) => markup`<li>${note}</li>`);
   return markup`<h2>Error against size</h2>
 <p>Lower and further left is better. A hollow point is beaten by a format that is neither larger nor less exact. The
-error is ‖after − before‖ / ‖before‖ over the tensors that a format converts; the rest keep their size.</p>
+error is <span class="formula">‖after − before‖ / ‖before‖</span> over the
+tensors that a format converts; the rest keep their size.</p>
 ${errorPlot(survey)}
 ${tableOf(summaryColumns(survey), formats)}
 <ul>${notes}</ul>
 <h2>Magnitudes against ranges</h2>
 <p>Values to the right of a dtype's range overflow, and those to its left become zero or its smallest value. In the pale
 part they lose precision. Schemes have no range of their own, since their scales move it to the values. The first bar
-also holds everything smaller; zeros, Inf and NaN are left out. Select a tensor for its figures.</p>
+also holds everything smaller; zeros, Inf and NaN are left out.
+${tensors.length > 1 && 'Select a tensor for its figures.'}</p>
 ${
   shown.length < tensors.length &&
   markup`<p>These are the ${formatCount(shown.length)} tensors with the highest errors.</p>`

@@ -13,6 +13,7 @@ h2 { margin: 2.2rem 0 0; font-size: 1.15rem; }
 h1, p, li, .row span { overflow-wrap: anywhere; }
 p, ul { margin: 0.4rem 0 0.8rem; }
 p, ul, small { color: var(--faint); }
+.formula { white-space: nowrap; }
 .scroll { overflow-x: auto; }
 table { margin-top: 0.6rem; border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; }
 th, td { padding: 0.2rem 1rem 0.2rem 0; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
@@ -33,6 +34,7 @@ text { fill: var(--faint); font-size: 12px; dominant-baseline: central; }
 .row svg { height: 22px; }
 .row .bars { height: 28px; align-self: end; fill: var(--faint); }
 .row .ticks { overflow: visible; }
+@media (max-width: 40rem) { .ticks text:nth-of-type(even), .ranges small { display: none; } }
 .range { fill: currentColor; }
 .subnormal { opacity: 0.4; }
 .guide { stroke: currentColor; vector-effect: non-scaling-stroke; }

@@ -1,0 +1,67 @@
+/** What passes between the page and its Worker. */
+import type { TensorEntry } from '../src/io/format.js';
+import type { ReaderOptions } from '../src/io/options.js';
+import type { Block } from '../src/reports/planning/scales.js';
+import type { Statistics } from '../src/reports/statistics.js';
+import type { Survey } from '../src/reports/survey.js';
+
+export interface Settings extends ReaderOptions {
+  readonly fromBlock?: Block;
+}
+
+export interface ListedTensor extends TensorEntry {
+  /** Its place in the file, by which requests name it. */
+  readonly index: number;
+  readonly floating: boolean;
+}
+
+export interface Listing {
+  readonly name: string;
+  readonly format: string;
+  readonly shards: number;
+  readonly ids?: { readonly name: string; readonly count: number };
+  readonly metadata: readonly (readonly [key: string, text: string])[];
+  readonly notes: readonly string[];
+  readonly tensors: readonly ListedTensor[];
+}
+
+/** In a tensor seen as a matrix, whose columns are its last axis. */
+export interface Corner {
+  readonly row: number;
+  readonly column: number;
+}
+
+/** A few values from a corner on, as text. */
+export interface Excerpt {
+  readonly headings: readonly string[];
+  readonly lines: readonly { readonly label: string; readonly cells: readonly string[] }[];
+}
+
+export interface Operations {
+  open: { given: { files: readonly File[]; settings: Settings }; result: Listing };
+  excerpt: { given: { index: number; corner: Corner }; result: Excerpt };
+  statistics: { given: { index: number }; result: Statistics };
+  /** Of the whole file, without an index. */
+  survey: { given: { index?: number; formats: string }; result: Survey };
+}
+
+export type Operation = keyof Operations;
+export type Given<Name extends Operation> = Operations[Name]['given'];
+export type Result<Name extends Operation> = Operations[Name]['result'];
+
+export interface Call<Name extends Operation = Operation> {
+  readonly operation: Name;
+  readonly given: Given<Name>;
+}
+
+export type Request = { readonly id: number } & (Call | { readonly cancel: true });
+
+/** In bytes. */
+export interface Progress {
+  readonly done: number;
+  readonly total: number;
+}
+
+export type Reply = { readonly id: number } & (
+  { readonly progress: Progress } | { readonly result: unknown } | { readonly problem: string }
+);

@@ -1,0 +1,38 @@
+/** Does all the reading and measuring, for one model. The page starts another Worker for the next. */
+import { messageOf } from '../../src/support/errors.js';
+import type { Call, Operation, Reply, Request, Result } from '../protocol.js';
+import { createOperations, type Report } from './operations.js';
+
+const MILLISECONDS_BETWEEN_REPORTS = 50;
+
+const operations = createOperations();
+const running = new Set<number>();
+
+const reply = (message: Reply): void => postMessage(message);
+
+function reporterFor(id: number): Report {
+  let [done, lastReport] = [0, -Infinity];
+  return (bytes, total) => {
+    if (!running.has(id)) throw new Error('cancelled');
+    done += bytes;
+    if (performance.now() - lastReport < MILLISECONDS_BETWEEN_REPORTS) return;
+    lastReport = performance.now();
+    reply({ id, progress: { done, total } });
+  };
+}
+
+function perform<Name extends Operation>({ operation, given }: Call<Name>, report: Report): Promise<Result<Name>> {
+  return operations[operation](given, report);
+}
+
+addEventListener('message', async ({ data: request }: MessageEvent<Request>) => {
+  const { id } = request;
+  if ('cancel' in request) return void running.delete(id);
+  running.add(id);
+  try {
+    reply({ id, result: await perform(request, reporterFor(id)) });
+  } catch (error) {
+    reply({ id, problem: messageOf(error) });
+  }
+  running.delete(id);
+});
