@@ -13,7 +13,7 @@ import { Task } from './task.js';
 import { costsOf, type Model, type View } from './view.js';
 
 /** A larger file is read through only when that is asked for. */
-const MOST_BYTES_UNASKED = 100e6;
+const [MOST_BYTES_UNASKED, MOST_TENSORS_UNASKED] = [100e6, 2000];
 const MOST_KEYS = 1000;
 const MOST_CHARACTERS = 20_000;
 const MOST_KEYS_UNFOLDED = 6;
@@ -84,7 +84,7 @@ ${notes.map((note) => markup`<p class="note">Note: ${note}</p>`)}${metadataOf(li
     element,
     measure(chosen) {
       formats = chosen;
-      if (bytes <= MOST_BYTES_UNASKED) void costs.start();
+      if (bytes <= MOST_BYTES_UNASKED && tensors.length <= MOST_TENSORS_UNASKED) void costs.start();
       else costs.stop(`This reads ${formatBytes(bytes)}, a piece at a time. You can browse meanwhile.`);
     },
     close: () => costs.stop(),
