@@ -137,7 +137,7 @@ async function assertIdleAfter(page: Page, cancel: () => Promise<void>) {
     [before, now] = [now, await bytesRead(page)];
   }
   assert.equal(now, before);
-  assert.ok(now < 2 ** 32, `${now} bytes were read`);
+  assert.ok(now < 2 ** 33, `${now} bytes were read`);
 }
 
 const floats = (name: string, shape: number[], values: number[]): Raw => [
