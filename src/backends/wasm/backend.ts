@@ -1,6 +1,7 @@
 import { Builder } from '../../ir/builder.js';
 import type { Target } from '../../ir/target.js';
 import type { Job } from '../../kernels/job.js';
+import { nodeProcess } from '../../support/host.js';
 import { product } from '../../support/numbers.js';
 import type { Backend } from '../backend.js';
 import { alone, runBoxes, type Crew } from './boxes.js';
@@ -10,9 +11,12 @@ import { MOST_SLOTS } from './protocol.js';
 import { boxShape } from './staging.js';
 import { Workspace } from './workspace.js';
 
+/** Before version 13, V8 moves a loop's loads to its top, where they take registers that the largest tiles need. */
+const HOISTS_LOADS = parseInt(nodeProcess?.versions.v8 ?? '') < 13;
+
 const PLAIN_SIMD: Target = {
   vectorBytes: 16,
-  vectorRegisters: 16,
+  vectorRegisters: HOISTS_LOADS ? 15 : 16,
   fusedMulAdd: false,
   partialMemory: false,
   controlsCache: false,
@@ -22,12 +26,13 @@ const PLAIN_SIMD: Target = {
   dotBf16: false,
   dotU8I8: false,
   countBits: false,
-  cacheBytes: 1 << 19,
+  // Wasm is slow enough to be fed from the next level where the cache is smaller.
+  cacheBytes: 1 << 20,
 };
 
-function engineAccepts(target: Target): boolean {
+function probeOf(target: Target): Uint8Array<ArrayBuffer> {
   const probe = Builder.build('probe', target, (b) => b.store(b.frame, b.op('mulAdd', b.load(b.frame, 'f32'), 2, 3)));
-  return WebAssembly.validate(lower(probe, target, false));
+  return lower(probe, target, false);
 }
 
 /** V8 copies more slowly to and from shared memory, so work that is not shared has a memory of its own. */
@@ -78,7 +83,9 @@ let sharedPool: Pool | undefined;
 /** Throws the reason why it cannot run. */
 export function createWasmBackend(): Backend {
   if (typeof WebAssembly === 'undefined') throw new Error('this engine has no WebAssembly, as under --jitless');
-  const target = [{ ...PLAIN_SIMD, fusedMulAdd: true }, PLAIN_SIMD].find(engineAccepts);
+  const target = [{ ...PLAIN_SIMD, fusedMulAdd: true }, PLAIN_SIMD].find((each) => WebAssembly.validate(probeOf(each)));
   if (!target) throw new Error('this engine has no WebAssembly SIMD');
+  // A Content-Security-Policy lets a module be validated that it does not let be compiled.
+  new WebAssembly.Module(probeOf(target));
   return new WasmBackend(target, (sharedPool ??= new Pool(target)));
 }

@@ -15,7 +15,7 @@ export interface Tile {
 export function chooseTile({ vectorRegisters, fusedMulAdd }: Target, vectorsWide: number): Tile {
   if (vectorsWide === 1) return { rows: vectorRegisters === 32 ? 12 : 8, vectors: 1 };
   if (vectorRegisters === 32) return vectorsWide === 2 ? { rows: 12, vectors: 2 } : { rows: 6, vectors: 4 };
-  return { rows: fusedMulAdd ? 6 : 4, vectors: 2 };
+  return { rows: fusedMulAdd && vectorRegisters >= 16 ? 6 : 4, vectors: 2 };
 }
 
 export interface TileOperands {
@@ -32,6 +32,8 @@ export interface TileOperands {
 
 /** An address can add its pitch once or twice, so one register serves so many lines. */
 const LINES_PER_POINTER = 3;
+/** Wasm engines check for interrupts in each turn of a loop, and unroll only small ones themselves. */
+const UNROLLED = { fromSums: 12, steps: 4 };
 
 /** Adds the products to the sums, which come and go in row-major order. */
 export function multiplyTile(
@@ -52,23 +54,31 @@ export function multiplyTile(
         ? b.add(pointer, line * leftPitch)
         : b.advance(pointer, leftPitch, line);
 
-  /** Goes through the panel up to `end`. The state is the lines' pointers, then the sums. */
-  const advance = (from: Value, end: Value, state: readonly Value[]): Value[] =>
-    b.fold(from, end, rightPitch, state, (right, sofar) => {
-      const [pointers, sums] = [sofar.slice(0, pointerCount), sofar.slice(pointerCount)];
-      const rightWords = times(vectors, (v) => b.load(b.add(right, v * b.target.vectorBytes), wordType));
-      const updated = times(rows, (row) => {
-        const leftWord = b.loadSplat(
-          lineFrom(pointers[Math.floor(row / linesPerPointer)], row % linesPerPointer),
-          wordType,
-        );
-        return rightWords.map((rightWord, v) => multiplyAdd(b, sums[row * vectors + v], leftWord, rightWord));
-      });
-      return [...pointers.map((pointer) => b.add(pointer, wordBytes)), ...updated.flat()];
+  /** Takes one word of each line. The state is the lines' pointers, then the sums. */
+  const step = (right: Value, state: readonly Value[]): Value[] => {
+    const [pointers, sums] = [state.slice(0, pointerCount), state.slice(pointerCount)];
+    const rightWords = times(vectors, (v) => b.load(b.add(right, v * b.target.vectorBytes), wordType));
+    const updated = times(rows, (row) => {
+      const leftWord = b.loadSplat(
+        lineFrom(pointers[Math.floor(row / linesPerPointer)], row % linesPerPointer),
+        wordType,
+      );
+      return rightWords.map((rightWord, v) => multiplyAdd(b, sums[row * vectors + v], leftWord, rightWord));
     });
+    return [...pointers.map((pointer) => b.add(pointer, wordBytes)), ...updated.flat()];
+  };
+  /** Goes through the panel up to `end`, so many steps at a time. */
+  const advance = (from: Value, end: Value, state: readonly Value[], steps = 1): Value[] =>
+    b.fold(from, end, steps * rightPitch, state, (right, sofar) =>
+      times(steps, (at) => b.add(right, at * rightPitch)).reduce((before, at) => step(at, before), sofar),
+    );
 
   const start = [...times(pointerCount, (at) => lineFrom(operands.left, at * linesPerPointer)), ...initial];
   const end = b.advance(operands.right, words, rightPitch);
+  if (!b.target.controlsCache && rows * vectors >= UNROLLED.fromSums) {
+    const middle = b.advance(operands.right, b.roundDown(words, UNROLLED.steps), rightPitch);
+    return advance(middle, end, advance(operands.right, middle, start, UNROLLED.steps)).slice(pointerCount);
+  }
   if (!next || !b.target.controlsCache) return advance(operands.right, end, start).slice(pointerCount);
 
   // Spread over the tile, prefetches never wait for a free buffer.

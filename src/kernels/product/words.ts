@@ -67,13 +67,20 @@ export function packAlong(
 ): void {
   const { b } = c;
   const { group } = c.layout.arithmetic;
-  b.loop(0, count, 1, (line) => {
-    const run = b.advance(source.address, b.min(line, b.add(available, -1)), source.pitch);
-    const ahead = b.advance(run, source.pitch, count);
+  // Without prefetches, a plain copy waits less for memory if it reads all its lines side by side.
+  const together = typeof count === 'number' && !b.target.controlsCache && isStoredAsWords(c, source) ? count : 1;
+  b.loop(0, count, together, (first) => {
+    const lines = times(together, (at) => {
+      const line = b.add(first, at);
+      const run = b.advance(source.address, b.min(line, b.add(available, -1)), source.pitch);
+      return { line, run, ahead: b.advance(run, source.pitch, count) };
+    });
     b.loopSteps(depth, c.lanes * group, (element, left) => {
       const offset = b.mul(element, codeBytes(source.format));
-      if (to.prefetch) b.prefetch(b.add(ahead, offset));
-      place(c, to, to.at(line, b.div(element, group)), loadWordsAlong(c, source, b.add(run, offset), left));
+      for (const { line, run, ahead } of lines) {
+        if (to.prefetch) b.prefetch(b.add(ahead, offset));
+        place(c, to, to.at(line, b.div(element, group)), loadWordsAlong(c, source, b.add(run, offset), left));
+      }
     });
   });
 }
