@@ -1,10 +1,10 @@
-import { nodeProcess } from '../support/host.js';
+import { environment, nodeProcess } from '../support/host.js';
 
 let dumped = 0;
 
 /** With `DEMITENSOR_DUMP` naming a folder, saves each kernel there, and names machine code for Linux `perf`. */
 export function dumpKernel(name: string, extension: string, code: Uint8Array, address?: number): void {
-  const folder = nodeProcess?.env.DEMITENSOR_DUMP;
+  const folder = environment('DEMITENSOR_DUMP');
   if (!nodeProcess || !folder) return;
   const fs = nodeProcess.getBuiltinModule('node:fs');
   fs.mkdirSync(folder, { recursive: true });

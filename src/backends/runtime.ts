@@ -1,7 +1,7 @@
 /** Which backend runs, and on how many threads. Nothing is loaded until the first job or question. */
 import { checkChoice, checkInteger, readOptions } from '../support/arguments.js';
 import { DemitensorError, messageOf } from '../support/errors.js';
-import { nodeProcess } from '../support/host.js';
+import { environment, nodeProcess } from '../support/host.js';
 import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
 import { createWasmBackend } from './wasm/backend.js';
 import { createNativeBackend } from './x64/backend.js';
@@ -74,12 +74,12 @@ function choose(operation: string, setting: string, value: unknown): Choice {
   );
 }
 
-function environment(name: string): string | undefined {
-  return nodeProcess?.env[name]?.trim().toLowerCase() || undefined;
+function settingOf(name: string): string | undefined {
+  return environment(name)?.trim().toLowerCase() || undefined;
 }
 
 function defaultThreads(): number {
-  const setting = environment('DEMITENSOR_THREADS');
+  const setting = settingOf('DEMITENSOR_THREADS');
   if (setting)
     return checkInteger(
       'demitensor',
@@ -93,7 +93,7 @@ function defaultThreads(): number {
 }
 
 export function currentRuntime(): Choice & { readonly threads: number } {
-  choice ??= choose('demitensor', 'DEMITENSOR_BACKEND', environment('DEMITENSOR_BACKEND') ?? 'auto');
+  choice ??= choose('demitensor', 'DEMITENSOR_BACKEND', settingOf('DEMITENSOR_BACKEND') ?? 'auto');
   threadLimit ??= defaultThreads();
   const { backend, whyNotNative } = choice;
   return { backend, whyNotNative, threads: Math.min(threadLimit, backend.mostThreads) };

@@ -8,3 +8,12 @@ export function requirePackage(name: string): unknown {
   if (!nodeProcess) throw new Error('this is not Node.js 20.19 or later');
   return nodeProcess.getBuiltinModule('node:module').createRequire(import.meta.url)(name);
 }
+
+/** A variable of the environment. Deno refuses one that it has no permission to read, which then counts as unset. */
+export function environment(name: string): string | undefined {
+  try {
+    return nodeProcess?.env[name];
+  } catch {
+    return undefined;
+  }
+}
