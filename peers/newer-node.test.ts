@@ -3,22 +3,14 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { it } from 'node:test';
 import { ROOT } from '../scripts/setup.js';
-import { run, temporaryFolder } from '../test/package/support.js';
+import { itRunsThePackage, NEWEST_NODE, programOf } from './support/runtimes.js';
 
-const NEWER = 'node@26.10.0';
-const node = run(temporaryFolder(), [
-  'npm',
-  'exec',
-  '--yes',
-  `--package=${NEWER}`,
-  '--',
-  'node',
-  '-p',
-  'process.execPath',
-]).trim();
+const node = programOf(NEWEST_NODE);
+
+itRunsThePackage(NEWEST_NODE, [node]);
 
 for (const file of ['peers/newer-node/checks.ts', 'peers/onnxruntime.test.ts']) {
-  it(`${file} passes on ${NEWER}`, () => {
+  it(`${file} passes on ${NEWEST_NODE}`, () => {
     const args = ['--import', 'tsx', '--test-reporter=tap', file];
     const env = { ...process.env, NODE_TEST_CONTEXT: undefined };
     const { status, stdout, stderr } = spawnSync(node, args, { cwd: ROOT, env, encoding: 'utf8' });

@@ -1,33 +1,13 @@
 /** What could crash a process or leak from it. Most cases run in one of their own, on the built package. */
 import assert from 'node:assert/strict';
-import { spawnSync } from 'node:child_process';
 import { freemem } from 'node:os';
 import { it } from 'node:test';
 import { fromBytes, ones, tensor } from '../../src/index.js';
 import { availableBackends, onEachBackend } from '../support/backends.js';
+import { ENTRY, run } from '../support/script.js';
 
-const ENTRY = new URL('../../dist/index.js', import.meta.url).href;
 const hasNative = availableBackends('hazards').some(({ name }) => name !== 'wasm');
 const native = { skip: !hasNative && 'no native backend' };
-
-/** Runs a script with the package as `d`, and gives what it printed, as JSON. */
-function run(script: string, flags: string[] = [], env = {}) {
-  const source = `import * as d from '${ENTRY}'; import fs from 'node:fs'; import { Worker } from 'node:worker_threads';
-    const print = (value) => console.log(JSON.stringify(value));
-    const threadCount = () => fs.readdirSync('/proc/self/task').length;
-    ${script}`;
-  const { status, signal, stdout, stderr } = spawnSync(
-    process.execPath,
-    [...flags, '--input-type=module', '-e', source],
-    {
-      encoding: 'utf8',
-      env: { ...process.env, DEMITENSOR_BACKEND: '', DEMITENSOR_THREADS: '', ...env },
-      timeout: 120_000,
-    },
-  );
-  assert.deepEqual({ status, signal }, { status: 0, signal: null }, stderr);
-  return JSON.parse(stdout);
-}
 
 onEachBackend('buffers that change', () => {
   it('refuses a detached buffer', () => {
@@ -124,11 +104,8 @@ it('carries on after a vm time-out lands in the middle of its work', () => {
 it('falls back to Wasm and says why, but not when a backend is named', () => {
   const script = `let named; try { d.configure({ backend: 'avx2' }); } catch (error) { named = error.code; }
     print({ ...d.runtimeInfo(), named, sum: d.tensor(1).add(2).item() });`;
-  const { backend, threads, whyNotNative, named, sum } = run(script, ['--no-addons']);
-  assert.deepEqual(
-    { backend, threads, named, sum },
-    { backend: 'wasm', threads: 1, named: 'BACKEND_UNAVAILABLE', sum: 3 },
-  );
+  const { backend, whyNotNative, named, sum } = run(script, ['--no-addons']);
+  assert.deepEqual({ backend, named, sum }, { backend: 'wasm', named: 'BACKEND_UNAVAILABLE', sum: 3 });
   assert.match(whyNotNative, /koffi|x86-64 Linux/);
 });
 
@@ -141,7 +118,7 @@ it('says so when the engine has no WebAssembly', () => {
 
 it('reads its defaults from the environment', () => {
   assert.equal(run('print(d.runtimeInfo())', [], { DEMITENSOR_BACKEND: ' WASM' }).backend, 'wasm');
-  assert.equal(run('print(d.runtimeInfo())', [], { DEMITENSOR_THREADS: '3' }).threads, hasNative ? 3 : 1);
+  assert.equal(run('print(d.runtimeInfo())', [], { DEMITENSOR_THREADS: '3' }).threads, 3);
   const script = `try { d.runtimeInfo(); } catch (error) { print(error.message); }`;
   assert.match(run(script, [], { DEMITENSOR_THREADS: 'many' }), /DEMITENSOR_THREADS.*"many"/);
 });

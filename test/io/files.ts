@@ -17,11 +17,12 @@ import { save, type SaveOptions, type TensorTree } from '../../src/io/index.js';
 
 export type Raw = [name: string, tag: string, shape: number[], data: ArrayBufferView];
 
-const root = mkdtempSync(join(tmpdir(), 'demitensor-'));
-after(() => rmSync(root, { recursive: true, force: true }));
+let root: string | undefined;
+after(() => root && rmSync(root, { recursive: true, force: true }));
 
 /** A new folder that holds the given files. */
 export function folderWith(files: Record<string, string | Uint8Array> = {}) {
+  root ??= mkdtempSync(join(tmpdir(), 'demitensor-'));
   const folder = mkdtempSync(join(root, 'case-'));
   for (const [name, contents] of Object.entries(files)) writeFileSync(join(folder, name), contents);
   return folder;

@@ -8,7 +8,7 @@ import { buildSync } from 'esbuild';
 import { ROOT } from '../../scripts/setup.js';
 import { run } from './support.js';
 
-const IMPORTS = `import { runtimeInfo, tensor } from 'demitensor';
+export const IMPORTS = `import { runtimeInfo, tensor } from 'demitensor';
 import { load, save } from 'demitensor/io';
 import { layers, Context } from 'demitensor/nn';
 import { fromJson, toJson } from 'demitensor/vespa';`;
@@ -19,7 +19,7 @@ const { layers, Context } = require('demitensor/nn');
 const { fromJson, toJson } = require('demitensor/vespa');`;
 
 /** Narrows, saves, loads, sends as Vespa's hex and multiplies in a layer. 257 becomes 256 in bfloat16. */
-const JOB = `async function job() {
+export const JOB = `async function job() {
   const chunks = [];
   await save(new WritableStream({ write: (chunk) => void chunks.push(chunk.slice()) }), { x: tensor([[1, 257]]).to('bfloat16') });
   const loaded = (await load(new Blob(chunks))).tensors.get('x');
@@ -41,7 +41,7 @@ export const first = async (): Promise<Tensor | QuantizedTensor | undefined> => 
 // @ts-expect-error: there is no such mode
 narrow.to('float16', { rounding: 'sideways' });`;
 
-function checkJob(output: string) {
+export function checkJob(output: string) {
   const { product, ...info } = JSON.parse(output);
   assert.equal(product, 1 + 256 ** 2);
   return info;

@@ -1,0 +1,45 @@
+/** The files of test/ that run in a page or a Worker. */
+import { configure, runtimeInfo } from '../../src/index.js';
+import { runDeclared } from './test.js';
+
+export { verdicts } from './verdicts.js';
+
+/** Each takes one in so many of its tests, since generating all their kernels would take minutes. */
+const SUITES: Record<string, [load: () => Promise<unknown>, oneIn: number]> = {
+  conversions: [() => import('../../test/core/conversions.test.js'), 7],
+  arithmetic: [() => import('../../test/core/arithmetic.test.js'), 1],
+  layouts: [() => import('../../test/core/layouts.test.js'), 7],
+  products: [() => import('../../test/core/products.test.js'), 4],
+  operations: [() => import('../../test/operations/table.test.js'), 2],
+  'known answers': [() => import('../../test/operations/answers.test.js'), 1],
+  'random numbers': [() => import('../../test/operations/random.test.js'), 1],
+  'quantisation and search': [() => import('../../test/quantized/quantized.test.js'), 3],
+  tracing: [() => import('../../test/graph/tracing.test.js'), 1],
+  gradients: [() => import('../../test/graph/gradients.test.js'), 2],
+  safetensors: [() => import('../../test/io/read.test.js'), 1],
+  'quantised files': [() => import('../../test/io/quantized.test.js'), 2],
+  GGUF: [() => import('../../test/io/gguf.test.js'), 1],
+  NumPy: [() => import('../../test/io/numpy.test.js'), 2],
+  cereal: [() => import('../../test/io/cereal.test.js'), 1],
+  text: [() => import('../../test/io/text.test.js'), 2],
+  sources: [() => import('./sources.js'), 1],
+  'Vespa bytes': [() => import('../../test/vespa/binary.test.js'), 1],
+  'Vespa text': [() => import('../../test/vespa/text.test.js'), 1],
+  layers: [() => import('../../test/nn/layers.test.js'), 1],
+  training: [() => import('../../test/nn/trainer.test.js'), 4],
+};
+
+/** Different turns take different tests. Without one, it runs them all. */
+export async function runSuites(turn?: number) {
+  const outcomes = {};
+  const twoThreads = () => configure({ threads: 2 });
+  twoThreads();
+  for (const [name, [load, oneIn]] of Object.entries(SUITES)) {
+    await load();
+    // Helpers start only while this thread is idle.
+    await new Promise((resolve) => setTimeout(resolve));
+    outcomes[name] = await runDeclared((position) => turn === undefined || (position + turn) % oneIn === 0, twoThreads);
+  }
+  twoThreads();
+  return { outcomes, info: runtimeInfo() };
+}

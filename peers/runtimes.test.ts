@@ -1,0 +1,13 @@
+/** Bun and Deno. newer-node.test.ts does the same on the newest Node. */
+import { itRunsThePackage, programOf } from './support/runtimes.js';
+
+const [BUN, DENO] = ['bun@1.5.0', 'deno@2.9.6'];
+const deno = programOf(DENO);
+
+itRunsThePackage(BUN, [programOf(BUN)]);
+itRunsThePackage(DENO, [deno, 'run', '--allow-all']);
+itRunsThePackage(
+  `${DENO}, allowed only to use files,`,
+  [deno, 'run', '--no-prompt', '--allow-read', '--allow-write'],
+  'wasm',
+);

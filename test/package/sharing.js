@@ -1,0 +1,52 @@
+/** Shows that Wasm helpers take part of the work. It runs in any runtime, on whichever build it is given. */
+
+let callsHere = 0;
+
+// Before any kernel is made: counts the chunks that this thread runs itself.
+const { Instance } = WebAssembly;
+WebAssembly.Instance = function (module, imports) {
+  const instance = new Instance(module, imports);
+  const { run } = instance.exports;
+  if (!run) return instance;
+  return { exports: { run: (...args) => (callsHere++, run(...args)) } };
+};
+
+const idle = () => new Promise((resolve) => setTimeout(resolve, 5));
+
+function counted(work) {
+  callsHere = 0;
+  return { bytes: work().toBytes(), calls: callsHere };
+}
+
+/** Work of each kind that is shared: in one box, in more boxes than slots, and with rows that are not aligned. */
+export function workOf({ linear, quantize, randn, search }) {
+  const [left, weights, vector] = [[41, 515], [6000, 512], [512]].map((shape, seed) => randn(shape, { seed }));
+  const [packed, inputs] = [quantize(weights, 'q4_0'), left.slice(0, 9).slice(1, 513, { axis: 1 })];
+  const right = weights
+    .reshape([-1])
+    .slice(1, 1 + 515 * 2601)
+    .reshape([515, 2601]);
+  return {
+    matmul: () => left.matmul(right),
+    'linear of one row': () => linear(vector, weights, { bias: weights.slice(7, 8, { axis: 1 }).reshape([-1]) }),
+    'quantised linear': () => linear(inputs, packed),
+    search: () => search(vector, weights, { k: 5 }).scores,
+  };
+}
+
+/** Lists the work of which this thread always ran as many chunks as it does alone. Throws if any bit differs. */
+export async function sharedWork(library, tries = 2000) {
+  const shared = {};
+  for (const [name, work] of Object.entries(workOf(library))) {
+    library.configure({ backend: 'wasm', threads: 1 });
+    const alone = counted(work);
+    library.configure({ threads: 2 });
+    for (let tried = 0; tried < tries && !shared[name]; tried++) {
+      const { bytes, calls } = counted(work);
+      if (bytes.some((byte, at) => byte !== alone.bytes[at])) throw new Error(`${name} differs on two threads`);
+      shared[name] = calls < alone.calls;
+      await idle();
+    }
+  }
+  return { unshared: Object.keys(shared).filter((name) => !shared[name]), ...library.runtimeInfo() };
+}
