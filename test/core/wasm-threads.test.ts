@@ -56,6 +56,7 @@ for (const [fault, script, flags, threads, reason] of [
       [...flags],
     );
     assert.equal(info.threads, threads);
+    if (threads > 1) assert.equal(info.unshared.length, 4);
     assert.match(info.whyFewerThreads ?? '', reason);
   });
 }

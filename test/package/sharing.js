@@ -28,7 +28,8 @@ export function workOf({ linear, quantize, randn, search }) {
     .reshape([515, 2601]);
   return {
     matmul: () => left.matmul(right),
-    'linear of one row': () => linear(vector, weights, { bias: weights.slice(7, 8, { axis: 1 }).reshape([-1]) }),
+    'linear of two rows': () =>
+      linear(inputs.slice(0, 2), weights, { bias: weights.slice(7, 8, { axis: 1 }).reshape([-1]) }),
     'quantised linear': () => linear(inputs, packed),
     search: () => search(vector, weights, { k: 5 }).scores,
   };

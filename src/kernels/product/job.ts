@@ -45,7 +45,7 @@ function chooseMethod(target: Target, left: Factor, right: Factor, sum: Format, 
   const thin = rows <= MOST_THIN_ROWS;
   const arithmetic = chooseArithmetic(target, left.format, right.format, sum, !thin);
   if (!thin) return tiledMethod(target, arithmetic, right, rows, columns);
-  return thinMethod(target, right.runs === 'along' ? arithmetic : plainArithmetic(sum), rows, right.runs);
+  return thinMethod(target, right.runs === 'along' ? arithmetic : plainArithmetic(sum), rows, right);
 }
 
 /** Cuts the output into blocks that the threads can share evenly. The cut does not affect any sum. */
@@ -116,6 +116,10 @@ export function productJob(target: Target, { left, right, output, sum, result }:
     shape,
     regions,
     plan: (piece, threads) => planBlocks(method, piece, threads),
-    cut: { bytes: method.stagingBytes, shared: true, multiple: (axis) => multiples[axis - batchRank] ?? 1 },
+    cut: {
+      bytes: method.stagingBytes,
+      shared: !method.boundByCopying,
+      multiple: (axis) => multiples[axis - batchRank] ?? 1,
+    },
   };
 }

@@ -11,6 +11,8 @@ export interface Method {
   readonly multiples: { readonly rows: number; readonly columns: number };
   /** How much of the operands a backend that copies them should copy at once. */
   readonly stagingBytes: number;
+  /** Whether that copy, which one thread makes, is the whole cost. */
+  readonly boundByCopying: boolean;
   /** What the kernel's scratch memory holds. The depth fixes the order of summation, so only the shape may affect it. */
   largestBlocks(size: Blocks): Blocks;
 }

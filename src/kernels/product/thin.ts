@@ -5,7 +5,7 @@ import type { Target } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
 import type { Arithmetic } from './arithmetic.js';
-import { ProductContext, type ProductLayout } from './context.js';
+import { ProductContext, type Factor, type ProductLayout } from './context.js';
 import type { Method } from './method.js';
 import { loadTransposed } from '../transpose.js';
 import { loadWordsAlong, packAlong } from './words.js';
@@ -137,7 +137,7 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
   });
 }
 
-export function thinMethod(target: Target, arithmetic: Arithmetic, rows: number, runs: 'along' | 'across'): Method {
+export function thinMethod(target: Target, arithmetic: Arithmetic, rows: number, { runs, format }: Factor): Method {
   const wordBytes = arithmetic.sum.bits / 8;
   const rowWords = ROW_BYTES / wordBytes;
   return {
@@ -146,6 +146,8 @@ export function thinMethod(target: Target, arithmetic: Arithmetic, rows: number,
     build: (b, layout) => (runs === 'along' ? buildDots : buildScaledRows)(b, layout, rows),
     multiples: { rows, columns: runs === 'along' ? target.vectorBytes / wordBytes : 256 },
     stagingBytes: 1 << 19,
+    // Columns are copied in short runs, and one row does nothing to a word but use it once.
+    boundByCopying: runs === 'across' || (rows === 1 && format.bits === arithmetic.sum.bits),
     largestBlocks: () => ({
       rows,
       columns: rowWords,

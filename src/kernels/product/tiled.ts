@@ -224,6 +224,7 @@ export function tiledMethod(
     build: (b, layout) => buildTiled(b, layout, tile),
     multiples,
     stagingBytes: 1 << 24,
+    boundByCopying: false,
     largestBlocks({ depth: fullDepth }): Blocks {
       const deepest = Math.min(LINE_BYTES / wordBytes, deepestWords(right, rows, columns)) * arithmetic.group;
       const depth = roundUp(fullDepth / Math.ceil(fullDepth / deepest), lanes * arithmetic.group);
