@@ -50,7 +50,7 @@ describe('the conformance suite', { concurrency: true }, () => {
   });
 });
 
-describe('threads', () => {
+describe('threads', { concurrency: 2 }, () => {
   const contents = `import { sharedWork, workOf } from './test/package/sharing.js';
     import * as d from './dist/index.js';
     export const share = (tries) => sharedWork(d, tries);

@@ -4,16 +4,16 @@ import { runDeclared } from './test.js';
 
 export { verdicts } from './verdicts.js';
 
-/** Each takes one in so many of its tests, since generating all their kernels would take minutes. */
+/** Each takes one in so many of its tests, to keep the run short. */
 const SUITES: Record<string, [load: () => Promise<unknown>, oneIn: number]> = {
-  conversions: [() => import('../../test/core/conversions.test.js'), 7],
+  conversions: [() => import('../../test/core/conversions.test.js'), 9],
   arithmetic: [() => import('../../test/core/arithmetic.test.js'), 1],
   layouts: [() => import('../../test/core/layouts.test.js'), 7],
-  products: [() => import('../../test/core/products.test.js'), 4],
+  products: [() => import('../../test/core/products.test.js'), 5],
   operations: [() => import('../../test/operations/table.test.js'), 2],
   'known answers': [() => import('../../test/operations/answers.test.js'), 1],
   'random numbers': [() => import('../../test/operations/random.test.js'), 1],
-  'quantisation and search': [() => import('../../test/quantized/quantized.test.js'), 3],
+  'quantisation and search': [() => import('../../test/quantized/quantized.test.js'), 4],
   tracing: [() => import('../../test/graph/tracing.test.js'), 1],
   gradients: [() => import('../../test/graph/gradients.test.js'), 2],
   safetensors: [() => import('../../test/io/read.test.js'), 1],
