@@ -5,31 +5,21 @@ import { reshaped, type View } from '../kernels/view.js';
 import { allocate, bytesOf, temporary, viewOver } from '../ops/buffers.js';
 import { compute } from '../ops/eager.js';
 import { copyInto, runFused, temporaryCopy } from '../ops/execute.js';
-import type { MapOp, ProductOp, Spec } from '../ops/op.js';
+import type { ProductOp, Spec } from '../ops/op.js';
 import { mayOverlap } from '../ops/overlap.js';
 import { Replay } from '../ops/replay.js';
 import { reshape } from '../ops/views.js';
 import { planBuffers, type BufferPlan } from './buffers.js';
-import { fuse, type Step } from './fuse.js';
+import { fuse, termOfStep, type Step } from './fuse.js';
 import { isNode, type Graph, type Node } from './trace.js';
 
 type Lookup = (value: Spec) => View;
 
-function runStep(operation: string, { root, members, space, product }: Step, viewOf: Lookup, output: View): void {
-  const terms = new Map<Spec, Term>();
-  const termOf = (value: Spec): Term => {
-    if (!terms.has(value)) {
-      const { op, inputs, attrs } = value as Node;
-      terms.set(
-        value,
-        members.has(value) ? (op as MapOp<unknown>).term(inputs.map(termOf), value, attrs) : inputTerm(viewOf(value)),
-      );
-    }
-    return terms.get(value)!;
-  };
-  if (!product)
-    return runFused(operation, { shape: root.shape, ...space, outputs: [{ term: termOf(root), view: output }] });
-  const then = (result: Term): Term => (terms.set(product, result), termOf(root));
+function runStep(operation: string, step: Step, viewOf: Lookup, output: View): void {
+  const { root, space, product } = step;
+  const then = (result?: Term): Term =>
+    termOfStep(step, (value) => (value === product ? result! : inputTerm(viewOf(value))));
+  if (!product) return runFused(operation, { shape: root.shape, ...space, outputs: [{ term: then(), view: output }] });
   withTemporaries(() =>
     (product.op as ProductOp<unknown>).run(product.inputs.map(viewOf), output, product.attrs, then),
   );

@@ -1,5 +1,6 @@
 /** Groups a graph's nodes into kernels. Only each group's last node is stored. */
-import type { Spec } from '../ops/op.js';
+import type { Term } from '../kernels/fused/terms.js';
+import type { MapOp, Spec } from '../ops/op.js';
 import { sameShape } from '../ops/shapes.js';
 import { product } from '../support/numbers.js';
 import { isNode, type Graph, type Node } from './trace.js';
@@ -52,8 +53,11 @@ function admits(step: Step, node: Node, space: Space | undefined): boolean {
   return isCheap(node) || product(node.shape) === product(shape);
 }
 
-/** From the results back, each node joins the one step that uses it, if that step admits it. Cheap nodes may join several. */
-export function fuse({ nodes, results }: Graph): Step[] {
+/**
+ * From the results back, each node joins the one step that uses it, if that step admits it. Cheap nodes may join several.
+ * `fits` is any further limit on a step.
+ */
+export function fuse({ nodes, results }: Graph, fits?: (members: readonly Spec[]) => boolean): Step[] {
   const spaces = spacesOf(nodes);
   const stored = new Set(results);
   const users = new Map<Spec, Set<Step>>();
@@ -64,7 +68,7 @@ export function fuse({ nodes, results }: Graph): Step[] {
     if (
       stored.has(node) ||
       (owners.length > 1 && !isCheap(node)) ||
-      !owners.every((step) => admits(step, node, space))
+      !owners.every((step) => admits(step, node, space) && (fits?.([...step.members, node]) ?? true))
     ) {
       owners = [{ root: node, members: new Set() }];
       steps.push(owners[0]);
@@ -84,4 +88,27 @@ export function fuse({ nodes, results }: Graph): Step[] {
   for (const step of steps)
     if (![...step.members].some((member) => (member as Node).op.kind === 'reduce')) step.space = undefined;
   return steps.reverse();
+}
+
+/** The term of a step's root. `given` has the terms of what the step reads, and of its product. */
+export function termOfStep(
+  { root, members, product: start }: Step,
+  given: (value: Spec) => Term,
+  adapt: (term: Term, node: Node) => Term = (term) => term,
+): Term {
+  const terms = new Map<Spec, Term>();
+  const termOf = (value: Spec): Term => {
+    if (!terms.has(value)) {
+      const node = value as Node;
+      const computed = members.has(node) && node !== start;
+      terms.set(
+        node,
+        computed
+          ? adapt((node.op as MapOp<unknown>).term(node.inputs.map(termOf), node, node.attrs), node)
+          : given(node),
+      );
+    }
+    return terms.get(value)!;
+  };
+  return termOf(root);
 }

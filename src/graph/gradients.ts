@@ -51,6 +51,7 @@ export function differentiate(inputs: readonly Spec[], body: (inputs: Spec[]) =>
   for (const leaf of leaves) if (leaf.format.kind === 'float') sums.set(leaf, undefined);
   const tape: Application[] = [];
   const recorder: Interpreter = {
+    outer,
     apply(op, values, attrs, out) {
       if (out) throw refuseOut(op.name);
       const output = outer.apply(op, values, attrs);

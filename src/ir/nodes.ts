@@ -63,7 +63,8 @@ export const SIGNATURES = {
   countBits: signature(['i32'], []),
   /** By a count of each lane's own, which is less than the width. */
   shlBy: signature(INTEGERS, ['same']),
-  shrBy: signature(['int'], ['same']),
+  /** Of lanes, only where the target has `looseFloats`. */
+  shrBy: signature(['int', 'i32'], ['same']),
 
   /** The mask of an `int` is an `int`: 0 or 1. NaN compares false. */
   lt: signature(NUMBERS, ['same'], 'mask'),

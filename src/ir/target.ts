@@ -20,6 +20,8 @@ export interface Target {
   readonly dotU8I8: boolean;
   /** `countBits` is one instruction. */
   readonly countBits: boolean;
+  /** Floats may flush subnormals and round either way, as on a GPU, so exact results must come from integer code. */
+  readonly looseFloats?: boolean;
   /** The cache that one core has to itself, which sizes the blocks of a product. */
   readonly cacheBytes: number;
 }

@@ -23,8 +23,8 @@ export interface RankingOperands {
   readonly lowestFirst: boolean;
 }
 
-const NO_KEY = -0x80000000;
-const NAN_KEY = NO_KEY + 1;
+export const NO_KEY = -0x80000000;
+export const NAN_KEY = NO_KEY + 1;
 /** What a heap starts with. It beats every row that is left out, and reads as index -1. */
 export const NO_ENTRY = (BigInt(NO_KEY) << 32n) | 0xffffffffn;
 
@@ -37,6 +37,12 @@ const VECTORS_AT_ONCE = 4;
 export function orderedBits(b: Expressions, value: Value): Value {
   const magnitude = b.bitsOf(b.abs(value));
   return b.select(b.lt(value, 0), b.sub(0, magnitude), magnitude);
+}
+
+/** An int32 that is larger the better a float32 score is. NaN comes last. */
+export function keyOfScore(b: Expressions, score: Value, lowestFirst: boolean): Value {
+  const rising = orderedBits(b, score);
+  return b.select(b.op('isNaN', score), NAN_KEY, lowestFirst ? b.sub(0, rising) : rising);
 }
 
 /** Reads an entry's low and high words into an index and the bits of a score. */
@@ -59,8 +65,7 @@ function build(b: Builder, { mask, lowestFirst }: RankingOperands): void {
     const heap = new Heap(b, entries, 8, (first, second) => b.lt(first, second));
     const keysAt = (row: Value, left?: Value): Value => {
       const score = b.bitcast(loadCodes(b, b.advance(scores, row, 4), 4, 'i32', left), 'f32');
-      const rising = orderedBits(b, score);
-      const key = b.select(b.op('isNaN', score), NAN_KEY, lowestFirst ? b.sub(0, rising) : rising);
+      const key = keyOfScore(b, score, lowestFirst);
       return allowed ? b.select(b.eq(loadCodes(b, b.add(allowed, row), 1, 'i32', left), 0), NO_KEY, key) : key;
     };
     // Rows come in order, so one that only ties with the worst entry loses.

@@ -2,10 +2,11 @@ import { findFormat, type DType } from '../formats/dtypes.js';
 import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js';
 import { withInterpreter } from '../ops/apply.js';
 import { eager } from '../ops/eager.js';
-import type { KernelOp } from '../ops/op.js';
+import type { KernelOp, Spec } from '../ops/op.js';
 import { invalidArgument, readOptions } from '../support/arguments.js';
 import { checkRows } from '../tensor/assembling.js';
 import { quantizeRows, type QuantizeOptions } from '../tensor/quantize.js';
+import type { QuantizedTensor } from '../tensor/quantized.js';
 import { applyOp, valueIn, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 
 export type FakeQuantizeOptions = Pick<
@@ -15,19 +16,26 @@ export type FakeQuantizeOptions = Pick<
 
 const OPERATION = 'fakeQuantize';
 
-/** Its inputs are the values and then the options that are tensors, which `names` lists. */
-const roundTrip: KernelOp<{ dtype: string; options: FakeQuantizeOptions; names: readonly string[] }> = {
+interface RoundTrip {
+  readonly dtype: string;
+  readonly options: FakeQuantizeOptions;
+  /** The options that are tensors, which follow the values among the inputs. */
+  readonly names: readonly string[];
+}
+
+function quantized([values, ...others]: readonly Spec[], { dtype, options, names }: RoundTrip): QuantizedTensor {
+  const tensors = Object.fromEntries(names.map((name, at) => [name, wrap(others[at])]));
+  return quantizeRows(OPERATION, wrap(values), dtype, { ...options, ...tensors }, 0);
+}
+
+const roundTrip: KernelOp<RoundTrip> = {
   kind: 'kernel',
   name: OPERATION,
   infer: ([{ format, shape }]) => ({ format, shape }),
-  run([values, ...others], output, { dtype, options, names }) {
-    const tensors = Object.fromEntries(names.map((name, at) => [name, wrap(others[at])]));
-    withInterpreter(eager, () =>
-      quantizeRows(OPERATION, wrap(values), dtype, { ...options, ...tensors }, 0).to(output.format.name, {
-        out: wrap(output),
-      }),
-    );
+  run(inputs, output, attrs) {
+    withInterpreter(eager, () => quantized(inputs, attrs).to(output.format.name, { out: wrap(output) }));
   },
+  expand: (inputs, attrs) => valueIn(quantized(inputs, attrs).to(inputs[0].format.name))!,
   gradient: ({ gradient }, at) => (at === 0 ? gradient : undefined),
 };
 

@@ -1,5 +1,6 @@
 /** Losses. They are worked out and given in float32, or in float64 from float64. */
 import { FLOAT64, INT32 } from '../formats/dtypes.js';
+import { required } from '../ops/checks.js';
 import { widened } from '../ops/convert.js';
 import { copyInto, temporaryCopy } from '../ops/execute.js';
 import type { KernelOp } from '../ops/op.js';
@@ -44,6 +45,21 @@ const checkLabels: KernelOp<{ operation: string; classes: number; ignored?: numb
         );
     }
     copyInto(operation, output, copy);
+  },
+  expand([labels], { operation, classes, ignored }) {
+    const values = wrap(labels).to('float32');
+    const skipped = values.eq(ignored ?? NaN);
+    const good = skipped.or(
+      values
+        .floor()
+        .clamp(0, classes - 1)
+        .eq(values),
+    );
+    const [checked, all] = [where(skipped, IGNORED, wrap(labels).to('int32')), good].map((each) =>
+      valueOf(operation, 'the labels', each),
+    );
+    const message = `${operation}: a label is not one of the ${classes} classes, 0 to ${classes - 1}`;
+    return required(checked, all, { code: 'INDEX_OUT_OF_RANGE', message });
   },
 };
 
@@ -100,7 +116,7 @@ export function crossEntropy(logits: Tensor, targets: Tensor, options?: CrossEnt
     const counted = ignored === undefined ? undefined : labels?.counted;
     if (counted) terms = where(counted, terms, 0);
     if (reduction !== 'mean') return reduction === 'sum' ? terms.sum() : terms;
-    return terms.sum().div(counted ? counted.sum({ dtype: terms.dtype }).maximum(1) : terms.size || 1);
+    return terms.sum().div(counted ? counted.to(terms.dtype).sum().maximum(1) : terms.size || 1);
   });
 }
 

@@ -7,6 +7,10 @@ export interface Interpreter {
   apply<Attrs>(op: Op<Attrs>, inputs: readonly Spec[], attrs: Attrs, out?: Spec): Spec;
   /** The elements of a value, for an operation that hands them to JavaScript. */
   read(operation: string, value: Spec): View;
+  /** For one that notes gradients: the interpreter that it leaves the work to. */
+  readonly outer?: Interpreter;
+  /** For one whose arithmetic may differ from the CPU's: makes that of `body` the same, to the bit. */
+  exactly?<T>(body: () => T): T;
 }
 
 let current: Interpreter = eager;
@@ -21,6 +25,27 @@ export function read(operation: string, value: Spec): View {
 
 export function currentInterpreter(): Interpreter {
   return current;
+}
+
+function working(): Interpreter {
+  let interpreter = current;
+  while (interpreter.outer) interpreter = interpreter.outer;
+  return interpreter;
+}
+
+/** Whether operations are being recorded to run later, so that no value can be read. */
+export function isTracing(): boolean {
+  return working() !== eager;
+}
+
+export function withoutGradients<T>(body: () => T): T {
+  return withInterpreter(working(), body);
+}
+
+/** For results whose bits are promised on every device. */
+export function exactly<T>(body: () => T): T {
+  const interpreter = working();
+  return interpreter.exactly ? interpreter.exactly(body) : body();
 }
 
 export function withInterpreter<T>(interpreter: Interpreter, body: () => T): T {

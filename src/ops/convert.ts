@@ -1,4 +1,4 @@
-import { INT64 } from '../formats/dtypes.js';
+import { INT32, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { defaultRule, type RoundingRule } from '../formats/rounding.js';
@@ -80,10 +80,15 @@ export const copy: MapOp<{ shape: readonly number[] }> = {
 };
 
 /** Joins the low and high words of a position. */
-export const position: MapOp<undefined> = {
+const position: MapOp<undefined> = {
   kind: 'map',
   name: 'position',
   infer: ([{ shape }]) => ({ format: INT64, shape }),
   term: (args) => positionTerm(args),
   isCheap: () => true,
 };
+
+/** A position from its two words, in int64 or, if it fits, in int32. */
+export function positionIn(format: Format, words: readonly Spec[]): Spec {
+  return format === INT32 ? converted(words[0], INT32) : apply(position, words, undefined);
+}

@@ -4,12 +4,13 @@ import { withTemporaries } from '../backends/memory.js';
 import { isPacked, type Format } from '../formats/format.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { fusedJob, longestRow, type Fused } from '../kernels/fused/job.js';
-import { inputTerm, substitute, termsUnder, withViews, type ReduceTerm, type Term } from '../kernels/fused/terms.js';
+import { inputTerm, withViews, type Term } from '../kernels/fused/terms.js';
 import { transposingCopyJob } from '../kernels/transposing-copy.js';
-import { expanded, permuted, reshaped, type View } from '../kernels/view.js';
+import { permuted, reshaped, type View } from '../kernels/view.js';
 import { product, times } from '../support/numbers.js';
 import { allocate, temporary } from './buffers.js';
-import { reducedShape, sameShape } from './shapes.js';
+import { reduceLongRows } from './long-rows.js';
+import { sameShape } from './shapes.js';
 
 /** Up to this many elements, no rearrangement of the work can pay. */
 export const SMALL = 1 << 12;
@@ -39,60 +40,12 @@ function runMap(operation: string, { shape, outputs }: Fused): void {
   launch(operation, fusedJob({ shape, outputs: outputs.map(({ view }, at) => ({ view, term: straightened[at] })) }));
 }
 
-/** Reduces blocks of the outermost reduced axis, and then the blocks' results. No reduction lies under `terms`. */
-function reduceInBlocks(
-  operation: string,
-  shape: readonly number[],
-  axes: readonly number[],
-  terms: readonly ReduceTerm[],
-  longest: number,
-): View[] {
-  const axis = Math.min(...axes.filter((each) => shape[each] > 1));
-  const rowLength = product(axes.map((each) => shape[each]));
-  const block = Math.max(Math.floor(longest / (rowLength / shape[axis])), 1);
-  const [whole, rest] = [Math.floor(shape[axis] / block), shape[axis] % block];
-  const partialShape = reducedShape(shape, axes).with(axis, whole + Math.sign(rest));
-  const partials = terms.map(({ format }) => temporary(operation, { format, shape: partialShape }));
-
-  const reduceBlocks = (first: number, count: number, length: number): void => {
-    const split = (view: View, size: number, step: number): View => ({
-      ...view,
-      shape: view.shape.toSpliced(axis, 1, count, size),
-      strides: view.strides.toSpliced(axis, 0, view.strides[axis] * step),
-      offset: view.offset + first * step * view.strides[axis],
-    });
-    const blocked = withViews(terms, (view) => split(expanded(view, shape), length, block));
-    runFused(operation, {
-      shape: shape.toSpliced(axis, 1, count, length),
-      axes: axes.map((each) => (each < axis ? each : each + 1)),
-      outputs: blocked.map((term, at) => ({ term, view: split(partials[at], 1, 1) })),
-    });
-  };
-  reduceBlocks(0, whole, block);
-  if (rest > 0) reduceBlocks(whole, 1, rest);
-
-  const outputs = terms.map((term, at) => ({
-    term: { ...term, args: [inputTerm(partials[at])] as const },
-    view: temporary(operation, { format: term.format, shape: reducedShape(shape, axes) }),
-  }));
-  runFused(operation, { shape: partialShape, axes, outputs });
-  return outputs.map(({ view }) => view);
-}
-
 function runReduction(operation: string, fused: Fused): void {
-  const { shape, axes = [], outputs } = fused;
+  const { shape, axes = [] } = fused;
   const longest = longestRow(fused);
   if (product(axes.map((axis) => shape[axis])) <= longest) return launch(operation, fusedJob(fused));
-
-  const reductionsUnder = (roots: readonly Term[]): ReduceTerm[] =>
-    termsUnder(roots).filter((term) => term.kind === 'reduce');
-  let roots = outputs.map(({ term }) => term);
-  for (let left = reductionsUnder(roots); left.length > 0; left = reductionsUnder(roots)) {
-    const ready = left.filter(({ args }) => reductionsUnder(args).length === 0);
-    const results = reduceInBlocks(operation, shape, axes, ready, longest).map(inputTerm);
-    roots = substitute(roots, (term) => results[ready.indexOf(term as ReduceTerm)]);
-  }
-  outputs.forEach(({ view }, at) => write(operation, view, roots[at]));
+  const run = (part: Fused): void => runFused(operation, part);
+  reduceLongRows({ temporary: (spec) => temporary(operation, spec), run }, fused, longest);
 }
 
 export function runFused(operation: string, fused: Fused): void {

@@ -26,7 +26,7 @@ export interface AxisAttrs {
 /** Starting a job costs about as much as copying so many bytes. */
 const JOB_COST_BYTES = 1 << 16;
 
-function takenShape(operation: string, [table, indices]: readonly Spec[], axis: number): number[] {
+export function takenShape(operation: string, [table, indices]: readonly Spec[], axis: number): number[] {
   if (indices.format.kind !== 'integer') {
     throw new DemitensorError(
       'INVALID_DTYPE',

@@ -56,7 +56,7 @@ function readableExtra(operation: string, view: View): View {
 }
 
 /** One right matrix for a whole stack makes one tall product, if the other operands' rows are evenly spaced. */
-function asOneMatrix(operands: ProductOperands): ProductOperands {
+export function asOneMatrix(operands: ProductOperands): ProductOperands {
   const { left, right, result, output } = operands;
   if (output.shape.length === 2 || product(right.shape.slice(0, -2)) !== 1) return operands;
   const flat = (view: View): View | undefined => reshaped(view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
@@ -103,7 +103,7 @@ function multiplyOnce(operation: string, operands: ProductOperands): void {
   if (!direct) write(operation, output, inputTerm(destination));
 }
 
-function withSums(result: Term, sums: Term): Term {
+export function withSums(result: Term, sums: Term): Term {
   return substitute([result], ({ kind }) => (kind === 'sums' ? sums : undefined))[0];
 }
 

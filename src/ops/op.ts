@@ -61,6 +61,8 @@ export interface KernelOp<Attrs> extends Rule<Attrs> {
   run(inputs: readonly View[], output: View, attrs: Attrs): void;
   /** Stands in for `run` where the output is empty, to throw what it would have for the inputs' values. */
   check?(inputs: readonly View[], attrs: Attrs): void;
+  /** The same result from other operations, for an executor that cannot call `run`. */
+  expand?(inputs: readonly Spec[], attrs: Attrs): Spec;
 }
 
 /** Like a `KernelOp`, but further terms can be applied to its result before that is stored. */

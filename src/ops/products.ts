@@ -3,6 +3,7 @@ import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, promoteProduct, sumFormat } from '../formats/promotion.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
+import type { ProductOperands } from '../kernels/product/job.js';
 import { expanded, reshaped, type View } from '../kernels/view.js';
 import { show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
@@ -76,13 +77,14 @@ export function productTerms(
   return { sum, result: then?.(own) ?? own };
 }
 
-function run(
+/** A product as one of stacks of matrices, whose operands are those of `matmul`. */
+export function asMatrices(
   operation: string,
   inputs: readonly View[],
   output: View,
   attrs: ProductAttrs,
   then?: (result: Term) => Term,
-): void {
+): ProductOperands {
   const [left, right, bias] = inputs;
   const [leftShape, rightShape, outputShape] = matrixShapes(left, right, output);
   const operands = {
@@ -91,10 +93,7 @@ function run(
     output,
     ...productTerms(operation, [left, right], bias, attrs, then),
   };
-  multiply(
-    operation,
-    withOutputViews(operands, (view) => reshaped(expanded(view, output.shape), outputShape)!),
-  );
+  return withOutputViews(operands, (view) => reshaped(expanded(view, output.shape), outputShape)!);
 }
 
 const swapped = (value: Spec): Spec => apply(transpose, [value], { axes: lastTwoSwapped(value.shape.length) });
@@ -143,7 +142,7 @@ export const matmul: ProductOp<ProductAttrs> = {
     if (bias) checkBroadcastsTo('matmul', 'bias', bias, shape);
     return { format: productFormat('matmul', inputs, attrs), shape };
   },
-  run: (inputs, output, attrs, then) => run('matmul', inputs, output, attrs, then),
+  run: (inputs, output, attrs, then) => multiply('matmul', asMatrices('matmul', inputs, output, attrs, then)),
   gradient: matmulGradient,
 };
 
@@ -168,7 +167,8 @@ export const linear: ProductOp<ProductAttrs> = {
     const shape = linearShape(inputs[0].shape, inputs[1].shape, inputs[2]?.shape);
     return { format: productFormat('linear', inputs, attrs), shape };
   },
-  run: (inputs, output, attrs, then) => run('linear', inputs.with(1, transposed(inputs[1])), output, attrs, then),
+  run: (inputs, output, attrs, then) =>
+    multiply('linear', asMatrices('linear', inputs.with(1, transposed(inputs[1])), output, attrs, then)),
   gradient: ({ gradient, inputs: [input, weight] }, at) =>
     at === 0 ? unrounded(gradient, weight) : at === 1 ? unrounded(swapped(asRows(gradient)), asRows(input)) : gradient,
 };

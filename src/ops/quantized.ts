@@ -52,7 +52,10 @@ export interface QuantizedLinearAttrs {
   readonly format?: Format;
 }
 
-function operandsOf<T extends Spec>(inputs: readonly T[], { sides }: Coding): { input: T; bias?: T; weight: T[] } {
+export function operandsOf<T extends Spec>(
+  inputs: readonly T[],
+  { sides }: Coding,
+): { input: T; bias?: T; weight: T[] } {
   const own = inputs.length - sides.length - 1;
   return { input: inputs[0], bias: own > 1 ? inputs[1] : undefined, weight: inputs.slice(own) };
 }
@@ -60,6 +63,13 @@ function operandsOf<T extends Spec>(inputs: readonly T[], { sides }: Coding): { 
 function resultFormat({ format }: Spec, bias: Spec | undefined, asked: Format | undefined): Format {
   const own = DEQUANTIZED_FORMATS.includes(format) ? format : FLOAT32;
   return asked ?? (bias ? promoteProduct('linear', own, bias.format) : own);
+}
+
+/** What becomes of the float32 sums. */
+export function linearResult(sums: Term, input: Spec, bias: View | undefined, asked: Format | undefined): Term {
+  const format = promoteProduct('linear', FLOAT32, bias?.format ?? FLOAT32);
+  const total = bias ? add.term([sums, inputTerm(bias)], { ...bias, format }, undefined) : sums;
+  return (asked ? termAs : resultAs)(total, resultFormat(input, bias, asked));
 }
 
 /** Its first inputs are the values and, optionally, the bias. */
@@ -83,9 +93,7 @@ export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
 
     const sums = temporary('linear', { format: FLOAT32, shape: output.shape });
     fillRows('linear', sums, sumInto);
-    const working = { format: promoteProduct('linear', FLOAT32, bias?.format ?? FLOAT32), shape: output.shape };
-    const total = bias ? add.term([inputTerm(sums), inputTerm(bias)], working, undefined) : inputTerm(sums);
-    const own = (asked ? termAs : resultAs)(total, format);
+    const own = linearResult(inputTerm(sums), input, bias, asked);
     write('linear', output, then?.(own) ?? own);
   },
   gradient({ gradient, inputs, attrs: { coding } }, at) {
@@ -96,7 +104,7 @@ export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
 };
 
 /** `[..., out]` values times a weight of shape `[out, in]`, in float32. */
-const timesQuantized: KernelOp<{ coding: Coding }> = {
+export const timesQuantized: KernelOp<{ coding: Coding }> = {
   kind: 'kernel',
   name: 'linear',
   infer: ([{ shape }], { coding }) => ({ format: FLOAT32, shape: shape.with(-1, coding.columns) }),

@@ -45,7 +45,7 @@ export const cumsum: KernelOp<{ axis: number; format: Format }> = {
 };
 
 /** Signed integers that order as the values do, or the other way. NaN is above everything, and the zeros are equal. */
-function orderingTerm(input: View, largest: boolean): Term {
+export function orderingTerm(input: View, largest: boolean): Term {
   const working = computeFormat(input.format);
   return {
     kind: 'map',

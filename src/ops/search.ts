@@ -19,6 +19,8 @@ export const METRICS = ['dot', 'cosine', 'euclidean', 'hamming'] as const;
 /** `dot` and `cosine` rank the highest first. `euclidean` and `hamming` are distances, and rank the lowest first. */
 export type Metric = (typeof METRICS)[number];
 
+export const isDistance = (metric: Metric): boolean => metric === 'euclidean' || metric === 'hamming';
+
 export interface Corpus {
   readonly rows: number;
   readonly columns: number;
@@ -54,7 +56,7 @@ export function packedCorpus(matrix: PackedMatrix): Corpus {
   return { rows, columns: matrix.columns, copies: false, slab: (start, count) => matrixRows(matrix, start, count) };
 }
 
-function matrixOver({ format, shape: [rows, columns], strides, offset, storage }: View): PackedMatrix {
+export function matrixOver({ format, shape: [rows, columns], strides, offset, storage }: View): PackedMatrix {
   const size = format.storageBits / 8;
   const bytes = {
     format: UINT8,
@@ -152,7 +154,7 @@ function rank(search: Search, firstQuery: number, count: number, lowestFirst: bo
 /** Writes `k` indices and the bits of their scores for each query, best first. Nothing is empty. */
 export function searchInto(search: Search, indices: Int32Array, scoreBits: Int32Array): void {
   const { queries, metric, k } = search;
-  const lowestFirst = metric === 'euclidean' || metric === 'hamming';
+  const lowestFirst = isDistance(metric);
   const [total] = queries.shape;
   const step = Math.ceil(total / Math.ceil(total / MOST_QUERIES));
   for (let first = 0; first < total; first += step) {

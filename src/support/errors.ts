@@ -21,6 +21,11 @@ export type ErrorCode =
   | 'TENSOR_NOT_FOUND'
   | 'DIVERGED'
   | 'MPI_ERROR'
+  | 'UNSUPPORTED_OPERATION'
+  | 'OUT_OF_MEMORY'
+  | 'DEVICE_LOST'
+  | 'DEVICE_CLOSED'
+  | 'DEVICE_ERROR'
   | (string & {});
 
 /** What every misuse throws. Branch on `code`; the message is for people and may be reworded. */

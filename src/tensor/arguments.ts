@@ -1,11 +1,14 @@
 /** Turns what users pass into the inputs and attributes of operations. */
-import { formatOf, INT64, UINT32 } from '../formats/dtypes.js';
+import { formatOf, INT32, INT64, UINT32 } from '../formats/dtypes.js';
 import type { Format, IntegerFormat } from '../formats/format.js';
 import { computeFormat } from '../formats/promotion.js';
 import type { Scalar } from '../formats/reference.js';
 import { defaultRule, OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
 import type { Slice } from '../kernels/view.js';
 import { apply } from '../ops/apply.js';
+import { neg } from '../ops/arithmetic.js';
+import { less } from '../ops/comparisons.js';
+import { map } from '../ops/lanewise.js';
 import { converted, type ConvertAttrs } from '../ops/convert.js';
 import { positionViews, scalarView } from '../ops/buffers.js';
 import type { Spec } from '../ops/op.js';
@@ -48,6 +51,17 @@ export function readNumberSeed(operation: string, seed: unknown): Spec {
   return scalarView(seed, INT64);
 }
 
+/** The low and high words of one integer. A narrow one needs no 64-bit arithmetic, which a GPU lacks. */
+function wordsOf(integer: Spec): Spec[] {
+  const asWords = (value: Spec): Spec => apply(bitcast, [value], { format: UINT32 });
+  if (integer.format.bits === 64) {
+    const words = asWords(withShape(integer, [1]));
+    return times(2, (start) => withShape(apply(slice, [words], { axis: 0, start, count: 1, step: 1 }), []));
+  }
+  const low = converted(withShape(integer, []), computeFormat(integer.format));
+  return [low, map(neg, converted(map(less, low, scalarView(0, low.format)), INT32))].map(asWords);
+}
+
 /** What noise for a shape is drawn from: the low and high words of the seed, and then of each logical index. */
 export function readNoise(
   operation: string,
@@ -62,15 +76,9 @@ export function readNoise(
       `${operation}: seed must be ${SEED}, not ${seed.format.name} of shape ${show(seed.shape)}`,
     );
   }
-  const words = apply(bitcast, [withShape(seed.format.bits === 64 ? seed : converted(seed, INT64), [1])], {
-    format: UINT32,
-  });
   const first =
     offset === undefined ? 0 : checkInteger(operation, 'offset', offset, 0, Number.MAX_SAFE_INTEGER - product(shape));
-  return [
-    ...times(2, (start) => withShape(apply(slice, [words], { axis: 0, start, count: 1, step: 1 }), [])),
-    ...positionViews(shape, first),
-  ];
+  return [...wordsOf(seed), ...positionViews(shape, first)];
 }
 
 export function readConversion(

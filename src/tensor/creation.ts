@@ -1,11 +1,11 @@
-import { findFormat, FLOAT32, FLOAT64, formatOf, UINT8, type DType } from '../formats/dtypes.js';
+import { findFormat, FLOAT32, FLOAT64, formatOf, INT32, INT64, UINT8, type DType } from '../formats/dtypes.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
 import type { BitOrder } from '../formats/layouts.js';
 import { defaultRule } from '../formats/rounding.js';
 import { findScheme } from '../formats/schemes.js';
 import { apply } from '../ops/apply.js';
 import { positionViews, scalarView, viewOver } from '../ops/buffers.js';
-import { convert, copy, position } from '../ops/convert.js';
+import { convert, copy, positionIn } from '../ops/convert.js';
 import type { Spec } from '../ops/op.js';
 import { checkSize, invalidShape, readShape } from '../ops/shapes.js';
 import { bitcast, withShape } from '../ops/views.js';
@@ -13,7 +13,7 @@ import { checkInteger, checkNumber, invalidArgument, readOptions } from '../supp
 import { spanOf, type ByteSpan } from '../support/buffers.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { readScalar, readScalarOperand } from './arguments.js';
+import { isValueOf, readScalar, readScalarOperand } from './arguments.js';
 import { quantizedOverBytes } from './assembling.js';
 import { composite } from './composite.js';
 import { viewOfNested } from './nested.js';
@@ -175,13 +175,13 @@ export function arange(end: number, options?: RangeOptions): Tensor {
     for (const value of [start, start + Math.min(shape[0] - 1, 1) * step, start + (shape[0] - 1) * step])
       readScalarOperand(operation, value, format);
   }
-  const inputs = [...positionViews(shape), scalarView(step, FLOAT64), scalarView(start, FLOAT64)];
+  // Whole numbers need no float64, which a GPU lacks.
+  const whole = [start, step, shape[0], start + shape[0] * step].every((value) => isValueOf(INT32, value));
+  const working = whole ? INT32 : FLOAT64;
+  const inputs = [...positionViews(shape), scalarView(step, working), scalarView(start, working)];
   return composite({ operation, inputs, settings: [format.name] }, (low, high, stride, first) => {
-    const index = applyOp(
-      position,
-      [low, high].map((word) => valueOf(operation, 'the index', word)),
-      undefined,
-    );
+    const words = [low, high].map((word) => valueOf(operation, 'the index', word));
+    const index = wrap(positionIn(whole ? INT32 : INT64, words));
     return as(index.mulAdd(stride, first), format);
   });
 }
@@ -197,7 +197,9 @@ export function lengthMask(lengths: Tensor, size: number): Tensor {
   if (format.kind === 'bool')
     throw new DemitensorError('INVALID_DTYPE', 'lengthMask: lengths must be numbers, not bool');
   checkSize('lengthMask', [...shape, checkInteger('lengthMask', 'size', size, 0)]);
+  // Float32 holds every position up to 2^24, and no length is rounded across one.
+  const working = format.bits < 64 && size <= 1 << 24 ? FLOAT32 : FLOAT64;
   return composite({ operation: 'lengthMask', inputs: [input], settings: [size] }, (each) =>
-    arange(size, { dtype: FLOAT64.name }).lt(as(each, FLOAT64).reshape([...shape, 1])),
+    arange(size, { dtype: working.name }).lt(as(each, working).reshape([...shape, 1])),
   );
 }

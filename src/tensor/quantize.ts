@@ -6,20 +6,22 @@ import { binaryEncoder } from '../kernels/quantized/binary.js';
 import type { Encoder } from '../kernels/quantized/encode.js';
 import { ggmlEncoder } from '../kernels/quantized/ggml.js';
 import { isContiguous, type View } from '../kernels/view.js';
-import { withInterpreter } from '../ops/apply.js';
-import { allocate, temporary } from '../ops/buffers.js';
+import { exactly, isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
+import { temporary } from '../ops/buffers.js';
+import { required, type Refusal } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
 import { copyInto } from '../ops/execute.js';
+import type { KernelOp, Spec } from '../ops/op.js';
 import { encode, paddedRows, rowsOf } from '../ops/scoring.js';
 import { readOptions } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { powerOfTwo, product } from '../support/numbers.js';
 import { checkRows, readBitOrder, refuseOptions, rowsOfCodes } from './assembling.js';
 import { composite } from './composite.js';
-import { wrapQuantized, type QuantizedTensor } from './quantized.js';
+import { tensorsOf, withTensors, wrapQuantized, type Parts, type QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
 import { scaleApart, type ScalingOptions } from './scaling.js';
-import { valueOf, viewOf, wrap, type Tensor } from './tensor.js';
+import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
 
 export interface QuantizeOptions extends ScalingOptions {
   /** `binary`: `little`, the default, puts a byte's first element in its lowest bit. NumPy and Vespa use `big`. */
@@ -88,11 +90,10 @@ function encodeRows(operation: string, encoder: Encoder, values: View, bytes: Vi
   });
 }
 
-function encoded(rows: Rows, encoder: Encoder): Tensor {
-  const { operation, scheme } = rows;
+function encodeInto(rows: Rows, encoder: Encoder, bytes: View): void {
+  const { operation } = rows;
   const values = viewOf(operation, rows.values);
   const [count, columns] = values.shape;
-  const bytes = allocate(operation, { format: UINT8, shape: [count, rowBytesOf(scheme, columns)] });
   const fits = (start: number, end: number): boolean =>
     encodeRows(operation, encoder, rowsOf(values, start, end - start), rowsOf(bytes, start, end - start));
   const inPlace = values.format === FLOAT32 && isContiguous(values) && columns % encoder.size === 0;
@@ -107,8 +108,53 @@ function encoded(rows: Rows, encoder: Encoder): Tensor {
     }
     throw refusal(rows, start);
   }
-  return wrap(bytes);
 }
+
+/** What a trace on a GPU can say, where no row or value is at hand. */
+export function unfitValues({ operation, scheme }: Omit<Rows, 'values'>): Record<'nonFinite' | 'tooLarge', Refusal> {
+  return {
+    nonFinite: { code: 'INVALID_ARGUMENT', message: `${operation}: only finite values can be quantised` },
+    tooLarge: {
+      code: 'OVERFLOW',
+      message: `${operation}: a value is too large for ${scheme.name}; scale the values down`,
+    },
+  };
+}
+
+export interface EncodeAttrs extends Omit<Rows, 'values'> {
+  readonly encoder: Encoder;
+}
+
+/** From `[rows, columns]` values to each row's bytes. */
+export const encodeBlocks: KernelOp<EncodeAttrs> = {
+  kind: 'kernel',
+  name: 'quantize',
+  infer: ([{ shape }], { scheme }) => ({ format: UINT8, shape: [shape[0], rowBytesOf(scheme, shape[1])] }),
+  run([values], bytes, { encoder, ...rows }) {
+    withInterpreter(eager, () => encodeInto({ ...rows, values: wrap(values) }, encoder, bytes));
+  },
+};
+
+function checkScaled(rows: Rows, result: QuantizedTensor): void {
+  if (checkFinite(rows, rows.values) > HUGE) checkFinite(rows, result.to('float32').reshape(rows.values.shape));
+}
+
+/** `checkScaled` for a trace. Its inputs are the values and the result's tensors, the first of which it passes on. */
+const checkedBytes: KernelOp<Omit<Rows, 'values'> & { parts: Parts }> = {
+  kind: 'kernel',
+  name: 'quantize',
+  infer: ([, { format, shape }]) => ({ format, shape }),
+  run([values, ...tensors], output, { parts, ...rows }) {
+    withInterpreter(eager, () => checkScaled({ ...rows, values: wrap(values) }, withTensors(parts, tensors.map(wrap))));
+    copyInto(rows.operation, output, tensors[0]);
+  },
+  expand([values, ...tensors], { parts, ...rows }) {
+    const finite = (x: Tensor): Spec => valueIn(x.isFinite().all())!;
+    const { nonFinite, tooLarge } = unfitValues(rows);
+    const fits = finite(withTensors(parts, tensors.map(wrap)).to('float32'));
+    return required(required(tensors[0], finite(wrap(values)), nonFinite), fits, tooLarge);
+  },
+};
 
 /** As `quantize`, for rows that are part of a larger tensor, from its row `firstRow` on. */
 export function quantizeRows(
@@ -125,22 +171,27 @@ export function quantizeRows(
     throw new DemitensorError('INVALID_DTYPE', `${operation}: ${scheme.name} can only be read; use one of ${names}`);
   }
   refuseOptions(operation, scheme, options, FAMILY_OPTIONS[scheme.family]);
-  const { shape } = viewOf(operation, x);
+  const { shape } = valueOf(operation, 'the input', x);
   checkRows(operation, scheme, shape);
   const columns = shape.at(-1)!;
 
-  // No gradient passes, so nothing is recorded.
-  return withInterpreter(eager, () => {
-    const rows = { operation, scheme, firstRow, values: x.reshape([product(shape.slice(0, -1)), columns]) };
+  return withoutGradients(() => {
+    const rows = { operation, scheme, firstRow };
+    const values = x.reshape([product(shape.slice(0, -1)), columns]);
     if (!scheme.apart) {
       const bitOrder = scheme === BINARY ? readBitOrder(operation, options.bitOrder) : undefined;
-      const bytes = encoded(rows, bitOrder ? binaryEncoder(bitOrder) : ggmlEncoder(scheme.layout));
+      const encoder = bitOrder ? binaryEncoder(bitOrder) : ggmlEncoder(scheme.layout);
+      const bytes = applyOp(encodeBlocks, [valueIn(values)!], { ...rows, encoder });
       return wrapQuantized({ scheme, columns, bitOrder, bytes: bytes.reshape(shape.with(-1, bytes.shape[1])) });
     }
-    const peak = checkFinite(rows, rows.values);
-    const { codes, ...sides } = scaleApart(operation, x, scheme, options);
-    const result = wrapQuantized({ scheme, columns, bytes: rowsOfCodes(codes, scheme), ...sides });
-    if (peak > HUGE) checkFinite(rows, result.to('float32').reshape(rows.values.shape));
+    const { codes, ...sides } = exactly(() => scaleApart(operation, x, scheme, options));
+    const parts = { scheme, columns, bytes: rowsOfCodes(codes, scheme), ...sides };
+    if (isTracing()) {
+      const inputs = [values, ...tensorsOf(parts)].map((each) => valueIn(each)!);
+      return wrapQuantized({ ...parts, bytes: applyOp(checkedBytes, inputs, { ...rows, parts }) });
+    }
+    const result = wrapQuantized(parts);
+    checkScaled({ ...rows, values }, result);
     return result;
   });
 }

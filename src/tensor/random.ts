@@ -3,7 +3,7 @@ import { BOOL, FLOAT32, formatOf } from '../formats/dtypes.js';
 import type { FloatFormat } from '../formats/format.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { round } from '../formats/reference.js';
-import { apply } from '../ops/apply.js';
+import { apply, exactly } from '../ops/apply.js';
 import type { MapOp, Spec } from '../ops/op.js';
 import * as distributions from '../ops/random.js';
 import { invalidShape, readShape } from '../ops/shapes.js';
@@ -37,17 +37,20 @@ function drawing(
   body: (draws: Tensor, ...inputs: Tensor[]) => Tensor,
 ): Tensor {
   const words = readNoise(operation, seedOf(operation, seed), offset, shape);
-  return composite(
-    { operation, inputs: [...words, ...inputs], settings: [distribution.name, ...settings], out },
-    (...all) => {
-      const draws = apply(
-        distribution,
-        all.slice(0, words.length).map((word) => valueOf(operation, 'seed', word)),
-        undefined,
-      );
-      return body(wrap(draws), ...all.slice(words.length));
-    },
-  );
+  const draw = (): Tensor =>
+    composite(
+      { operation, inputs: [...words, ...inputs], settings: [distribution.name, ...settings], out },
+      (...all) => {
+        const draws = apply(
+          distribution,
+          all.slice(0, words.length).map((word) => valueOf(operation, 'seed', word)),
+          undefined,
+        );
+        return body(wrap(draws), ...all.slice(words.length));
+      },
+    );
+  // A mask only compares its draws, which every device does alike.
+  return distribution === distributions.mask ? draw() : exactly(draw);
 }
 
 function readFloatFormat(operation: string, dtype: unknown): FloatFormat {

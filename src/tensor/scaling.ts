@@ -1,10 +1,11 @@
 /** Quantises to the schemes that keep scales apart, in tensor operations and so in every rounding mode. */
-import { FLOAT32, FLOAT8_E4M3FN, INT32 } from '../formats/dtypes.js';
+import { FLOAT32, FLOAT8_E4M3FN, FLOAT8_E8M0FNU, INT32 } from '../formats/dtypes.js';
 import type { FloatFormat, Format } from '../formats/format.js';
 import type { Rounding } from '../formats/rounding.js';
 import type { Scheme } from '../formats/schemes.js';
+import { floatBits } from '../ir/expressions.js';
 import { convert } from '../ops/convert.js';
-import type { Spec } from '../ops/op.js';
+import type { MapOp, Spec } from '../ops/op.js';
 import { checkChoice, invalidArgument } from '../support/arguments.js';
 import { show } from '../support/errors.js';
 import { powerOfTwo, roundUp } from '../support/numbers.js';
@@ -55,7 +56,6 @@ interface Request {
 }
 
 const DEFAULT_BLOCK = 32;
-const SMALLEST_E8M0 = powerOfTwo(-127);
 
 /** Runs `body` as one compiled operation. `settings` holds whatever else it depends on. */
 function fused(
@@ -129,8 +129,7 @@ function checkedScales({ operation, x, options }: Request, blocks: Blocks): Tens
   // Among many, a zero stands for a row or column that has nothing else. Alone it would lose every value.
   const [accepted, enough] =
     typeof options.scale === 'number' ? ['above 0', scales.gt(0)] : ['0 or more', scales.ge(0)];
-  checkEach(operation, 'scale', `finite and ${accepted} in float32`, scales, scales.isFinite().and(enough));
-  return scales;
+  return checkEach(operation, 'scale', `finite and ${accepted} in float32`, scales, scales.isFinite().and(enough));
 }
 
 function givenSides(request: Request): Omit<Scaled, 'codes'> {
@@ -183,18 +182,31 @@ function affine(request: Request): Scaled {
   return { ...sides, codes: codesOf(request, sides, [sides.scales!], divided) };
 }
 
-function microscaled(request: Request, { multiple: blockSize, apart }: Scheme): Scaled {
+/** The power of two that is peak / `max` rounded up, or peak / 2^⌊log2 max⌋ rounded down. Bits count where a quotient would round. */
+const sharedExponent: MapOp<{ max: number; ceil: boolean }> = {
+  kind: 'map',
+  name: 'sharedExponent',
+  infer: ([{ shape }]) => ({ format: FLOAT8_E8M0FNU, shape }),
+  term: (args, { format }, { max, ceil }) => ({
+    kind: 'map',
+    name: `sharedExponent.${max}.${ceil}`,
+    format,
+    args,
+    lanes(b, [{ value }]) {
+      const [largestBits, binade] = [Number(floatBits('f32', max)), 1 << FLOAT32.mantissaBits];
+      const carry = ceil ? binade - 1 - (largestBits % binade) : 0;
+      const exponent = b.shr(b.add(b.bitsOf(value), carry), FLOAT32.mantissaBits);
+      return { codes: b.max(b.sub(exponent, Math.floor(largestBits / binade) - FLOAT32.bias), 0) };
+    },
+  }),
+};
+
+function microscaled(request: Request, { multiple: blockSize }: Scheme): Scaled {
   const { operation, format, options } = request;
   const { max } = format as FloatFormat;
   const rule = checkChoice(operation, 'scaleRule', options.scaleRule ?? 'floor', ['floor', 'ceil']);
-  // In float64 no quotient is rounded onto a power of two.
-  const scales = fused(operation, [rule, max], [largest(request, 'abs', blockSize)], (peaks) =>
-    peaks
-      .to('float64')
-      .div(rule === 'ceil' ? max : powerOfTwo(Math.floor(Math.log2(max))))
-      .maximum(SMALLEST_E8M0)
-      .to(apart!.scales.name, { rounding: rule === 'ceil' ? 'up' : 'down' }),
-  );
+  const peaks = valueOf(operation, 'the peaks', largest(request, 'abs', blockSize));
+  const scales = applyOp(sharedExponent, [peaks], { max, ceil: rule === 'ceil' });
   return { blockSize, scales, codes: codesOf(request, { blockSize }, [scales], divided) };
 }
 

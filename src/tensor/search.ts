@@ -1,10 +1,12 @@
 import { withTemporaries } from '../backends/memory.js';
 import { BOOL, FLOAT32, INT32, INT8, UINT1, UINT8 } from '../formats/dtypes.js';
 import type { View } from '../kernels/view.js';
-import { withInterpreter } from '../ops/apply.js';
+import { isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
 import { allocate } from '../ops/buffers.js';
+import { copy } from '../ops/convert.js';
 import { eager } from '../ops/eager.js';
-import { packedMatrix } from '../ops/scoring.js';
+import type { KernelOp, Spec } from '../ops/op.js';
+import { packedMatrix, rowsOf } from '../ops/scoring.js';
 import {
   METRICS,
   packedCorpus,
@@ -17,14 +19,15 @@ import {
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { checkChoice, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
+import { product, times } from '../support/numbers.js';
 import { tensor } from './creation.js';
 import { readActivations } from './linear.js';
 import type { ActivationOptions } from './options.js';
 import { quantizeRows } from './quantize.js';
-import { codingOf, packedRows, partsIn, tensorsOf, type QuantizedTensor } from './quantized.js';
+import { codingOf, packedRows, partsIn, type QuantizedTensor } from './quantized.js';
 import { checkIndexable } from './reductions.js';
-import { valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
+import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
+import { flatten } from './trees.js';
 import { typedArrayOver } from './typed-arrays.js';
 
 type Vectors = Tensor | QuantizedTensor;
@@ -52,11 +55,9 @@ const DEFAULT_K = 10;
 /** How much of the corpus is copied at a time, for queries that have candidates. */
 const RESCORED_ELEMENTS = 1 << 20;
 
-/** Throws for anything that has no values to read. */
 function checkVectors(name: string, vectors: Vectors): void {
-  const parts = partsIn(vectors);
-  if (!parts && !valueIn(vectors)) throw invalidArgument(OPERATION, name, 'a Tensor or a QuantizedTensor', vectors);
-  for (const part of parts ? tensorsOf(parts) : [vectors as Tensor]) viewOf(OPERATION, part);
+  if (!partsIn(vectors) && !valueIn(vectors))
+    throw invalidArgument(OPERATION, name, 'a Tensor or a QuantizedTensor', vectors);
 }
 
 function corpusOf(rows: Vectors): Corpus {
@@ -109,15 +110,19 @@ function readMask(mask: Tensor, rows: number): Tensor {
   if (format !== BOOL)
     throw new DemitensorError('INVALID_DTYPE', `${OPERATION}: mask must be bool, not ${format.name}`);
   if (!sameShape(shape, [rows])) throw invalidShape(OPERATION, `mask must have shape [${rows}], not ${show(shape)}`);
-  return mask.contiguous();
+  return isTracing() ? mask : mask.contiguous();
 }
 
-function readCandidates(candidates: Tensor, leading: readonly number[], rows: number): Int32Array {
+function checkCandidates(candidates: Tensor, leading: readonly number[]): Tensor {
   const { format, shape } = valueOf(OPERATION, 'candidates', candidates);
   if (format.kind !== 'integer')
     throw new DemitensorError('INVALID_DTYPE', `${OPERATION}: candidates must be integers, not ${format.name}`);
   if (shape.length === 0 || !sameShape(shape.slice(0, -1), leading))
     throw invalidShape(OPERATION, `candidates must have shape [${[...leading, 'n'].join(', ')}], not ${show(shape)}`);
+  return candidates.reshape([product(leading), shape.at(-1)!]);
+}
+
+function readCandidates(candidates: Tensor, rows: number): Int32Array {
   const list = candidates.toFloat64Array();
   const outside = list.find((index) => index < -1 || index >= rows);
   if (outside === undefined) return new Int32Array(list);
@@ -185,6 +190,52 @@ function rescore(
   }
 }
 
+/** The queries are `[queries, columns]`, and any candidates `[queries, n]`. */
+export interface Operands {
+  readonly queries: Tensor;
+  readonly corpus: Vectors;
+  readonly mask?: Tensor;
+  readonly candidates?: Tensor;
+}
+
+/** Fills contiguous indices, and the bits of their scores. */
+function findInto({ queries, corpus, mask, candidates }: Operands, settings: Settings, outputs: readonly View[]): void {
+  const [rows] = corpus.shape;
+  const listed = candidates && readCandidates(candidates, rows);
+  const results = outputs.map((view) => typedArrayOver(OPERATION, { ...view, format: INT32 }) as Int32Array);
+  if (results[0].length === 0) return;
+  if (listed) rescore(queries, corpus, mask, listed, settings, results);
+  else searchRows(queries, corpus, mask?.broadcastTo([queries.shape[0], rows]), settings, results);
+}
+
+export interface NearestAttrs {
+  readonly settings: Settings;
+  /** Puts the operation's inputs in their places. */
+  operandsOf(inputs: readonly Spec[]): Operands;
+}
+
+/** A search inside a trace. It gives `[2, queries, k]`: the indices, and the bits of their scores. */
+export const nearest: KernelOp<NearestAttrs> = {
+  kind: 'kernel',
+  name: OPERATION,
+  infer: ([queries], { settings: { k } }) => ({ format: INT32, shape: [2, queries.shape[0], k] }),
+  run(inputs, output, { settings, operandsOf }) {
+    const outputs = times(2, (start) => rowsOf(output, start, 1));
+    withInterpreter(eager, () => {
+      const { mask, ...rest } = operandsOf(inputs);
+      findInto({ ...rest, mask: mask?.contiguous() }, settings, outputs);
+    });
+  },
+};
+
+function traced(operands: Operands, settings: Settings, shape: readonly number[]): SearchResult {
+  const { values, rebuild } = flatten(OPERATION, operands);
+  const operandsOf = (inputs: readonly Spec[]): Operands => rebuild(inputs.map(wrap)) as Operands;
+  const both = applyOp(nearest, values, { settings, operandsOf });
+  const [indices, bits] = times(2, (at) => applyOp(copy, [valueIn(both.slice(at, at + 1).reshape(shape))!], { shape }));
+  return { indices, scores: bits.bitcast('float32') };
+}
+
 /**
  * The best `k` rows of a corpus for each query: best first, ties to the lower index, and NaN last. It is exact, and reads
  * a quantised corpus as it is packed. `[..., columns]` queries give `[..., k]` results.
@@ -207,22 +258,21 @@ export function search(queries: Vectors, corpus: Vectors, options?: SearchOption
   const int8 = readActivations(OPERATION, asked.activations);
   const leading = queries.shape.slice(0, -1);
 
-  return withInterpreter(eager, () => {
+  return withoutGradients(() => {
     const mask = asked.mask === undefined ? undefined : readMask(asked.mask, rows);
-    const candidates = asked.candidates === undefined ? undefined : readCandidates(asked.candidates, leading, rows);
-    const available = Math.min(mask ? Number(mask.sum().item()) : rows, asked.candidates?.shape.at(-1) ?? rows);
+    const candidates = asked.candidates === undefined ? undefined : checkCandidates(asked.candidates, leading);
+    // A trace's shapes cannot depend on the mask's values.
+    const allowed = mask && !isTracing() ? Number(mask.sum().item()) : rows;
+    const available = Math.min(allowed, candidates?.shape[1] ?? rows);
     const k = Math.min(checkInteger(OPERATION, 'k', most, 0), available);
     const sides = metric === 'hamming' ? asBits(queries, corpus) : { queries: valuesOf(queries), corpus, lastByte: 0 };
     const flat = sides.queries.reshape([product(leading), sides.queries.shape.at(-1)!]);
 
-    const [indices, scores] = [INT32, FLOAT32].map((format) => allocate(OPERATION, { format, shape: [...leading, k] }));
-    const results = [indices, scores].map(
-      (view) => typedArrayOver(OPERATION, { ...view, format: INT32 }) as Int32Array,
-    );
+    const operands = { queries: flat, corpus: sides.corpus, mask, candidates };
     const settings = { metric, int8, k, lastByte: sides.lastByte, divided: false };
-    if (results[0].length > 0 && candidates) rescore(flat, sides.corpus, mask, candidates, settings, results);
-    else if (results[0].length > 0)
-      searchRows(flat, sides.corpus, mask?.broadcastTo([flat.shape[0], rows]), settings, results);
+    if (isTracing()) return traced(operands, settings, [...leading, k]);
+    const [indices, scores] = [INT32, FLOAT32].map((format) => allocate(OPERATION, { format, shape: [...leading, k] }));
+    findInto(operands, settings, [indices, scores]);
     return { indices: wrap(indices), scores: wrap(scores) };
   });
 }

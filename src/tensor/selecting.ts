@@ -1,10 +1,9 @@
 /** Operations that choose elements: by a condition, by index or by rank. */
-import { FLOAT32, INT64 } from '../formats/dtypes.js';
+import { FLOAT32, INT32, INT64 } from '../formats/dtypes.js';
 import { rowMajorStrides } from '../kernels/view.js';
-import { apply } from '../ops/apply.js';
 import { positionViews } from '../ops/buffers.js';
 import * as comparisons from '../ops/comparisons.js';
-import { position } from '../ops/convert.js';
+import { positionIn } from '../ops/convert.js';
 import type { Spec } from '../ops/op.js';
 import { topIndices } from '../ops/scans.js';
 import { readAxis } from '../ops/shapes.js';
@@ -12,7 +11,7 @@ import { checkFlag, checkInteger, invalidArgument, readOptions } from '../suppor
 import { viewOfNested } from './nested.js';
 import type { AxisOptions, OutOptions } from './options.js';
 import type { Element } from './reading.js';
-import { checkIndexable } from './reductions.js';
+import { as, checkIndexable } from './reductions.js';
 import { applyOp, operandsOf, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
 import { formatOfArray } from './typed-arrays.js';
 
@@ -48,7 +47,8 @@ export function readIndices(operation: string, indices: unknown): Spec {
     if (!Number.isSafeInteger(typeof index === 'bigint' ? Number(index) : index))
       throw invalidArgument(operation, 'indices', 'an integer tensor, or a flat list of safe integers', index);
   }
-  return viewOfNested(list ?? indices, INT64);
+  const narrow = (list ?? [indices]).every((index) => Math.abs(Number(index)) <= INT32.max);
+  return viewOfNested(list ?? indices, narrow ? INT32 : INT64);
 }
 
 export function topk(x: Tensor, k: unknown, asked?: TopKOptions): { values: Tensor; indices: Tensor } {
@@ -64,6 +64,7 @@ export function topk(x: Tensor, k: unknown, asked?: TopKOptions): { values: Tens
   const indices = applyOp(topIndices, [input], attrs);
   // The values are taken from the flattened input, which also gives them their gradient.
   const strides = rowMajorStrides(input.shape);
-  const rowStarts = wrap(apply(position, positionViews(indices.shape, 0, strides.with(axis, 0)), undefined));
-  return { values: x.reshape([x.size]).take(indices.to('int64').mulAdd(strides[axis], rowStarts)), indices };
+  const format = x.size <= INT32.max ? INT32 : INT64;
+  const rowStarts = wrap(positionIn(format, positionViews(indices.shape, 0, strides.with(axis, 0))));
+  return { values: x.reshape([x.size]).take(as(indices, format).mulAdd(x.size && strides[axis], rowStarts)), indices };
 }

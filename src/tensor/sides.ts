@@ -1,13 +1,16 @@
 /** Checks the scales and zero points that users give, and lays them out as a quantised tensor keeps them. */
-import { FLOAT32, INT8, UINT8 } from '../formats/dtypes.js';
+import { FLOAT32, FLOAT64, INT32, INT8, UINT8 } from '../formats/dtypes.js';
 import { holds, type Format, type IntegerFormat } from '../formats/format.js';
+import { isTracing, withInterpreter } from '../ops/apply.js';
+import { required } from '../ops/checks.js';
+import { eager } from '../ops/eager.js';
 import { checkBroadcastsTo, sameShape } from '../ops/shapes.js';
 import { checkInteger, invalidArgument } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { times } from '../support/numbers.js';
 import { arange, tensor } from './creation.js';
 import { as } from './reductions.js';
-import { valueIn, valueOf, type Tensor } from './tensor.js';
+import { valueIn, valueOf, wrap, type Tensor } from './tensor.js';
 
 /** The size of a block along each axis. The last is absent where a row is one block. */
 export interface Blocks {
@@ -32,7 +35,10 @@ export function readBlocks(operation: string, asked: unknown, shape: readonly nu
 
 /** The block that each index of an axis is in. */
 export function blockIndices(length: number, blockSize: number): Tensor {
-  return arange(length, { dtype: 'float64' }).div(blockSize).to('int64', { rounding: 'down' });
+  const count = Math.ceil(length / blockSize);
+  const blocks = arange(count, { dtype: count <= INT32.max ? 'int32' : 'int64' }).reshape([count, 1]);
+  const repeated = blocks.broadcastTo([count, Math.min(blockSize, length)]);
+  return repeated.reshape([repeated.size]).slice(0, length);
 }
 
 function readGiven(operation: string, name: string, given: unknown): Tensor {
@@ -69,6 +75,8 @@ export function readScales(
   blocks: Blocks,
   format: Format = FLOAT32,
 ): Tensor {
+  if (typeof given === 'number' && isTracing())
+    return withInterpreter(eager, () => readScales(operation, name, given, shape, blocks, format));
   const scales = readGiven(operation, name, given);
   const own = valueOf(operation, name, scales).format;
   // Integers are more likely to be a narrow scale's bits than its values.
@@ -92,18 +100,25 @@ export function readZeroPoints(
   blocks: Blocks,
 ): Tensor {
   if (codes.kind === 'float') throw invalidArgument(operation, name, `absent for ${codes.name} codes`, given);
-  const points = readGiven(operation, name, given);
+  if (typeof given === 'number' && isTracing())
+    return withInterpreter(eager, () => readZeroPoints(operation, name, given, codes, shape, blocks));
+  let points = readGiven(operation, name, given);
   const own = valueOf(operation, name, points).format;
-  if (own.kind === 'float' || !holds(codes, own)) checkZeroPoints(operation, name, points, codes);
+  if (own.kind === 'float' || !holds(codes, own)) points = checkZeroPoints(operation, name, points, codes);
   return laidOut(operation, name, as(points, zeroPointFormat(codes)), shape, blocks);
 }
 
-function checkZeroPoints(operation: string, name: string, points: Tensor, { min, max }: IntegerFormat): void {
-  const wide = points.to('float64');
-  checkEach(operation, name, `whole numbers from ${min} to ${max}`, wide, wide.round().clamp(min, max).eq(wide));
+function checkZeroPoints(operation: string, name: string, points: Tensor, { min, max }: IntegerFormat): Tensor {
+  const wide = as(points, valueOf(operation, name, points).format.bits === 64 ? FLOAT64 : FLOAT32);
+  return checkEach(operation, name, `whole numbers from ${min} to ${max}`, wide, wide.round().clamp(min, max).eq(wide));
 }
 
-export function checkEach(operation: string, name: string, accepted: string, values: Tensor, good: Tensor): void {
-  if (good.all().item()) return;
+/** Gives the values. In a trace they are checked when it runs. */
+export function checkEach(operation: string, name: string, accepted: string, values: Tensor, good: Tensor): Tensor {
+  if (isTracing()) {
+    const refusal = { code: 'INVALID_ARGUMENT', message: `${operation}: ${name} must be ${accepted}` };
+    return wrap(required(valueOf(operation, name, values), valueOf(operation, name, good), refusal));
+  }
+  if (good.all().item()) return values;
   throw invalidArgument(operation, name, accepted, values.reshape([-1]).take(good.argmin()).item());
 }

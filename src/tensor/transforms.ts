@@ -3,24 +3,25 @@ import { allocateStorage } from '../backends/memory.js';
 import { BoundedCache, signatureOf } from '../graph/cache.js';
 import { Executable } from '../graph/executable.js';
 import { differentiate } from '../graph/gradients.js';
-import { trace } from '../graph/trace.js';
+import { trace, type Graph } from '../graph/trace.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
+import type { Spec } from '../ops/op.js';
 import { invalidArgument } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { valueIn, wrap } from './tensor.js';
-import { flatten, type Flattened } from './trees.js';
+import { valueIn, wrap, type Tensor } from './tensor.js';
+import { flatten, type Flattened, type Holding } from './trees.js';
 
-const MOST_SIGNATURES = 64;
+export const MOST_SIGNATURES = 64;
 
-function checkFunction(operation: string, fn: unknown): void {
+export function checkFunction(operation: string, fn: unknown): void {
   if (typeof fn !== 'function') throw invalidArgument(operation, 'the argument', 'a function', fn);
 }
 
 /** The tensors inside a class instance would go stale or get no gradient, and nothing would say so. */
-function flattenArguments(operation: string, name: string, tree: unknown): Flattened {
-  const flattened = flatten(operation, tree);
+export function flattenArguments(operation: string, name: string, tree: unknown, holding?: Holding): Flattened {
+  const flattened = flatten(operation, tree, holding);
   if (!flattened.opaque) return flattened;
   throw invalidArgument(
     operation,
@@ -28,6 +29,21 @@ function flattenArguments(operation: string, name: string, tree: unknown): Flatt
     'tensors, primitives and functions, in arrays, plain objects and Maps',
     flattened.opaque,
   );
+}
+
+/** Traces a call that gives a tree. */
+export function traceCall(
+  specs: readonly Spec[],
+  call: (parameters: Tensor[]) => unknown,
+  holding?: Holding,
+): { graph: Graph; results: Flattened } {
+  let results!: Flattened;
+  const graph = trace(specs, (parameters) => {
+    const result = call(parameters.map(wrap));
+    if (result instanceof Promise) throw invalidArgument('compile', "the function's result", 'synchronous', result);
+    return (results = flatten('compile', result, holding)).values;
+  });
+  return { graph, results };
 }
 
 /**
@@ -55,12 +71,7 @@ export function compiled<Args extends unknown[], Result>(
     if (currentInterpreter() !== eager) return fn(...args);
     const inputs = values.map((value) => asView('compile', value));
     const { executable, results } = traces.get(structure + values.map(signatureOf).join(), () => {
-      let traced!: Flattened;
-      const graph = trace(values, (parameters) => {
-        const result = fn(...(rebuild(parameters.map(wrap)) as Args));
-        if (result instanceof Promise) throw invalidArgument('compile', "the function's result", 'synchronous', result);
-        return (traced = flatten('compile', result)).values;
-      });
+      const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as Args)));
       return { executable: new Executable('compile', graph, lendsResults), results: traced };
     });
     if (workspace.byteLength < executable.workspaceBytes)

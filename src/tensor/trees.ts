@@ -2,7 +2,7 @@
 import type { Spec } from '../ops/op.js';
 import { isPlainObject } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
-import { describeCoding, partsIn, tensorsOf, withTensors } from './quantized.js';
+import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors } from './quantized.js';
 import { valueIn, type Tensor } from './tensor.js';
 
 const MOST_LEVELS = 64;
@@ -31,30 +31,36 @@ function keyOf(leaf: unknown): string {
   return `#${identities.get(leaf as object)}`;
 }
 
-export function flatten(operation: string, root: unknown): Flattened {
+/** For trees whose tensors are held in something else, such as a GPU's. */
+export interface Holding {
+  /** The tensor that a leaf holds, or else the leaf. */
+  open(leaf: unknown): unknown;
+  /** What `rebuild` gives for a tensor. */
+  close(tensor: unknown): unknown;
+}
+
+const BARE: Holding = { open: (leaf) => leaf, close: (tensor) => tensor };
+
+export function flatten(operation: string, root: unknown, { open, close }: Holding = BARE): Flattened {
   const values: Spec[] = [];
   let structure = '';
   let opaque: object | undefined;
-  const visit = (tree: unknown, level: number): Builder => {
+  const visit = (given: unknown, level: number): Builder => {
+    const tree = open(given);
     const value = valueIn(tree);
     if (value) {
       const index = values.push(value) - 1;
       structure += 'T,';
-      return (tensors) => tensors[index];
+      return (tensors) => close(tensors[index]);
     }
     const parts = partsIn(tree);
     if (parts) {
-      structure += `${describeCoding(parts)}(`;
-      const builders = tensorsOf(parts).map((part) => visit(part, level));
-      structure += '),';
+      structure += `${describeCoding(parts)}(${sidesOf(parts)}),`;
+      const first = values.length;
+      const end = values.push(...tensorsOf(parts).map((part) => valueIn(part)!));
       // It stands with the other leaves where those are replaced, as in gradients.
       return (tensors, other) =>
-        other
-          ? other(tree)
-          : withTensors(
-              parts,
-              builders.map((build) => build(tensors) as Tensor),
-            );
+        other ? other(tree) : close(withTensors(parts, tensors.slice(first, end) as Tensor[]));
     }
     const kind = Array.isArray(tree)
       ? 'array'

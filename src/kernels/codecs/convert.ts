@@ -29,7 +29,8 @@ export function convert(
   const integer = b.resize(value, type, source.signed);
   if (target.kind !== 'float') return integerToInteger(b, target, source, integer);
   const exactInCarrier = source.bits <= carrierOf(type).mantissaBits;
-  const roundedInHardware = source.name === 'int32' && target === FLOAT32 && rule.rounding === 'nearest-even';
+  const roundedInHardware =
+    !b.target.looseFloats && source.name === 'int32' && target === FLOAT32 && rule.rounding === 'nearest-even';
   if (exactInCarrier || roundedInHardware) return floatToFloat(b, target, integerToFloat(b, integer), rule);
   return wideIntegerToFloat(b, target, integer, source.signed, rule);
 }

@@ -4,7 +4,7 @@ import type { Expressions, Operand } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
 import { powerOfTwo } from '../../support/numbers.js';
 import { carrierOf, type Encoded, type LaneRule } from './lanes.js';
-import { headsAway, integerToFloat, roundToWhole, shiftRounded, wholeToInteger } from './round.js';
+import { headsAway, integerToFloat, roundToGrid, roundToWhole, shiftRounded, wholeToInteger } from './round.js';
 
 /** A rounded magnitude, as the code that it would have if the exponent were unbounded. */
 interface Unbounded {
@@ -64,6 +64,8 @@ function roundFloat(b: Expressions, format: FloatFormat, value: Value, negative:
     return shiftRounded(b, b.max(linear, 0), shift, negative, rule);
   }
   if (rebias === 0n) return shiftRounded(b, magnitude, shift, negative, rule);
+  if (b.target.looseFloats)
+    return roundToGrid(b, magnitude, { shift, lowest: carrier.bias + minExponent }, negative, rule);
 
   // Below the smallest normal value the spacing is fixed, so rounding is rounding to a whole number of steps.
   let subnormal: Value;

@@ -1,4 +1,5 @@
 /** The six rounding modes, on magnitudes held as integers and as floats. */
+import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Expressions } from '../../ir/expressions.js';
 import { laneBytes, type Value } from '../../ir/nodes.js';
 import { powerOfTwo } from '../../support/numbers.js';
@@ -33,6 +34,47 @@ export function shiftRounded(b: Expressions, magnitude: Value, shift: number, ne
   return b.shr(biased(), shift);
 }
 
+/** The same for i32 lanes with a count each, from 0 up. Where a count passes 23, the magnitude is under 2^24. */
+function shiftRoundedBy(b: Expressions, magnitude: Value, count: Value, negative: Value, rule: LaneRule): Value {
+  const shift = b.min(count, 31);
+  const whole = b.op('shrBy', magnitude, shift);
+  const dropped = b.sub(b.op('shlBy', b.constant('i32', 1), shift), 1);
+  const biased = (bias: Value): Value => b.op('shrBy', b.add(magnitude, bias), shift);
+  switch (rule.rounding) {
+    case 'toward-zero':
+      return whole;
+    case 'nearest-away':
+      return biased(b.shr(b.add(dropped, 1), 1));
+    case 'nearest-even':
+      return biased(b.shr(b.add(dropped, b.and(whole, 1)), 1));
+    case 'up':
+    case 'down':
+      return biased(b.select(headsAway(b, rule, negative), dropped, 0));
+    case 'stochastic': {
+      const near = b.shl(b.op('shlBy', magnitude, b.sub(31, shift)), 1);
+      const far = b.op('shrBy', magnitude, b.min(b.max(b.sub(count, 32), 0), 31));
+      const position = b.select(b.lt(count, 32), near, far);
+      return b.add(whole, b.select(b.ltUnsigned(b.xor(rule.noise!, -1), position), 1, 0));
+    }
+  }
+}
+
+/**
+ * In integer code alone: rounds the bits of a float32's magnitude to `shift` fewer bits, on a grid whose spacing stops
+ * shrinking below the exponent field `lowest`. It counts the grid's points from zero.
+ */
+export function roundToGrid(
+  b: Expressions,
+  magnitude: Value,
+  { shift, lowest }: { shift: number; lowest: number },
+  negative: Value,
+  rule: LaneRule,
+): Value {
+  const field = b.min(b.max(b.shr(magnitude, FLOAT32.mantissaBits), 1), lowest);
+  const linear = b.sub(magnitude, b.shl(b.sub(field, 1), FLOAT32.mantissaBits));
+  return shiftRoundedBy(b, linear, b.sub(shift + lowest, field), negative, rule);
+}
+
 /** Adding this to a whole double under 2^51 in size leaves it, as an integer, in the low bits. */
 const INTEGER_IN_MANTISSA = 1.5 * powerOfTwo(52);
 
@@ -61,6 +103,11 @@ export function roundToWhole(b: Expressions, magnitude: Value, negative: Value, 
   if (rule.rounding === 'nearest-even') return b.op('nearest', magnitude);
   const whole = b.op('floor', magnitude);
   if (rule.rounding === 'toward-zero') return whole;
+  if (b.target.looseFloats) {
+    const grid = { shift: 0, lowest: FLOAT32.bias + FLOAT32.mantissaBits };
+    const rounded = b.op('toFloat', roundToGrid(b, b.bitsOf(magnitude), grid, negative, rule));
+    return b.select(b.lt(magnitude, powerOfTwo(FLOAT32.mantissaBits)), rounded, magnitude);
+  }
   const fraction = b.sub(magnitude, whole);
   let away: Value;
   if (rule.rounding === 'nearest-away') {

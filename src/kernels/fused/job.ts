@@ -33,7 +33,7 @@ export interface Fused {
 }
 
 /** An axis to loop over: one or more of the index space's that every view walks as one. */
-interface Line {
+export interface Line {
   size: number;
   /** The innermost of them; -1 for a line of one element that only fills a place. */
   axis: number;
@@ -60,7 +60,8 @@ function linesOf(shape: readonly number[], axes: number[], views: readonly View[
   return lines.length > 0 ? lines : [{ size: 1, axis: -1 }];
 }
 
-function arrange(
+/** The kept lines and then the reduced ones. The last view is an output. */
+export function arrange(
   { shape, axes = [] }: Fused,
   views: readonly View[],
   reduces: boolean,

@@ -1,5 +1,6 @@
 /** Float64 terms whose totals say what a tensor holds, and what a conversion loses. */
 import { FLOAT64, INT64 } from '../../formats/dtypes.js';
+import type { Format } from '../../formats/format.js';
 import type { Expressions } from '../../ir/expressions.js';
 import { laneBytes, type Value } from '../../ir/nodes.js';
 import { valuesAs } from '../codecs/convert.js';
@@ -44,18 +45,20 @@ export function positionTerm(words: readonly Term[]): MapTerm {
   };
 }
 
+/** What `overflow: 'throw'` refuses: floats that overflowed, and any Inf or NaN that the target lacks. */
+export function refusedMask(b: Expressions, value: Value, overflowed: Value, target: Format): Value {
+  const specials = target.kind === 'float' ? target.specials : 'none';
+  const refused = specials === 'ieee' ? overflowed : b.or(overflowed, b.eq(b.abs(value), Infinity));
+  return specials === 'none' ? b.or(refused, b.op('isNaN', value)) : refused;
+}
+
 /** The position of each value that `overflow: 'throw'` refuses, and Infinity for the rest. */
 export function refusedAt(conversion: MapTerm, positionWords: readonly Term[]): Term {
-  const specials = conversion.format.kind === 'float' ? conversion.format.specials : 'none';
   return measure(
     'refused',
     [conversion.args[0], conversion, positionTerm(positionWords)],
-    (b, [value, , position], [, result]) => {
-      let refused = overflowMask(b, result);
-      if (specials !== 'ieee') refused = b.or(refused, b.eq(b.abs(value), Infinity));
-      if (specials === 'none') refused = b.or(refused, b.op('isNaN', value));
-      return b.select(refused, position, Infinity);
-    },
+    (b, [value, , position], [, result]) =>
+      b.select(refusedMask(b, value, overflowMask(b, result), conversion.format), position, Infinity),
   );
 }
 

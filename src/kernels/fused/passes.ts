@@ -3,6 +3,7 @@
  * that shares one kept index. Each row is passed over once for each reduction that waits on another, while it is in cache.
  */
 import type { Builder } from '../../ir/builder.js';
+import type { Expressions } from '../../ir/expressions.js';
 import type { IntegerLanes, Value } from '../../ir/nodes.js';
 import { valuesAs } from '../codecs/convert.js';
 import type { Lanes } from '../codecs/lanes.js';
@@ -28,13 +29,19 @@ export interface FusedLayout {
 /** The plan's scalars. */
 export const [ROW_COUNT, ROWS_PER_CHUNK, ROW_LENGTH] = [0, 1, 2];
 
-export interface Pass {
+export interface Pass<Output = Port> {
   readonly reductions: readonly ReduceTerm[];
-  readonly outputs: readonly Port[];
+  readonly outputs: readonly Output[];
 }
 
 /** Each reduction and output goes in the first pass by which all the reductions under it are finished. */
-export function passesOf({ terms, outputs }: FusedLayout): Pass[] {
+export function passesOf<Output extends { term: Term }>({
+  terms,
+  outputs,
+}: {
+  terms: readonly Term[];
+  outputs: readonly Output[];
+}): Pass<Output>[] {
   const ready = new Map<Term, number>();
   for (const term of terms)
     ready.set(term, Math.max(0, ...argsOf(term).map((arg) => ready.get(arg)!)) + Number(term.kind === 'reduce'));
@@ -44,7 +51,7 @@ export function passesOf({ terms, outputs }: FusedLayout): Pass[] {
   })).filter(({ reductions, outputs: written }) => reductions.length + written.length > 0);
 }
 
-export function accumulate(b: Builder, term: ReduceTerm, total: Value, known: Map<Term, Lanes>): Value {
+export function accumulate(b: Expressions, term: ReduceTerm, total: Value, known: Map<Term, Lanes>): Value {
   return combine(b, term.name, term.format, total, valuesAs(b, evaluate(b, term.args[0], known), term.format));
 }
 

@@ -1,7 +1,7 @@
 import type { Format } from '../../formats/format.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Expressions } from '../../ir/expressions.js';
-import type { IntegerLanes, Op, Value } from '../../ir/nodes.js';
+import type { Constant, IntegerLanes, Op, Value } from '../../ir/nodes.js';
 import { valueType } from '../codecs/lanes.js';
 import type { Reducer, ReduceTerm } from './terms.js';
 
@@ -27,7 +27,7 @@ export function combine(b: Expressions, reducer: Reducer, format: Format, total:
   return b.flipSign(b.bitcast(either, total.type), b.xor(first, second));
 }
 
-export function identityOf(b: Expressions, { name, format }: Pick<ReduceTerm, 'name' | 'format'>): Value {
+export function identityOf(b: Expressions, { name, format }: Pick<ReduceTerm, 'name' | 'format'>): Constant {
   if (name === 'add') return b.constant(valueType(format), 0);
   const [lowest, highest] = format.kind === 'float' ? [-Infinity, Infinity] : [format.min, format.max];
   return b.constant(valueType(format), name === 'min' ? highest : lowest);

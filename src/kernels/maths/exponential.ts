@@ -27,7 +27,9 @@ function rounder(type: Type): number {
 function reduce(b: Expressions, x: Value): Reduced {
   const [lowest, highest] = LIMITS[x.type].map((limit) => b.constant(x.type, limit));
   const clamped = b.min(highest, b.max(lowest, x));
-  const n = b.sub(b.mulAdd(clamped, Math.LOG2E, rounder(x.type)), rounder(x.type));
+  const n = b.target.looseFloats
+    ? b.op('nearest', b.mul(clamped, Math.LOG2E))
+    : b.sub(b.mulAdd(clamped, Math.LOG2E, rounder(x.type)), rounder(x.type));
   const [high, low] = ln2Parts(x.type);
   return { n, rest: [b.mulAdd(n, -high, clamped), b.mul(n, -low)] };
 }

@@ -27,6 +27,16 @@ export class Elements {
     return new Elements(this.b, this.b.advance(this.address, index, count * this.b.target.vectorBytes), count);
   }
 
+  /** What `code` makes of each element, by its index. Where arithmetic takes long integer code, one loop does them all. */
+  codes(code: (value: Value) => Value): (index: number) => Value {
+    const { b, count } = this;
+    if (!b.target.looseFloats) return (index) => code(this.at(index));
+    const { vectorBytes } = b.target;
+    const results = b.reserve(count * vectorBytes);
+    b.loop(0, count, 1, (index) => b.store(b.advance(results, index, vectorBytes), code(this.part(index, 1).at(0))));
+    return (index) => b.load(b.add(results, index * vectorBytes), 'i32');
+  }
+
   /** Merges four runs side by side, and then those, in order. */
   fold(merge: (first: Value, second: Value) => Value, prepare = (value: Value): Value => value): Value {
     const length = this.count / 4;
@@ -64,6 +74,15 @@ export class Elements {
     const { b } = this;
     const add = (totals: readonly Value[], more: readonly Value[]): Value[] =>
       totals.map((total, at) => b.add(total, more[at]));
+    if (b.target.looseFloats) {
+      // The same sums as below, in a loop whose two sets of totals change places at each element.
+      const zeros = terms(this.at(0)).map(() => b.constant('f32', -0));
+      const both = b.fold(0, this.count, 1, [...zeros, ...zeros], (index, totals) => [
+        ...totals.slice(zeros.length),
+        ...add(totals.slice(0, zeros.length), terms(this.part(index, 1).at(0))),
+      ]);
+      return add(both.slice(0, zeros.length), both.slice(zeros.length));
+    }
     const halves = b.interleaved(2, (half) =>
       times(this.count / 2 - 1, (at) => at + 1).reduce(
         (totals, at) => add(totals, terms(this.at(2 * at + half))),

@@ -19,20 +19,22 @@ const UNDER_HALF = 0.49999997;
 function putCodes(
   b: Builder,
   layout: Layout,
+  elements: Elements,
   block: FieldWriter,
   scale: Value,
-  round: (element: number, inverse: Value) => Value,
+  round: (value: Value, inverse: Value) => Value,
 ): void {
   const inverse = b.select(b.eq(scale, 0), 0, b.div(b.constant('f32', 1), scale));
   const finite = b.lt(b.abs(inverse), Infinity);
-  for (let at = 0; at < layout.size; at++) block.put(layout.code(at), round(at, inverse));
+  const codeAt = elements.codes((value) => round(value, inverse));
+  for (let at = 0; at < layout.size; at++) block.put(layout.code(at), codeAt(at));
   block.words.forEach((word, at) => (block.words[at] = b.select(finite, word, 0)));
 }
 
 const fitSigned: Fit = (b, layout, elements, block) => {
   const scale = b.div(elements.magnitude(), 127);
-  putCodes(b, layout, block, scale, (at, inverse) => {
-    const scaled = b.mul(elements.at(at), inverse);
+  putCodes(b, layout, elements, block, scale, (value, inverse) => {
+    const scaled = b.mul(value, inverse);
     return b.op('truncate', b.add(scaled, b.flipSign(b.constant('f32', UNDER_HALF), scaled)));
   });
   return { scale };
@@ -41,8 +43,8 @@ const fitSigned: Fit = (b, layout, elements, block) => {
 const fitCentred: Fit = (b, layout, elements, block) => {
   const zero = layout.code(0).zero!;
   const scale = b.div(elements.extreme(), -zero);
-  putCodes(b, layout, block, scale, (at, inverse) =>
-    b.min(b.op('truncate', b.add(b.mul(elements.at(at), inverse), zero + 0.5)), 2 * zero - 1),
+  putCodes(b, layout, elements, block, scale, (value, inverse) =>
+    b.min(b.op('truncate', b.add(b.mul(value, inverse), zero + 0.5)), 2 * zero - 1),
   );
   return { scale };
 };
@@ -51,8 +53,8 @@ const fitRange: Fit = (b, layout, elements, block) => {
   const top = (1 << layout.code(0).format.bits) - 1;
   const [min, max] = elements.range();
   const scale = b.div(b.sub(max, min), top);
-  putCodes(b, layout, block, scale, (at, inverse) =>
-    b.min(b.op('truncate', b.add(b.mul(b.sub(elements.at(at), min), inverse), 0.5)), top),
+  putCodes(b, layout, elements, block, scale, (value, inverse) =>
+    b.min(b.op('truncate', b.add(b.mul(b.sub(value, min), inverse), 0.5)), top),
   );
   return { scale, min };
 };

@@ -82,14 +82,15 @@ function grid(b: Builder, layout: Layout, step: Value, drop?: Value): Grid {
 }
 
 function putGroup(
+  b: Builder,
   layout: Layout,
   elements: Elements,
   block: FieldWriter,
   group: number,
   code: (value: Value) => Value,
 ): void {
-  for (let at = group * layout.group; at < (group + 1) * layout.group; at++)
-    block.put(layout.code(at), code(elements.at(at)));
+  const codeAt = elements.part(b.constant('int', group), layout.group).codes(code);
+  for (let at = 0; at < layout.group; at++) block.put(layout.code(group * layout.group + at), codeAt(at));
 }
 
 /** The step and drop of a q4_k group if they could be any numbers: least squares over the codes of each spread. */
@@ -151,7 +152,7 @@ export const fitQ4K: Fit = (b, layout, elements, block) => {
     const multiples = fitted.map(({ get }) => get(group));
     block.put(layout.scale!(group)[1] as Stored, b.op('truncate', multiples[0]));
     block.put(layout.min!(group)[1] as Stored, b.op('truncate', multiples[1]));
-    putGroup(layout, elements, block, group, gridOf(multiples).code);
+    putGroup(b, layout, elements, block, group, gridOf(multiples).code);
   }
   return { scale: units[0], min: units[1] };
 };
@@ -191,7 +192,7 @@ export const fitQ6K: Fit = (b, layout, elements, block) => {
   for (let group = 0; group < groups; group++) {
     const multiple = chosen.get(group);
     block.put(layout.scale!(group)[1] as Stored, b.op('truncate', multiple));
-    putGroup(layout, elements, block, group, grid(b, layout, b.mul(multiple, unit)).code);
+    putGroup(b, layout, elements, block, group, grid(b, layout, b.mul(multiple, unit)).code);
   }
   return { scale: unit };
 };

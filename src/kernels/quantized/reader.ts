@@ -3,6 +3,7 @@ import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Layout } from '../../formats/layouts.js';
 import { rowBytesOf } from '../../formats/schemes.js';
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
+import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
 import { greatestCommonDivisor, times } from '../../support/numbers.js';
 import { valuesAs } from '../codecs/convert.js';
@@ -30,12 +31,32 @@ export interface PackedMatrix {
   readonly blockSize?: number;
 }
 
-/** Elements that share a scale. */
-export interface Group {
-  readonly size: number;
+interface Scaling {
   readonly scale?: Value;
   readonly min?: Value;
   readonly zeroPoint?: Value;
+}
+
+/** From a block's own scale and min, and the sides. */
+export function scalingOf(
+  b: Expressions,
+  own: Value | undefined,
+  min: Value | undefined,
+  apart: Partial<Record<Side, Value>>,
+): Scaling {
+  const scale = apart.outerScales ? b.mul(apart.outerScales, apart.scales!) : (apart.scales ?? own);
+  return { scale, min, zeroPoint: apart.zeroPoints };
+}
+
+export function scaledValue(b: Expressions, code: Value, { scale, min, zeroPoint }: Scaling): Value {
+  // Wherever there is a min the product is exact, so fusing changes no bit.
+  if (min) return b.mulAdd(code, scale!, min);
+  return scale ? b.mul(zeroPoint ? b.sub(code, zeroPoint) : code, scale) : code;
+}
+
+/** Elements that share a scale. */
+export interface Group extends Scaling {
+  readonly size: number;
   value(element: number): Value;
   /** See `FieldReader.quad`. */
   quad(elements: readonly number[]): Value;
@@ -173,19 +194,11 @@ export class MatrixReader {
     const { b, matrix } = this;
     const { layout } = matrix;
     const [own, min] = [layout.scale, layout.min].map((of) => of && scales.product(of(first / layout.group)));
-    const scale = apart.outerScales ? b.mul(apart.outerScales, apart.scales!) : (apart.scales ?? own);
-    const zeroPoint = apart.zeroPoints;
+    const scaling = scalingOf(b, own, min, apart);
     return {
       size: groupSizeOf(matrix),
-      scale,
-      min,
-      zeroPoint,
-      value(element) {
-        const code = codes.value(layout.code(first + element));
-        // Wherever there is a min the product is exact, so fusing changes no bit.
-        if (min) return b.mulAdd(code, scale!, min);
-        return scale ? b.mul(zeroPoint ? b.sub(code, zeroPoint) : code, scale) : code;
-      },
+      ...scaling,
+      value: (element) => scaledValue(b, codes.value(layout.code(first + element)), scaling),
       quad: (four) => codes.quad(four.map((each) => layout.code(first + each))),
     };
   }

@@ -1,5 +1,6 @@
 import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Builder } from '../../ir/builder.js';
+import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
 import { powerOfTwo, times } from '../../support/numbers.js';
 import { convert } from '../codecs/convert.js';
@@ -32,7 +33,7 @@ const FEWEST_CHAINS = 4;
 const SMALLEST_NORM = powerOfTwo(-63);
 
 /** NaN where the squares left float32's range, since dividing by such a norm could give any score. */
-function trusted(b: Builder, norm: Value): Value {
+export function trusted(b: Expressions, norm: Value): Value {
   return b.select(b.and(b.le(SMALLEST_NORM, norm), b.lt(norm, Infinity)), norm, NaN);
 }
 

@@ -20,7 +20,7 @@ export function publishedBound(name: FunctionName, dtype: Precision) {
 }
 
 /** Pairs of arguments, of which only `pow` uses the second: edges, hard cases, and `count` seeded ones. */
-function argumentsFor(name: FunctionName, dtype: Precision, count: number, seed: number) {
+export function argumentsFor(name: FunctionName, dtype: Precision, count: number, seed: number) {
   const { bits, lowest, highest, narrow } = PRECISIONS[dtype];
   const random = seeded(seed);
   const between = (low: number, high: number) =>
@@ -71,7 +71,7 @@ function errorAgainstExact(actual: number, [mantissa, exponent]: Exact) {
   return Math.abs(Number(inUnits(exactOf(actual)) - inUnits([mantissa, exponent]))) / 2 ** 32;
 }
 
-function errorAgainstDouble(actual: number, exact: number) {
+export function errorAgainstDouble(actual: number, exact: number) {
   const [left, right] = [actual, exact].map((value) => Math.max(Math.min(value, 2 ** 128), -(2 ** 128)));
   return Math.abs(left - right) / 2 ** Math.max(Math.floor(Math.log2(Math.abs(right))) - 23, -149);
 }

@@ -77,7 +77,7 @@ const FILLS = {
 };
 export type Fill = keyof typeof FILLS | (() => Scalar);
 
-function agrees(actual: Scalar, expected: Expected, format: Format) {
+export function agrees(actual: Scalar, expected: Expected, format: Format) {
   if (typeof expected !== 'object') return Object.is(actual, nearest(expected, format));
   const { value, slack } = expected;
   if (!Number.isFinite(value)) return Object.is(actual, nearest(value, format));
@@ -85,6 +85,8 @@ function agrees(actual: Scalar, expected: Expected, format: Format) {
   const [low, high] = ends.map((end) => round(end, format, { rounding: 'nearest-even', overflow: 'saturate' }).value);
   return (!(actual < low) && actual <= high) || ends.some((end) => Object.is(actual, nearest(end, format)));
 }
+
+const isTiny = (value: Scalar) => typeof value === 'number' && value !== 0 && Math.abs(value) < 2 ** -126;
 
 export class Trial {
   readonly random: Random;
@@ -94,8 +96,8 @@ export class Trial {
     readonly seed: number,
     readonly format: Format,
     readonly shape: readonly number[],
-    /** Fixed axes and plain layouts, to reach a chosen path. */
-    readonly fixed: { axes?: readonly number[]; plain?: boolean } = {},
+    /** Fixed axes and plain layouts, to reach a chosen path; and no values that are subnormal in float32. */
+    readonly fixed: { axes?: readonly number[]; plain?: boolean; normal?: boolean } = {},
   ) {
     this.random = seeded(seed);
   }
@@ -168,7 +170,9 @@ export class Trial {
   #view(format: Format, shape: readonly number[], fill: Fill) {
     const codes = (count: number) =>
       typeof fill === 'string'
-        ? FILLS[fill](this.random, format, count)
+        ? FILLS[fill](this.random, format, count).map((code) =>
+            this.fixed.normal && isTiny(decode(code, format)) ? encode(nearest(1, format), format) : code,
+          )
         : range(count).map(() => encode(nearest(fill(), format), format));
     // Always drawing the lowest choice gives the row-major layout.
     const layout = this.fixed.plain ? { ...this.random, integer: (low: number) => low } : this.random;
