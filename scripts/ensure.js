@@ -1,6 +1,6 @@
 /** `node scripts/ensure.js STEP...` runs the named steps of setup.js. */
 import { join } from 'node:path';
-import { build, cereal, install, llama, mpich, openmpi, python, ROOT } from './setup.js';
+import { build, cereal, install, lavapipe, llama, mpich, openmpi, python, ROOT } from './setup.js';
 
 const STEPS = {
   install,
@@ -10,6 +10,7 @@ const STEPS = {
   cereal,
   mpich,
   openmpi,
+  lavapipe,
   'bench-peers': () => install(join(ROOT, 'bench')),
 };
 

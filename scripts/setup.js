@@ -121,8 +121,11 @@ export function python() {
   return interpreter;
 }
 
-/** Installs a package of conda-forge into a folder of its own, unless it is there. `build` is how its build's name starts. */
-function fromCondaForge(folder, name, version, build = '') {
+/**
+ * Installs a package of conda-forge, and any `others`, into a folder of its own, unless it is there. `build` is how its
+ * build's name starts.
+ */
+function fromCondaForge(folder, name, version, build = '', others = []) {
   const records = join(folder, 'conda-meta');
   const isPinned = (record) => record.startsWith(`${name}-${version}-${build}`);
   if (fs.existsSync(records) && fs.readdirSync(records).some(isPinned)) return folder;
@@ -131,7 +134,7 @@ function fromCondaForge(folder, name, version, build = '') {
     process.exit(1);
   }
   console.error(`Installing ${name} ${version} into ${relative(ROOT, folder)}`);
-  const source = ['--override-channels', '--channel', 'conda-forge', `${name}=${version}=${build}*`];
+  const source = ['--override-channels', '--channel', 'conda-forge', `${name}=${version}=${build}*`, ...others];
   run('micromamba', ['create', '--yes', '--quiet', '--prefix', folder, ...source]);
   return folder;
 }
@@ -145,6 +148,10 @@ export const cereal = () => fromCondaForge(CEREAL, 'cereal', '1.3.2');
 /** The same for the two MPI libraries, with `mpiexec` in bin/. */
 export const mpich = () => fromCondaForge(join(ROOT, '.cache', 'mpich'), 'mpich', '5.0.2');
 export const openmpi = () => fromCondaForge(join(ROOT, '.cache', 'openmpi'), 'openmpi', '5.0.11');
+
+/** The same for Mesa's Vulkan driver that runs on the CPU, with the library that loads drivers. */
+export const LAVAPIPE = join(ROOT, '.cache', 'lavapipe');
+export const lavapipe = () => fromCondaForge(LAVAPIPE, 'mesa-lavapipe', '26.2.3', '', ['libvulkan-loader']);
 
 /**
  * The folder of ggml's libraries, compiled for this CPU with llama.cpp's default options. The build that `llama`

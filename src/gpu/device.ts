@@ -1,0 +1,52 @@
+/** Finds a WebGPU device, and says what it can do. */
+import { DemitensorError, messageOf } from '../support/errors.js';
+import { nodeProcess, requirePackage } from '../support/host.js';
+import type { Abilities } from './wgsl/shader.js';
+
+const FEATURES: GPUFeatureName[] = ['shader-f16', 'subgroups'];
+const LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage'] as const;
+
+const unavailable = (why: string, cause?: unknown): DemitensorError =>
+  new DemitensorError('BACKEND_UNAVAILABLE', `openGpu: ${why}`, { cause });
+
+/** The platform's own WebGPU, or else that of the `webgpu` package. Its devices work only while it is held. */
+function findWebGpu(): GPU {
+  if (globalThis.navigator?.gpu) return navigator.gpu;
+  if (!nodeProcess) throw unavailable('this browser has no WebGPU, or the page is not on https or localhost');
+  try {
+    return (requirePackage('webgpu') as { create(flags: string[]): GPU }).create([]);
+  } catch (error) {
+    throw unavailable(
+      `in Node it needs the package webgpu, from npm install webgpu: ${messageOf(error).split('\n')[0]}`,
+      error,
+    );
+  }
+}
+
+export async function requestDevice(powerPreference: GPUPowerPreference): Promise<{ webGpu: GPU; device: GPUDevice }> {
+  const webGpu = findWebGpu();
+  const adapter = await webGpu.requestAdapter({ powerPreference });
+  if (!adapter) throw unavailable('WebGPU found no adapter; check the graphics driver');
+  const requiredFeatures = FEATURES.filter((name) => adapter.features.has(name));
+  const requiredLimits = Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[name]]));
+  try {
+    return { webGpu, device: await adapter.requestDevice({ requiredFeatures, requiredLimits }) };
+  } catch (error) {
+    throw unavailable(`the adapter gave no device: ${messageOf(error)}`, error);
+  }
+}
+
+export function abilitiesOf(
+  { features, limits, adapterInfo }: GPUDevice,
+  webGpu = globalThis.navigator?.gpu,
+): Abilities {
+  const { subgroupMinSize, subgroupMaxSize } = adapterInfo;
+  const numbered = features.has('subgroups') && webGpu?.wgslLanguageFeatures.has('subgroup_id');
+  return {
+    halves: features.has('shader-f16'),
+    subgroupSize: numbered && subgroupMinSize === subgroupMaxSize ? subgroupMinSize : undefined,
+    mostBuffers: limits.maxStorageBuffersPerShaderStage,
+    // Shaders count bytes in 32 bits, and buffers are whole multiples of 256.
+    mostBytes: 256 * Math.floor(Math.min(limits.maxBufferSize, limits.maxStorageBufferBindingSize, 0xffffff00) / 256),
+  };
+}

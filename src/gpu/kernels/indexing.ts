@@ -1,0 +1,100 @@
+import { BOOL, INT32 } from '../../formats/dtypes.js';
+import { computeFormat } from '../../formats/promotion.js';
+import { convert, valuesAs } from '../../kernels/codecs/convert.js';
+import { decode } from '../../kernels/codecs/decode.js';
+import { valueType } from '../../kernels/codecs/lanes.js';
+import { resultAs, termAs } from '../../kernels/fused/conversion.js';
+import { inputTerm, type Term } from '../../kernels/fused/terms.js';
+import { expanded, reshaped, type View } from '../../kernels/view.js';
+import { aroundAxis } from '../../ops/axis.js';
+import type { Refusal } from '../../ops/checks.js';
+import { takenShape } from '../../ops/indexing.js';
+import { product, times } from '../../support/numbers.js';
+import type { Plan } from '../plan.js';
+import { constantOf } from '../wgsl/memory.js';
+import { THREADS } from '../wgsl/shader.js';
+import { guardTerm, mapTerm } from '../wgsl/terms.js';
+import { Walk, type GatheredView } from '../wgsl/walk.js';
+import { computed, contiguousCopy, copyInto, reshapedOrCopied, write } from './elementwise.js';
+
+/** How many threads a scatter aims to have. */
+const SCATTERING_THREADS = 1 << 15;
+const MOST_OWNERS = 1024;
+
+/** The indices in int32. The call fails unless each is at least `lowest` and under `end`. */
+export function checkedIndices(indices: View, [lowest, end]: readonly number[], refusal: Refusal): Term {
+  const values = termAs(inputTerm(indices), INT32);
+  const bounds = [lowest, end].map((bound) => inputTerm(constantOf(bound, INT32)));
+  const good = mapTerm('within', BOOL, [values, ...bounds], (b, [index, low, high]) =>
+    b.select(b.and(b.not(b.lt(index, low)), b.lt(index, high)), 1, 0),
+  );
+  return guardTerm(values, good, refusal);
+}
+
+/** A copy that counts from the front. */
+export function fromFront(plan: Plan, operation: string, [table, indices]: readonly View[], axis: number): View {
+  const size = table.shape[axis];
+  const message = `${operation}: an index is outside axis ${axis}, which ${size === 0 ? 'is empty' : `takes ${-size} to ${size - 1}`}`;
+  const args = [
+    checkedIndices(indices, [-size, size], { code: 'INDEX_OUT_OF_RANGE', message }),
+    inputTerm(constantOf(size, INT32)),
+  ];
+  const term = mapTerm('fromFront', INT32, args, (b, [index, length]) =>
+    b.select(b.lt(index, 0), b.add(index, length), index),
+  );
+  return computed(plan, indices.shape, term);
+}
+
+/** What `take` gives, as a view. The indices are int32, and count from the front. */
+export function gathered(table: View, indices: View, axis: number): GatheredView {
+  const after = times(table.shape.length - axis - 1, () => 1);
+  return {
+    ...table,
+    shape: table.shape.toSpliced(axis, 1, ...indices.shape),
+    strides: table.strides.toSpliced(axis, 1, ...indices.shape.map(() => 0)),
+    gather: { indices: reshaped(indices, [...indices.shape, ...after])!, stride: table.strides[axis] },
+  };
+}
+
+export function take(plan: Plan, inputs: readonly View[], output: View, axis: number): void {
+  write(plan, output, inputTerm(gathered(inputs[0], fromFront(plan, 'take', inputs, axis), axis)));
+}
+
+/** Each thread owns some of the table's slices at one place, and goes through all the indices, so the order of a sum is fixed. */
+export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, axis: number): void {
+  const [table, , updates] = inputs;
+  const format = computeFormat(output.format);
+  const [outer, size, inner] = aroundAxis(table.shape, axis);
+  const indices = fromFront(plan, 'scatterAdd', inputs, axis);
+  const count = product(indices.shape);
+  const sums = format === output.format ? copyInto(plan, output, table) : contiguousCopy(plan, table, format);
+  const slices = reshapedOrCopied(plan, expanded(updates, takenShape('scatterAdd', inputs, axis)), [
+    outer,
+    count,
+    inner,
+  ]);
+  const owners = Math.min(size, MOST_OWNERS, Math.ceil(SCATTERING_THREADS / (outer * inner)));
+  plan.dispatch('scatterAdd', (shader) => {
+    const position = shader.let(`group * ${THREADS}u + thread`);
+    shader.line(`if (${position} >= ${shader.uniform(outer * owners * inner)}) { return; }`);
+    const [before, owner, after] = Walk.over(shader, [outer, owners, inner]).unravel(position);
+    const add = shader.define(['sum', 'code'], (b) => {
+      const value = b.add(
+        b.input('sum', valueType(format)),
+        valuesAs(b, decode(b, slices.format, b.input('code')), format),
+      );
+      return [format.kind === 'float' ? convert(b, { format, value }, format).codes : value];
+    });
+    const [array, length] = [shader.buffer(sums.storage, 1, 'read_write'), shader.uniform(size)];
+    shader.loop('0u', shader.uniform(count), '1u', (at) => {
+      const index = shader.let(`${shader.buffer(indices.storage)}[${at}]`);
+      shader.block(`if (${index} < ${length} && ${index} % ${shader.uniform(owners)} == ${owner})`, () => {
+        const [code] = Walk.over(shader, slices.shape).read(slices, [before, at, after]);
+        const sum = `${array}[(${before} * ${length} + ${index}) * ${shader.uniform(inner)} + ${after}]`;
+        shader.line(`${sum} = ${add}(${sum}, ${code})[0];`);
+      });
+    });
+    return Math.ceil((outer * owners * inner) / THREADS);
+  });
+  if (sums !== output) write(plan, output, resultAs(inputTerm(sums), output.format));
+}

@@ -1,0 +1,169 @@
+/** Quantising, dequantising, and `linear` on packed weights. */
+import { FLOAT32, UINT32, UINT8 } from '../../formats/dtypes.js';
+import { rowBytesOf } from '../../formats/schemes.js';
+import { convert } from '../../kernels/codecs/convert.js';
+import { withViews, type Term } from '../../kernels/fused/terms.js';
+import { Elements } from '../../kernels/quantized/elements.js';
+import type { Encoder } from '../../kernels/quantized/encode.js';
+import { FieldWriter } from '../../kernels/quantized/fields.js';
+import { ROUNDED_INPUTS } from '../../kernels/quantized/integer-pairing.js';
+import type { PackedMatrix } from '../../kernels/quantized/reader.js';
+import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
+import type { Refusal } from '../../ops/checks.js';
+import { linearResult, operandsOf, type QuantizedLinearAttrs } from '../../ops/quantized.js';
+import type { Coding } from '../../ops/scoring.js';
+import { product, roundUp, times } from '../../support/numbers.js';
+import type { Plan } from '../plan.js';
+import { isOnDevice, writeRun } from '../wgsl/memory.js';
+import { THREADS } from '../wgsl/shader.js';
+import { Walk } from '../wgsl/walk.js';
+import { copyInto, reshapedOrCopied, withConsecutiveRows } from './elementwise.js';
+import { packedRows, PIECE, pieceAt, type Rows } from './packed-rows.js';
+import { PRODUCTS } from './pairing.js';
+import { paddedRows, score, sumsOf } from './scores.js';
+
+const asMatrix = (plan: Plan, view: View): View =>
+  reshapedOrCopied(plan, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
+const firstColumns = (view: View, count: number): View =>
+  sliced(view, { axis: view.shape.length - 1, start: 0, count, step: 1 });
+
+/** A side of rank 1 is shared by all rows. */
+export function packedMatrix(plan: Plan, coding: Coding, [bytes, ...sides]: readonly View[]): PackedMatrix {
+  const rows = withConsecutiveRows(
+    plan,
+    reshapedOrCopied(plan, bytes, [product(bytes.shape.slice(0, -1)), rowBytesOf(coding, coding.columns)]),
+  );
+  return {
+    ...coding,
+    bytes: rows,
+    sides: sides.map((view, at) => ({ side: coding.sides[at], view: asMatrix(plan, view) })),
+  };
+}
+
+/** Fills a contiguous output with the rows' values, or with their bits if its format is an integer one. */
+export function decodeInto(plan: Plan, matrix: Rows, output: View): View {
+  const { count, columns } = matrix;
+  const { format } = output;
+  const shape = [count, roundUp(columns, PIECE)];
+  const padded = shape[1] === columns ? reshaped(output, shape)! : plan.temporary({ format, shape });
+  if (product(shape) === 0) return output;
+  plan.dispatch('decode', (shader) => {
+    const first = shader.let(`(group * ${THREADS}u + thread) * ${PIECE}u`);
+    shader.line(`if (${first} >= ${shader.uniform(product(shape))}) { return; }`);
+    const [row, column] = Walk.over(shader, shape).unravel(first);
+    const round = shader.define(['bits'], (b) => [
+      format.kind === 'float'
+        ? convert(b, { format: FLOAT32, value: b.input('bits', 'f32') }, format).codes
+        : b.input('bits'),
+    ]);
+    writeRun(
+      shader,
+      padded,
+      first,
+      pieceAt(shader, matrix, row, column).map((bits) => `${round}(${bits})[0]`),
+    );
+    return Math.ceil(product(shape) / PIECE / THREADS);
+  });
+  if (shape[1] > columns) copyInto(plan, reshaped(output, [count, columns])!, firstColumns(padded, columns));
+  return output;
+}
+
+/** From `[rows, columns]` values to `[rows, blocks, words]`. A thread fits a block, with the CPU's bits. */
+function encoded(
+  plan: Plan,
+  encoder: Encoder,
+  values: View,
+  refusals?: Record<'nonFinite' | 'tooLarge', Refusal>,
+): View {
+  const { size, bytes, fit } = encoder;
+  const inPlace = values.format === FLOAT32 && values.shape[1] % size === 0 && isOnDevice(values);
+  const whole = inPlace ? values : paddedRows(plan, values, FLOAT32, size);
+  const shape = [whole.shape[0], whole.shape[1] / size];
+  const [blocks, output] = [
+    reshaped(whole, [...shape, size])!,
+    plan.temporary({ format: UINT32, shape: [...shape, Math.ceil(bytes / 4)] }),
+  ];
+  plan.dispatch(`quantize.${encoder.name}`, (shader) => {
+    const block = shader.let(`group * ${THREADS}u + thread`);
+    shader.line(`if (${block} >= ${shader.uniform(product(shape))}) { return; }`);
+    const walk = Walk.over(shader, blocks.shape);
+    const first = walk.address(blocks, walk.unravel(block, 0, 2));
+    const [array, stride] = [shader.buffer(blocks.storage), shader.uniform(blocks.strides[2])];
+    const name = shader.define(['first'], (b) => {
+      const elements = b.reserve(4 * size);
+      times(size, (at) => b.store(b.add(elements, 4 * at), b.input(`${array}[first + ${at}u * ${stride}]`)));
+      const writer = new FieldWriter(b);
+      const failed = b.exactly(() => fit(b, elements, writer));
+      if (failed && refusals) {
+        const finite = b.lt(new Elements(b, elements, size).magnitude(), Infinity);
+        shader.refuse(b, b.not(finite), refusals.nonFinite);
+        shader.refuse(b, failed, refusals.tooLarge);
+      }
+      return writer.words;
+    });
+    const [words, count] = [shader.let(`${name}(${first})`), output.shape[2]];
+    writeRun(
+      shader,
+      output,
+      `${block} * ${count}u`,
+      times(count, (at) => `${words}[${at}]`),
+    );
+    return Math.ceil(product(shape) / THREADS);
+  });
+  return output;
+}
+
+/** Fills `[rows, bytes]`. Blocks are made in whole words, and then moved together. */
+export function encodeInto(
+  plan: Plan,
+  encoder: Encoder,
+  values: View,
+  output: View,
+  refusals: Parameters<typeof encoded>[3],
+): void {
+  const {
+    shape: [rows, blocks, words],
+    storage,
+  } = encoded(plan, encoder, values, refusals);
+  const padded = {
+    format: UINT8,
+    shape: [rows, blocks, encoder.bytes],
+    strides: [4 * blocks * words, 4 * words, 1],
+    offset: 0,
+    storage,
+  };
+  const ragged = output.shape[1] < blocks * encoder.bytes;
+  if (ragged)
+    copyInto(
+      plan,
+      output,
+      firstColumns(reshapedOrCopied(plan, padded, [rows, blocks * encoder.bytes]), output.shape[1]),
+    );
+  else copyInto(plan, reshaped(output, padded.shape)!, padded);
+}
+
+/** `[inputs, columns]` values, after a trip through int8 if that was asked for. */
+export function roundedInputs(plan: Plan, values: View, int8: boolean): View {
+  const [rows, columns] = values.shape;
+  if (!int8 || columns === 0) return values;
+  const words = encoded(plan, ROUNDED_INPUTS, values);
+  return firstColumns(reshaped({ ...words, format: FLOAT32 }, [rows, roundUp(columns, ROUNDED_INPUTS.size)])!, columns);
+}
+
+export function linear(
+  plan: Plan,
+  inputs: readonly View[],
+  output: View,
+  attrs: QuantizedLinearAttrs,
+  then: (result: Term) => Term,
+): void {
+  const { input, bias, weight } = operandsOf(inputs, attrs.coding);
+  const whole = then(linearResult(sumsOf(PRODUCTS), input, bias, attrs.format));
+  score(plan, {
+    inputs: roundedInputs(plan, asMatrix(plan, input), attrs.int8 ?? false),
+    matrix: packedRows(packedMatrix(plan, attrs.coding, weight)),
+    pairing: PRODUCTS,
+    result: withViews([whole], (view) => asMatrix(plan, expanded(view, output.shape)))[0],
+    output: asMatrix(plan, output),
+  });
+}

@@ -1,0 +1,60 @@
+/** The shaders that one traced call runs, over slots that get their buffers when it does. */
+import { byteLengthOf } from '../formats/format.js';
+import type { Storage } from '../kernels/job.js';
+import type { View } from '../kernels/view.js';
+import { NO_STORAGE, viewOver } from '../ops/buffers.js';
+import type { Spec } from '../ops/op.js';
+import { DemitensorError, show } from '../support/errors.js';
+import { product } from '../support/numbers.js';
+import { refuse64Bits } from './wgsl/lanes.js';
+import { Shader, type Abilities, type Binding, type Status } from './wgsl/shader.js';
+
+export interface Dispatch {
+  readonly name: string;
+  readonly source: string;
+  readonly groups: number;
+  readonly bindings: readonly Binding[];
+  readonly uniforms: readonly (number | View)[];
+}
+
+/** Shaders count elements in 32 bits, with room to overshoot. */
+const MOST_ELEMENTS = 0x7fffffff;
+
+export function checkCount(shape: readonly number[]): void {
+  if (product(shape) <= MOST_ELEMENTS) return;
+  throw new DemitensorError('TOO_LARGE', `gpu: shape ${show(shape)} has over 2^31 - 1 elements; work on slices of it`);
+}
+
+/** The bytes of a tensor that a device can bind. */
+export function bytesOnDevice({ format, shape }: Spec, { mostBytes }: Abilities): number {
+  if (format.bits === 64) throw refuse64Bits(`a tensor of shape ${show(shape)} is ${format.name}`);
+  checkCount(shape);
+  const bytes = byteLengthOf(format, product(shape));
+  if (bytes <= mostBytes) return bytes;
+  throw new DemitensorError(
+    'TOO_LARGE',
+    `gpu: ${format.name} of shape ${show(shape)} takes ${bytes} bytes, and this device binds at most ${mostBytes}; work on slices of it`,
+  );
+}
+
+const slotOf = (byteLength: number): Storage => ({ ...NO_STORAGE, byteLength });
+
+export class Plan {
+  readonly dispatches: Dispatch[] = [];
+  readonly status: Status = { storage: slotOf(4), refusals: [] };
+
+  constructor(readonly abilities: Abilities) {}
+
+  /** A contiguous view of a new slot. */
+  temporary(spec: Spec): View {
+    return viewOver(slotOf(bytesOnDevice(spec, this.abilities)), spec);
+  }
+
+  /** `write` fills in a shader, and says how many workgroups run it. */
+  dispatch(name: string, write: (shader: Shader) => number): void {
+    const shader = new Shader(this.abilities, this.status);
+    const groups = write(shader);
+    const { bindings, uniforms } = shader;
+    this.dispatches.push({ name, source: shader.source(groups), groups, bindings, uniforms });
+  }
+}

@@ -1,0 +1,90 @@
+/** Terms as functions of a shader, and the terms that only a shader can run. */
+import type { Format } from '../../formats/format.js';
+import type { Expressions } from '../../ir/expressions.js';
+import type { Value } from '../../ir/nodes.js';
+import { decode } from '../../kernels/codecs/decode.js';
+import type { Lanes } from '../../kernels/codecs/lanes.js';
+import { valueType } from '../../kernels/codecs/lanes.js';
+import { codesOf, evaluate, termsUnder, type MapTerm, type Term } from '../../kernels/fused/terms.js';
+import type { Refusal } from '../../ops/checks.js';
+import { times } from '../../support/numbers.js';
+import { refuse64Bits, type ShaderLanes } from './lanes.js';
+import type { Shader } from './shader.js';
+
+/** Its first argument, once the second is found to be true. */
+interface GuardTerm extends MapTerm {
+  readonly refusal: Refusal;
+}
+
+export function guardTerm(values: Term, good: Term, refusal: Refusal): GuardTerm {
+  const lanes: MapTerm['lanes'] = (_, [{ value, codes }]) => (codes ? { codes } : value);
+  return { kind: 'map', name: 'guard', format: values.format, args: [values, good], refusal, lanes };
+}
+
+/** The term, with the CPU's bits. */
+export function exactTerm(term: Term): Term {
+  if (term.kind !== 'map') return term;
+  return { ...term, lanes: (b, args) => (b as ShaderLanes).exactly(() => term.lanes(b, args)) };
+}
+
+/** A function of its arguments' values. */
+export function mapTerm(
+  name: string,
+  format: Format,
+  args: readonly Term[],
+  build: (b: Expressions, values: Value[]) => Value,
+): MapTerm {
+  return {
+    kind: 'map',
+    name,
+    format,
+    args,
+    lanes: (b, lanes) =>
+      build(
+        b,
+        lanes.map(({ value }) => value),
+      ),
+  };
+}
+
+/** What a function of terms is given: inputs, and the sums of products and reductions. */
+export function leavesOf(roots: readonly Term[]): Term[] {
+  return termsUnder(roots, ({ kind }) => kind === 'map').filter(({ kind }) => kind !== 'map');
+}
+
+export type Call = (args: readonly string[]) => string[];
+
+/**
+ * A function of the bits of the roots' leaves, and of so many `others` after them. By default it gives the roots' codes.
+ */
+export function defineTerms(
+  shader: Shader,
+  roots: readonly Term[],
+  others = 0,
+  results = (b: ShaderLanes, known: Map<Term, Lanes>): Value[] => roots.map((root) => codesOf(b, root, known)),
+): Call {
+  const leaves = leavesOf(roots);
+  let count = 0;
+  const parameters = [...leaves.map((_, at) => `leaf${at}`), ...times(others, (at) => `other${at}`)];
+  const name = shader.define(parameters, (b) => {
+    const terms = termsUnder(roots, ({ kind }) => kind === 'map');
+    const wide = terms.find(({ format }) => format.bits === 64);
+    if (wide) throw refuse64Bits(`an operation works in ${wide.format.name}`);
+    const known = new Map(
+      leaves.map((leaf, at): [Term, Lanes] => {
+        const { kind, format } = leaf;
+        if (kind === 'input') return [leaf, decode(b, format, b.input(parameters[at]))];
+        return [leaf, { format, value: b.input(parameters[at], valueType(format)) }];
+      }),
+    );
+    for (const { args, refusal } of terms.filter((term) => 'refusal' in term) as GuardTerm[])
+      shader.refuse(b, b.eq(evaluate(b, args[1], known).value, 0), refusal);
+    const values = results(b, known);
+    count = values.length;
+    return values;
+  });
+  return (args) => {
+    const result = shader.let(`${name}(${args.join(', ')})`);
+    return times(count, (at) => `${result}[${at}]`);
+  };
+}

@@ -1,0 +1,89 @@
+/** Whole programs and their gradients, against the CPU in float64. */
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { attention, lengthMask, linear, tensor, valueAndGrad, type Tensor } from '../../src/index.js';
+import { crossEntropy } from '../../src/nn/index.js';
+import { CASES, inputsOf } from '../graph/cases.js';
+import { randomProgram } from '../graph/programs.js';
+import { assertClose, uniform } from '../graph/support.js';
+import { seeded } from '../support/random.js';
+import { ALL, BARE, onGpu, run, SEED, some } from './support.js';
+
+const as = (dtype: string) => (x: Tensor) => x.to(dtype);
+
+onGpu('graphs', (gpu, limited) => {
+  const bare = limited(BARE);
+  const random = seeded(SEED);
+
+  for (const each of some(CASES, 12)) {
+    it(`the gradient of ${each.name}`, async () => {
+      const inputs = inputsOf(each).map(as('float32'));
+      const fn = (...params: Tensor[]) =>
+        valueAndGrad((own: Tensor[]) =>
+          each
+            .run(...own)
+            .tanh()
+            .sum(),
+        )(params).flat();
+      const expected = fn(...inputs.map(as('float64')));
+      (await run(gpu, fn, ...inputs)).forEach((actual, at) =>
+        assertClose(actual, expected[at].to('float32'), 2e-5, `result ${at}`),
+      );
+    });
+  }
+
+  it('random programs', async () => {
+    for (let seed = 1000 * SEED; seed < 1000 * SEED + (ALL ? 150 : 8); seed++) {
+      const own = seeded(seed);
+      const shape = own.pick([[], [19], [0, 3], [4, 4], [5, 7], [33, 1], [2, 3, 5], [70, 64]]);
+      const inputs = [shape, shape, shape.slice(1)].map((each) => uniform(own, each).to('float32'));
+      const program = randomProgram(seed, own.integer(1, 12));
+      const expected = program(...inputs);
+      (await run(own.pick([gpu, bare]), program, ...inputs)).forEach((actual, at) =>
+        assertClose(actual, expected[at], 1e-4, `seed ${seed}`),
+      );
+    }
+  });
+
+  it('a chain of more tensors than a shader can bind', async () => {
+    const inputs = Array.from({ length: 20 }, (_, at) => tensor([at, 1]));
+    assert.deepEqual((await run(bare, (all) => all.reduce((sum, x) => sum.add(x)), inputs)).toArray(), [190, 20]);
+  });
+
+  it('trains a small transformer whose weights never leave the device', async () => {
+    const [tokens, lengths, labels] = [
+      [
+        [3, 1, 4, 1, 5, 9],
+        [2, 6, 5, 3, 0, 0],
+      ],
+      [6, 4],
+      [1, 2],
+    ].map((values) => tensor(values, { dtype: 'int32' }));
+    const loss = ({ table, mix, head }) => {
+      const x = table.take(tokens).layerNorm();
+      const [q, k, v] = linear(x, mix).split(3, { axis: -1 });
+      const attended = attention(q, k, v, { causal: true, mask: lengthMask(lengths, 6).reshape([2, 1, 6]) });
+      return crossEntropy(linear(x.add(attended).gelu().mean({ axis: 1 }), head), labels, { ignoreLabel: -100 });
+    };
+    const step = (params) => {
+      const [value, gradients] = valueAndGrad(loss)(params);
+      return [
+        value,
+        Object.fromEntries(Object.keys(params).map((key) => [key, gradients[key].mulAdd(-0.2, params[key])])),
+      ];
+    };
+    const [table, mix, head] = [
+      [10, 8],
+      [24, 8],
+      [3, 8],
+    ].map((shape) => uniform(random, shape, -0.5, 0.5).to('float32'));
+    let [onHost, onDevice] = [{ table, mix, head }, gpu.upload({ table, mix, head })];
+    const compiled = gpu.compile(step);
+    for (let round = 0; round < 5; round++) {
+      const results = [compiled(onDevice), step(onHost)];
+      assertClose(await results[0][0].read(), results[1][0], 1e-5, `step ${round}`);
+      [onDevice, onHost] = results.map((result) => result[1]);
+    }
+    assertClose(await onDevice.table.read(), onHost.table, 1e-5);
+  });
+});
