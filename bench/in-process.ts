@@ -26,7 +26,7 @@ interface Lineup extends Goal {
 const ROUND_MS = 60;
 const CHECKED_ELEMENTS = 251;
 
-async function enter(name: ContenderName, child: Child, task: Task, problem: Problem): Promise<Entrant> {
+export async function enter(name: string, child: Child, task: Task, problem: Problem): Promise<Entrant> {
   const { firstMs, version } = await child.ask('prepare', task);
   versions.add(version);
 
@@ -55,6 +55,20 @@ async function enter(name: ContenderName, child: Child, task: Task, problem: Pro
   };
 }
 
+export function writeInputs(problem: Problem, folder: string): Task['inputs'] {
+  const tensors = [...problem.inputs.map((input) => input.to('float32')), ...(problem.codes ?? [])];
+  return tensors.map((input, position) => {
+    const path = join(folder, `input-${position}`);
+    writeFileSync(path, input.toBytes());
+    return { path, dtype: input.dtype, shape: input.shape };
+  });
+}
+
+export const rateOf =
+  ({ amount, unit }: Pick<Problem, 'amount' | 'unit'>) =>
+  (ms: number): string =>
+    `${Number(((1000 * amount) / ms).toPrecision(3))} ${unit}`;
+
 export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
   const { speed, against, also, listed = [], inChromium, ...fixed } = lineup;
   const goals = [{ speed, against }, ...(also ? [also] : [])];
@@ -64,12 +78,7 @@ export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
     targets: goals.map((goal) => faster(goal.speed, goal.against)),
     async prepare({ backend, threads, targetsOnly, folder }) {
       const problem = problemOf(work);
-      const tensors = [...problem.inputs.map((input) => input.to('float32')), ...(problem.codes ?? [])];
-      const inputs = tensors.map((input, position) => {
-        const path = join(folder, `input-${position}`);
-        writeFileSync(path, input.toBytes());
-        return { path, dtype: input.dtype, shape: input.shape };
-      });
+      const inputs = writeInputs(problem, folder);
       const entrants: Entrant[] = [];
       for (const contender of [
         'demitensor',
@@ -80,7 +89,7 @@ export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
         if (contender === 'demitensor on one thread') task.threads = 1;
         entrants.push(await enter(contender, (inChromium ? childInChromium : childOf)(contender), task, problem));
       }
-      return { entrants, rate: (ms) => `${Number(((1000 * problem.amount) / ms).toPrecision(3))} ${problem.unit}` };
+      return { entrants, rate: rateOf(problem) };
     },
   };
 }

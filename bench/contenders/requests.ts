@@ -21,7 +21,7 @@ export interface Call {
   /** The timed work. A library that frees by hand frees the result before. */
   run(): unknown;
   /** The values of the last result. */
-  result(): ArrayLike<number>;
+  result(): ArrayLike<number> | Promise<ArrayLike<number>>;
 }
 
 export interface Contender {
@@ -35,7 +35,7 @@ export interface Contender {
 export interface Requests {
   /** Loads the inputs and makes the first call. */
   prepare(task: Task): Promise<{ firstMs: number; version: string }>;
-  sample(indices: number[]): number[];
+  sample(indices: number[]): Promise<number[]>;
   /** The times of calls made for about `ms`. The first, which wakes threads and fills caches, counts only if alone. */
   time(ms: number): Promise<number[]>;
   /** The CPU time of all threads so far. */
@@ -70,8 +70,8 @@ export function requestsOf(
       call = await contender.calls[task.work.kind]!(task.work as never, inputs);
       return { firstMs: await timed(call), version };
     },
-    sample(indices) {
-      const values = call.result();
+    async sample(indices) {
+      const values = await call.result();
       return indices.map((index) => values[index]);
     },
     async time(ms) {
