@@ -16,6 +16,8 @@ interface Definition {
   /** The inputs' shapes. */
   shapes(shape: readonly number[]): (readonly number[])[];
   readonly reduces?: boolean;
+  /** How far `element` may be from the truth. */
+  readonly roughness?: number;
   /** One element of the result, and the size of the terms that it is made of. */
   element(inputs: Float32Array[], index: number, shape: readonly number[]): [value: number, scale: number];
 }
@@ -51,6 +53,7 @@ const DEFINITIONS = {
     },
   },
   geluChain: {
+    roughness: 5e-4,
     shapes: (shape) => [shape, shape],
     element: ([a, b], at) => [roughGelu(a[at] * b[at] + a[at]), Math.abs(a[at] * b[at]) + Math.abs(a[at]) + 0.1],
   },
@@ -61,7 +64,7 @@ const DEFINITIONS = {
 } satisfies Record<string, Definition>;
 
 export function operationProblem({ operation, dtype, shape, repeats }: Operation): Problem {
-  const { shapes, reduces, element }: Definition = DEFINITIONS[operation];
+  const { shapes, reduces, roughness = 0, element }: Definition = DEFINITIONS[operation];
   const inputs = shapes(shape).map((each, seed) => randn(each, { seed, dtype }));
   const values = inputs.map((input) => input.toFloat32Array());
   const { size } = inputs[0];
@@ -70,7 +73,7 @@ export function operationProblem({ operation, dtype, shape, repeats }: Operation
     resultSize: reduces ? 1 : size,
     expected(index) {
       const [value, scale] = element(values, index, shape);
-      return { value, tolerance: (Math.abs(value) + scale) * finfo(dtype).eps };
+      return { value, tolerance: (Math.abs(value) + scale) * finfo(dtype).eps + roughness };
     },
     ...(repeats > 1 ? { amount: repeats / 1e6, unit: 'M calls/s' } : { amount: size / 1e9, unit: 'G/s' }),
   };
