@@ -27,10 +27,14 @@ export function combine(b: Expressions, reducer: Reducer, format: Format, total:
   return b.flipSign(b.bitcast(either, total.type), b.xor(first, second));
 }
 
-export function identityOf(b: Expressions, { name, format }: Pick<ReduceTerm, 'name' | 'format'>): Constant {
-  if (name === 'add') return b.constant(valueType(format), 0);
+export function identityValue(reducer: Reducer, format: Format): number | bigint {
+  if (reducer === 'add') return 0;
   const [lowest, highest] = format.kind === 'float' ? [-Infinity, Infinity] : [format.min, format.max];
-  return b.constant(valueType(format), name === 'min' ? highest : lowest);
+  return reducer === 'min' ? highest : lowest;
+}
+
+export function identityOf(b: Expressions, { name, format }: Pick<ReduceTerm, 'name' | 'format'>): Constant {
+  return b.constant(valueType(format), identityValue(name, format));
 }
 
 /** Combines all lanes, and leaves the result in each. */

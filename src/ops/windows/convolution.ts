@@ -112,7 +112,7 @@ export const convolve: ProductOp<ConvolutionAttrs> = {
 };
 
 /** Its inputs are the images and a value for each element of the result. */
-const toWeights: KernelOp<ConvolutionAttrs> = {
+export const toWeights: KernelOp<ConvolutionAttrs> = {
   kind: 'kernel',
   name: NAME,
   onlyLaunches: true,
@@ -137,7 +137,7 @@ const toWeights: KernelOp<ConvolutionAttrs> = {
 };
 
 /** Its inputs are a value for each element of the result, and the weights. */
-const toImages: KernelOp<ConvolutionAttrs> = {
+export const toImages: KernelOp<ConvolutionAttrs> = {
   kind: 'kernel',
   name: NAME,
   onlyLaunches: true,
