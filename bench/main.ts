@@ -4,7 +4,8 @@ import { join } from 'node:path';
 import { InvalidArgumentError, program } from 'commander';
 import { configure } from '../dist/index.js';
 import { stopChildren } from './child.js';
-import { measure, type Result, type Settings } from './measure.js';
+import { gpuRows } from './gpu/rows.js';
+import { measure, type Result, type Row, type Settings } from './measure.js';
 import { conditions, plainEntry, table } from './report.js';
 import { ROWS } from './rows.js';
 
@@ -22,10 +23,13 @@ program
   .option('--backend <name>', 'our backend', 'auto')
   .option('--threads <count>', 'threads for every contender', count, 2)
   .option('--rounds <count>', "rounds in place of each row's own number", count)
+  .option('--software-gpu', 'run the GPU rows, much smaller, on a software adapter too, only to check them')
   .parse();
 
-const { list, markdown, ...options } = program.opts<Omit<Settings, 'folder'> & { list?: true; markdown?: true }>();
-const rows = ROWS.filter(({ name }) => program.args.every((filter) => new RegExp(filter, 'i').test(name)));
+type Flags = Partial<Record<'list' | 'markdown' | 'softwareGpu', true>>;
+const { list, markdown, softwareGpu, ...options } = program.opts<Omit<Settings, 'folder'> & Flags>();
+const wanted = ({ name }: Row): boolean => program.args.every((filter) => new RegExp(filter, 'i').test(name));
+const rows = [...ROWS.filter(wanted), ...(await gpuRows(wanted, softwareGpu))];
 if (rows.length === 0) program.error('No row matches; --list prints their names.');
 
 async function run(): Promise<void> {

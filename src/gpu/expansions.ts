@@ -12,12 +12,15 @@ import { requireAll, type Refusal } from '../ops/checks.js';
 import { convert, converted, convertOrThrow, type ConvertAttrs } from '../ops/convert.js';
 import { embed } from '../ops/joining.js';
 import { map } from '../ops/lanewise.js';
-import type { KernelOp, MapOp, Op, Spec } from '../ops/op.js';
+import type { KernelOp, MapOp, ProductOp, Spec } from '../ops/op.js';
 import { matmul } from '../ops/products.js';
 import { dequantize, timesQuantized } from '../ops/quantized.js';
 import { cumsum } from '../ops/scans.js';
 import { alias, slice } from '../ops/views.js';
+import { convolve, toImages, toWeights } from '../ops/windows/convolution.js';
+import { pool } from '../ops/windows/pooling.js';
 import { guardTerm } from './wgsl/terms.js';
+import { convolution, imagesGradient, pooling, weightGradient } from './windows.js';
 
 type Expansion<Attrs> = NonNullable<KernelOp<Attrs>['expand']>;
 
@@ -77,13 +80,20 @@ const timesSlabs: Expansion<Parameters<typeof timesQuantized.infer>[1]> = ([valu
   return sums;
 };
 
-const expansion = <Attrs>(op: Op<Attrs>, expand: Expansion<Attrs>): [unknown, Expansion<never>] => [op, expand];
+const expansion = <Attrs>(
+  { run }: KernelOp<Attrs> | ProductOp<Attrs>,
+  expand: Expansion<Attrs>,
+): [unknown, Expansion<never>] => [run, expand];
 
 const EXPANSIONS = new Map([
   expansion(requireAll, (inputs, refusal) => apply(guard, inputs, refusal)),
   expansion(convertOrThrow, (inputs, attrs) => apply(checkedConvert, inputs, attrs)),
   expansion(cumsum, runningSums),
   expansion(timesQuantized, timesSlabs),
+  expansion(convolve, convolution),
+  expansion(toImages, imagesGradient),
+  expansion(toWeights, weightGradient),
+  expansion(pool, pooling),
 ]);
 
 /** Runs `body`, inside a trace. It adds the nodes that must have the CPU's bits to `exact`. */
@@ -92,8 +102,8 @@ export function expanding<T>(exact: Set<Spec>, body: () => T): T {
   let depth = 0;
   const interpreter: Interpreter = {
     apply(op, inputs, attrs, out) {
-      const expand = (EXPANSIONS.get(op) ?? (op.kind === 'kernel' ? op.expand : undefined)) as
-        Expansion<unknown> | undefined;
+      const { run, expand: own } = op as KernelOp<unknown>;
+      const expand = own ?? (EXPANSIONS.get(run) as Expansion<unknown> | undefined);
       if (expand && !out) {
         op.infer(inputs, attrs);
         // Gradients tell values apart by identity, and an expansion may give one of its inputs.

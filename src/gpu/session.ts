@@ -36,11 +36,10 @@ export class Session {
   readonly #pipelines = new BoundedCache<Pipeline>(MOST_PIPELINES);
   #ended?: { code: 'DEVICE_CLOSED' | 'DEVICE_LOST'; why: string };
 
-  /** `owner` is what made the device, unless the user did. */
   constructor(
     readonly device: GPUDevice,
     readonly abilities: Abilities,
-    private owner?: GPU,
+    private readonly ownsDevice = false,
   ) {
     this.pool = new Pool(device, abilities.mostBytes);
     void device.lost.then(({ message, reason }) => {
@@ -58,8 +57,7 @@ export class Session {
   close(): void {
     this.#ended ??= { code: 'DEVICE_CLOSED', why: 'this GPU has been closed' };
     this.pool.clear();
-    if (this.owner) this.device.destroy();
-    this.owner = undefined;
+    if (this.ownsDevice) this.device.destroy();
   }
 
   release({ memory }: Pick<Resident, 'memory'>): void {
@@ -109,8 +107,10 @@ export class Session {
     const { queue } = this.device;
     const whole = bytes.length - (bytes.length % 4);
     const [, written] = watching(this.device, 'validation', deviceError, () => {
+      // Browsers refuse a resizable buffer, and the package webgpu crashes on a shared one.
+      const cut = bytes.buffer instanceof ArrayBuffer && !bytes.buffer.resizable ? 'subarray' : 'slice';
       for (let start = 0; start < whole; start += PIECE_BYTES)
-        queue.writeBuffer(target, start, bytes.subarray(start, Math.min(start + PIECE_BYTES, whole)));
+        queue.writeBuffer(target, start, bytes[cut](start, Math.min(start + PIECE_BYTES, whole)));
       if (whole < bytes.length)
         queue.writeBuffer(
           target,

@@ -15,7 +15,10 @@ onGpu('graphs', (gpu, limited) => {
   const bare = limited(BARE);
   const random = seeded(SEED);
 
-  for (const each of some(CASES, 12)) {
+  for (const each of new Set([
+    ...some(CASES, 16),
+    ...CASES.filter(({ name }) => /^(conv2d|maxPool2d) of/.test(name)),
+  ])) {
     it(`the gradient of ${each.name}`, async () => {
       const inputs = inputsOf(each).map(as('float32'));
       const fn = (...params: Tensor[]) =>
