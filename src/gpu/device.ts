@@ -9,12 +9,15 @@ const LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffe
 const unavailable = (why: string, cause?: unknown): DemitensorError =>
   new DemitensorError('BACKEND_UNAVAILABLE', `openGpu: ${why}`, { cause });
 
-/** The platform's own WebGPU, or else that of the `webgpu` package. Its devices work only while it is held. */
+/** It is held for good, since its devices and buffers must not outlive it. */
+let ofPackage: GPU | undefined;
+
+/** The platform's own WebGPU, or else that of the `webgpu` package. */
 function findWebGpu(): GPU {
   if (globalThis.navigator?.gpu) return navigator.gpu;
   if (!nodeProcess) throw unavailable('this browser has no WebGPU, or the page is not on https or localhost');
   try {
-    return (requirePackage('webgpu') as { create(flags: string[]): GPU }).create([]);
+    return (ofPackage ??= (requirePackage('webgpu') as { create(flags: string[]): GPU }).create([]));
   } catch (error) {
     throw unavailable(
       `in Node it needs the package webgpu, from npm install webgpu: ${messageOf(error).split('\n')[0]}`,
@@ -23,23 +26,20 @@ function findWebGpu(): GPU {
   }
 }
 
-export async function requestDevice(powerPreference: GPUPowerPreference): Promise<{ webGpu: GPU; device: GPUDevice }> {
-  const webGpu = findWebGpu();
-  const adapter = await webGpu.requestAdapter({ powerPreference });
+export async function requestDevice(powerPreference: GPUPowerPreference): Promise<GPUDevice> {
+  const adapter = await findWebGpu().requestAdapter({ powerPreference });
   if (!adapter) throw unavailable('WebGPU found no adapter; check the graphics driver');
   const requiredFeatures = FEATURES.filter((name) => adapter.features.has(name));
   const requiredLimits = Object.fromEntries(LIMITS.map((name) => [name, adapter.limits[name]]));
   try {
-    return { webGpu, device: await adapter.requestDevice({ requiredFeatures, requiredLimits }) };
+    return await adapter.requestDevice({ requiredFeatures, requiredLimits });
   } catch (error) {
     throw unavailable(`the adapter gave no device: ${messageOf(error)}`, error);
   }
 }
 
-export function abilitiesOf(
-  { features, limits, adapterInfo }: GPUDevice,
-  webGpu = globalThis.navigator?.gpu,
-): Abilities {
+export function abilitiesOf({ features, limits, adapterInfo }: GPUDevice): Abilities {
+  const webGpu = globalThis.navigator?.gpu ?? ofPackage;
   const { subgroupMinSize, subgroupMaxSize } = adapterInfo;
   const numbered = features.has('subgroups') && webGpu?.wgslLanguageFeatures.has('subgroup_id');
   return {

@@ -175,11 +175,10 @@ export async function openGpu(options?: GpuOptions): Promise<Gpu> {
   const own = asked.device as GPUDevice | undefined;
   if (own !== undefined && typeof own?.createComputePipeline !== 'function')
     throw invalidArgument(operation, 'device', 'a GPUDevice', own);
-  const { webGpu, device } = own ? { webGpu: undefined, device: own } : await requestDevice(preference);
-  return gpuOver(new Session(device, abilitiesOf(device, webGpu), webGpu));
+  const device = own ?? (await requestDevice(preference));
+  return gpuOver(new Session(device, abilitiesOf(device), !own));
 }
 
-/** Apart from `openGpu`, so that nothing but the session holds what made the device. */
 export function gpuOver(session: Session): Gpu {
   return {
     info: () => infoOf(session),

@@ -24,6 +24,7 @@ import { topIndices } from './kernels/ranking.js';
 import { runFused } from './kernels/reduction.js';
 import { search } from './kernels/search.js';
 import { checkCount, Plan } from './plan.js';
+import { refuse64Bits } from './wgsl/lanes.js';
 import { constantOf, isOnDevice, type HostScalar } from './wgsl/memory.js';
 import type { Abilities } from './wgsl/shader.js';
 import { exactTerm } from './wgsl/terms.js';
@@ -102,6 +103,8 @@ function applyView(plan: Plan, node: Node, input: View): View {
 
 function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: ReadonlySet<Spec>): View {
   const { root, space } = step;
+  const wide = [...step.members].find(({ format }) => format.bits === 64);
+  if (wide) throw refuse64Bits(`a value is ${wide.format.name}${space ? ', as sums and means of integers are' : ''}`);
   const output = plan.temporary(root);
   const then = (result?: Term): Term =>
     termOfStep(

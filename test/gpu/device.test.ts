@@ -163,19 +163,18 @@ onGpu('the device', (gpu, limited) => {
     for (const attempt of [() => pending, () => kept.read(), async () => fn(x), async () => own.upload(x), own.finish])
       await assert.rejects(attempt, { code: 'DEVICE_CLOSED' });
 
-    const found = await requestDevice('high-performance');
-    const borrowed = await openGpu({ device: found.device });
+    const device = await requestDevice('high-performance');
+    const borrowed = await openGpu({ device });
     const resident = borrowed.upload(x);
-    found.device.destroy();
+    device.destroy();
     await assert.rejects(resident.read(), { code: 'DEVICE_LOST' });
-    await found.device.lost;
+    await device.lost;
     assert.throws(() => borrowed.compile(double)(x), { code: 'DEVICE_LOST' });
   });
 
   it('says when memory runs out, and goes on', async () => {
     // No test should really exhaust a shared machine, so this device reports as WebGPU does for buffers over 4 KiB.
-    const found = await requestDevice('high-performance');
-    const { device } = found;
+    const device = await requestDevice('high-performance');
     const [createBuffer, popErrorScope] = [device.createBuffer.bind(device), device.popErrorScope.bind(device)];
     let exhausted = false;
     device.createBuffer = (asked) => {

@@ -23,14 +23,13 @@ export const BARE = { halves: false, subgroupSize: undefined, mostBuffers: 8 };
 /** Runs a suite on the best adapter, or reports it as skipped, with the reason. `limited` gives it with fewer abilities. */
 export function onGpu(title: string, suite: (gpu: Gpu, limited: (changes: Partial<Abilities>) => Gpu) => void) {
   if (found instanceof Error) return void it(`${title} on a GPU`, { skip: found.message });
-  const { device, webGpu } = found;
-  const limited = (changes = {}) => gpuOver(new Session(device, { ...abilitiesOf(device, webGpu), ...changes }));
+  const limited = (changes = {}) => gpuOver(new Session(found, { ...abilitiesOf(found), ...changes }));
   const gpu = limited();
   describe(`${title} on ${gpu.info().adapter}`, () => suite(gpu, limited));
 }
 
 after(() => {
-  if (!(found instanceof Error)) found.device.destroy();
+  if (!(found instanceof Error)) found.destroy();
 });
 
 /** What a function that gives a tensor, or an array or object of them, gives on the GPU. */
