@@ -46,6 +46,9 @@ let [poolUsed, poolWanted, allocated] = [0, 0, 0];
 /** How often temporaries have needed new memory. While this stays the same, so does the pool. */
 export const temporariesAllocated = (): number => allocated;
 
+/** Where in the pool the next temporary would start. */
+export const temporariesInUse = (): number => poolUsed;
+
 function allocateTemporaries(operation: string, byteLength: number): Storage {
   allocated++;
   return allocateStorage(operation, byteLength);

@@ -11,6 +11,8 @@ export interface BufferPlan {
   /** A node that needs memory and is not here is part of a result, and gets memory of its own at each call. */
   readonly offsets: ReadonlyMap<Spec, number>;
   readonly byteLength: number;
+  /** Results that outlast the call, and what they are views of. */
+  readonly lasting: ReadonlySet<Spec>;
 }
 
 interface Block {
@@ -53,7 +55,7 @@ interface Tenancy {
   readonly last: number;
 }
 
-function place(tenancies: readonly Tenancy[], stepCount: number): BufferPlan {
+function place(tenancies: readonly Tenancy[], stepCount: number): Omit<BufferPlan, 'lasting'> {
   const arena = new Arena();
   const offsets = new Map<Spec, number>();
   const starting = times(stepCount, (): Tenancy[] => []);
@@ -111,5 +113,6 @@ export function planBuffers(steps: readonly Step[], results: readonly Spec[], le
   const end = steps.length - 1;
   const mirrored = tenancies.map((each) => ({ ...each, first: end - each.last, last: end - each.first }));
   const [forward, backward] = [tenancies, mirrored].map((each) => place(each, steps.length));
-  return backward.byteLength < forward.byteLength ? backward : forward;
+  const lasting = new Set([...lastUse.keys()].filter((value) => lastUse.get(value) === Infinity));
+  return { ...(backward.byteLength < forward.byteLength ? backward : forward), lasting };
 }

@@ -32,26 +32,54 @@ function replayedOperands({ members }: Step): Spec[] | undefined {
   return [...new Set(nodes.flatMap(({ inputs }) => inputs))].filter((input) => !members.has(input));
 }
 
+/**
+ * The steps whose operands and result are the same memory at each call, with those operands. A replay holds on to its
+ * operands, so arguments count only with `keepsArguments`.
+ */
+function replayedSteps(
+  steps: readonly Step[],
+  graph: Graph,
+  buffers: BufferPlan,
+  keepsArguments: boolean,
+): Map<Step, Spec[]> {
+  const fleeting = new Set(keepsArguments ? [] : graph.parameters);
+  const replayed = new Map<Step, Spec[]>();
+  for (const step of steps) {
+    const { root } = step;
+    const operands = replayedOperands(step);
+    const isView = root.op.kind === 'view';
+    if (isView ? fleeting.has(root.inputs[0]) || buffers.lasting.has(root) : !buffers.offsets.has(root))
+      fleeting.add(root);
+    else if (operands?.every((operand) => !fleeting.has(operand))) replayed.set(step, operands);
+  }
+  return replayed;
+}
+
+/** What an executable keeps for one workspace. Steps see the same views from call to call, which is how a replay knows its operands. */
+interface Tenant {
+  readonly views: Map<Node, View>;
+  readonly replays: Map<Step, Replay<View>>;
+}
+
+/** What becomes of memory after a call: the workspace is another's, or is kept, or is kept with the results in it. */
+export type Reuse = 'nothing' | 'workspace' | 'results';
+
 /** A graph, fused and with its buffers planned. */
 export class Executable {
   readonly #steps: readonly Step[];
   readonly #buffers: BufferPlan;
-  readonly #replays = new Map<Step, { operands: Spec[]; replay: Replay<View> }>();
-  /** Steps see the same views from call to call, which is how a replay knows its operands. */
-  #planned?: { readonly workspace: Storage; readonly views: Map<Node, View> };
+  readonly #replayed: ReadonlyMap<Step, Spec[]>;
+  /** Weak, so that a workspace that was outgrown is freed. */
+  readonly #tenants = new WeakMap<Storage, Tenant>();
 
-  /** With `lendsResults`, all memory but the inputs' is the same at each call, so steps are replayed. */
   constructor(
     private readonly operation: string,
     readonly graph: Graph,
-    private readonly lendsResults = false,
+    private readonly reuse: Reuse = 'nothing',
   ) {
     this.#steps = fuse(graph);
-    this.#buffers = planBuffers(this.#steps, graph.results, lendsResults);
-    for (const step of lendsResults ? this.#steps : []) {
-      const operands = replayedOperands(step);
-      if (operands) this.#replays.set(step, { operands, replay: new Replay() });
-    }
+    this.#buffers = planBuffers(this.#steps, graph.results, reuse === 'results');
+    this.#replayed = replayedSteps(reuse === 'nothing' ? [] : this.#steps, graph, this.#buffers, reuse === 'results');
   }
 
   /** How much memory `run` needs for its intermediates. */
@@ -61,14 +89,11 @@ export class Executable {
 
   run(inputs: readonly View[], workspace: Storage, given?: ReadonlyMap<Spec, View>): View[] {
     const { operation, graph } = this;
-    if (this.lendsResults && this.#planned?.workspace !== workspace) {
-      this.#planned = { workspace, views: new Map() };
-      for (const each of this.#replays.values()) each.replay = new Replay();
-    }
+    const tenant = this.reuse === 'nothing' ? undefined : this.#tenantOf(workspace);
     const views = new Map<Spec, View>(graph.parameters.map((parameter, at) => [parameter, inputs[at]]));
     const viewOf: Lookup = (value) => views.get(value) ?? (value as View);
     const memoryFor = (node: Node, spec: Spec): View =>
-      this.#plannedView(node, spec, workspace) ?? given?.get(node) ?? allocate(operation, spec);
+      this.#plannedView(node, spec, workspace, tenant) ?? given?.get(node) ?? allocate(operation, spec);
     const resultOf = (step: Step): View => {
       const { root } = step;
       const { op, attrs } = root;
@@ -82,22 +107,30 @@ export class Executable {
       return output;
     };
     for (const step of this.#steps) {
-      const known = this.#replays.get(step);
+      const replay = tenant?.replays.get(step);
       views.set(
         step.root,
-        known?.replay.run(operation, known.operands.map(viewOf), () => resultOf(step)) ?? resultOf(step),
+        replay?.run(operation, this.#replayed.get(step)!.map(viewOf), () => resultOf(step)) ?? resultOf(step),
       );
     }
     return graph.results.map(viewOf);
   }
 
-  #plannedView(node: Node, spec: Spec, { buffer, byteOffset }: Storage): View | undefined {
+  #tenantOf(workspace: Storage): Tenant {
+    if (!this.#tenants.has(workspace)) {
+      const replays = new Map(Array.from(this.#replayed.keys(), (step) => [step, new Replay<View>()]));
+      this.#tenants.set(workspace, { views: new Map(), replays });
+    }
+    return this.#tenants.get(workspace)!;
+  }
+
+  #plannedView(node: Node, spec: Spec, { buffer, byteOffset }: Storage, tenant?: Tenant): View | undefined {
     const offset = this.#buffers.offsets.get(node);
     if (offset === undefined) return undefined;
     const view =
-      this.#planned?.views.get(node) ??
+      tenant?.views.get(node) ??
       viewOver({ buffer, byteOffset: byteOffset + offset, byteLength: bytesOf(this.operation, spec) }, spec);
-    this.#planned?.views.set(node, view);
+    tenant?.views.set(node, view);
     return view;
   }
 

@@ -40,6 +40,7 @@ export const DEQUANTIZED_FORMATS: readonly Format[] = [FLOAT32, FLOAT16, BFLOAT1
 export const dequantize: KernelOp<{ coding: Coding; format: Format }> = {
   kind: 'kernel',
   name: 'to',
+  onlyLaunches: true,
   infer: ([{ shape }], { coding, format }) => ({ format, shape: shape.with(-1, coding.columns) }),
   run: (inputs, output, { coding }) =>
     fillRows('to', output, (rows) => launch('to', dequantizeJob(packedMatrix('to', coding, inputs), rows))),
@@ -76,6 +77,7 @@ export function linearResult(sums: Term, input: Spec, bias: View | undefined, as
 export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
   kind: 'product',
   name: 'linear',
+  onlyLaunches: true,
   infer(inputs, { coding, format }) {
     const { input, bias, weight } = operandsOf(inputs, coding);
     const shape = linearShape(input.shape, weight[0].shape.with(-1, coding.columns), bias?.shape);

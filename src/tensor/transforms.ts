@@ -72,7 +72,7 @@ export function compiled<Args extends unknown[], Result>(
     const inputs = values.map((value) => asView('compile', value));
     const { executable, results } = traces.get(structure + values.map(signatureOf).join(), () => {
       const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as Args)));
-      return { executable: new Executable('compile', graph, lendsResults), results: traced };
+      return { executable: new Executable('compile', graph, lendsResults ? 'results' : 'workspace'), results: traced };
     });
     if (workspace.byteLength < executable.workspaceBytes)
       workspace = allocateStorage('compile', executable.workspaceBytes);

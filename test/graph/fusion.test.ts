@@ -1,7 +1,7 @@
 /** What compiled functions ask of the backend, and where they round. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { compile, linear, tensor, valueAndGrad, where, type Tensor } from '../../src/index.js';
+import { compile, linear, randn, tensor, valueAndGrad, where, type Tensor } from '../../src/index.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';
 import { assertClose, uniform, watch } from './support.js';
@@ -130,6 +130,21 @@ onEachBackend('compile', (backend) => {
         `${fn}`,
       );
     }
+  });
+
+  it('replays steps on new arguments, changed captures and another workspace', () => {
+    const weight = randn([40, 40], { seed: 1 });
+    const fn = (x: Tensor) => {
+      const hidden = linear(linear(x, weight).gelu(), weight.transpose().contiguous()).softmax();
+      return [linear(hidden, weight), hidden.exp().reshape([-1]), linear(weight, weight).sum()];
+    };
+    const compiled = compile(fn);
+    const calls = [3, 3, 3, 200, 3, 200, 200, 3].map((rows, seed) => {
+      const x = randn([rows, 40], { seed });
+      randn(weight.shape, { seed, std: 0.2, out: weight });
+      return [compiled(x), fn(x)];
+    });
+    for (const [actual, expected] of calls) actual.forEach((result, at) => assertClose(result, expected[at], 1e-4));
   });
 
   it('reuses the memory of dead intermediates', () => {
