@@ -15,6 +15,22 @@ export function loadTransposed(b: Builder, address: Value, pitch: number, type: 
   );
 }
 
+/** Of as many integer vectors as one has lanes: a vector whose lane i merges all the lanes of the i-th. */
+export function foldLanes(b: Builder, rows: readonly Value[], merge: (left: Value, right: Value) => Value): Value {
+  const [{ type }] = rows;
+  const halve = (vectors: readonly Value[], ops: readonly [Op, Op], as: IntegerLanes): Value[] => {
+    const both = exchange(
+      b,
+      vectors.map((vector) => b.bitcast(vector, as)),
+      ops,
+    ).map((vector) => b.bitcast(vector, type));
+    return times(vectors.length / 2, (pair) => merge(both[pair], both[pair + vectors.length / 2]));
+  };
+  let vectors = halve(type === 'i32' ? halve(rows, ['zipLow', 'zipHigh'], 'i32') : rows, ['zipLow', 'zipHigh'], 'i64');
+  while (vectors.length > 1) vectors = halve(vectors, ['evenBlocks', 'oddBlocks'], 'i64');
+  return vectors[0];
+}
+
 /** Swaps the rows and columns of as many integer vectors as one has lanes. */
 export function transposeVectors(b: Builder, rows: readonly Value[]): Value[] {
   const [lanes, { type }] = [rows.length, rows[0]];

@@ -3,8 +3,9 @@ import { launch } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
 import { FLOAT32, FLOAT8_E4M3FN, INT8 } from '../formats/dtypes.js';
 import { isPacked, unpacked, type Format } from '../formats/format.js';
+import type { Target } from '../ir/target.js';
 import { inputTerm, substitute, termsUnder, withViews, type Term } from '../kernels/fused/terms.js';
-import { isUnit, productJob, type ProductOperands } from '../kernels/product/job.js';
+import { hasThinKernel, isUnit, productJob, type ProductOperands } from '../kernels/product/job.js';
 import { MOST_THIN_ROWS } from '../kernels/product/thin.js';
 import { expanded, permuted, reshaped, sliced, type View } from '../kernels/view.js';
 import { product, times } from '../support/numbers.js';
@@ -69,16 +70,19 @@ export function asOneMatrix(operands: ProductOperands): ProductOperands {
  * Whether to work out the result's transpose. Only a left factor can be thin, and only a left one is read in place:
  * for a few rows against weights, transposing the result costs less than packing the weights.
  */
-function isBetterMirrored({ right, output }: ProductOperands): boolean {
+function isBetterMirrored(target: Target, { left, right, output }: ProductOperands): boolean {
   const [rows, columns] = output.shape.slice(-2);
   if (Math.min(rows, columns) <= MOST_THIN_ROWS) return columns < rows;
+  if (columns < rows ? hasThinKernel(target, columns, transposed(left)) : hasThinKernel(target, rows, right))
+    return columns < rows;
   return isUnit(right, -2) && rows <= MOST_MIRRORED_ROWS && Math.min(columns, right.shape.at(-2)!) >= 8 * rows;
 }
 
 function multiplyOnce(operation: string, operands: ProductOperands): void {
   const { left, right, output, sum, result } = operands;
   const rows = output.shape.at(-2)!;
-  if (isBetterMirrored(operands)) {
+  const { target } = currentRuntime().backend;
+  if (isBetterMirrored(target, operands)) {
     return multiplyOnce(operation, {
       ...withOutputViews(operands, transposed),
       left: transposed(right),
@@ -87,14 +91,20 @@ function multiplyOnce(operation: string, operands: ProductOperands): void {
   }
   const direct = !isPacked(output.format) && isUnit(output, -1);
   const destination = direct ? output : temporary(operation, { format: unpacked(output.format), shape: output.shape });
-  const job = productJob(currentRuntime().backend.target, {
+  const readableRight = readableFactor(
+    operation,
+    right,
+    readableFormat(right.format, sum),
+    isUnit(right, -1) || isUnit(right, -2),
+  );
+  const job = productJob(target, {
     left: readableFactor(
       operation,
       left,
       readableFormat(left.format, sum),
-      isUnit(left, -1) || (rows > MOST_THIN_ROWS && isUnit(left, -2)),
+      isUnit(left, -1) || (!hasThinKernel(target, rows, readableRight) && isUnit(left, -2)),
     ),
-    right: readableFactor(operation, right, readableFormat(right.format, sum), isUnit(right, -1) || isUnit(right, -2)),
+    right: readableRight,
     output: destination,
     sum,
     result: withViews([result], (view) => readableExtra(operation, view))[0],

@@ -7,7 +7,7 @@ import { broadcastStrides, regionOf, type View } from '../view.js';
 import { chooseArithmetic, plainArithmetic } from './arithmetic.js';
 import { blockScalars, type Factor, type ProductLayout } from './context.js';
 import type { Method } from './method.js';
-import { MOST_THIN_ROWS, thinMethod } from './thin.js';
+import { isThin, thinMethod } from './thin.js';
 import { tiledMethod } from './tiled.js';
 
 /**
@@ -41,8 +41,19 @@ function factorOf(view: View, depthAxis: number): Factor {
   return { format: view.format, runs: along ? 'along' : 'across' };
 }
 
-function chooseMethod(target: Target, left: Factor, right: Factor, sum: Format, rows: number, columns: number): Method {
-  const thin = rows <= MOST_THIN_ROWS;
+/** Whether so many rows times a right factor take the kernels that read it in place. */
+export function hasThinKernel(target: Target, rows: number, right: View): boolean {
+  return isThin(target, rows, right.shape.at(-2)!, factorOf(right, -2));
+}
+
+function chooseMethod(
+  target: Target,
+  left: Factor,
+  right: Factor,
+  sum: Format,
+  [rows, columns]: number[],
+  thin: boolean,
+): Method {
   const arithmetic = chooseArithmetic(target, left.format, right.format, sum, !thin);
   if (!thin) return tiledMethod(target, arithmetic, right, rows, columns);
   return thinMethod(target, right.runs === 'along' ? arithmetic : plainArithmetic(sum), rows, right);
@@ -94,7 +105,14 @@ export function productJob(target: Target, { left, right, output, sum, result }:
   );
   const batchRank = shape.length - 3;
   const factors = { left: factorOf(left, -1), right: factorOf(right, -2) };
-  const method = chooseMethod(target, factors.left, factors.right, sum, rows, columns);
+  const method = chooseMethod(
+    target,
+    factors.left,
+    factors.right,
+    sum,
+    [rows, columns],
+    hasThinKernel(target, rows, right),
+  );
   const extras = inputs.map((term, at) => ({ term, repeats: regions[3 + at].strides[batchRank + 1] === 0 }));
   const layout: ProductLayout = {
     ...factors,

@@ -1,5 +1,5 @@
 /** Products with so few rows that reading the right factor is the whole cost. It is read once, in place. */
-import type { Builder } from '../../ir/builder.js';
+import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
@@ -7,11 +7,42 @@ import { codeBytes, loadCodes } from '../fused/row.js';
 import type { Arithmetic } from './arithmetic.js';
 import { ProductContext, type Factor, type ProductLayout } from './context.js';
 import type { Method } from './method.js';
-import { loadTransposed } from '../transpose.js';
+import { foldLanes } from '../transpose.js';
 import { loadWordsAlong, packAlong } from './words.js';
 
 export const MOST_THIN_ROWS = 4;
 const ROW_BYTES = 1 << 14;
+/** A spare cache line keeps neighbouring rows out of the same cache set. */
+const ROW_PITCH = ROW_BYTES + CACHE_LINE;
+const MOST_BANDED_ROWS = 32;
+/** The sums of a band fill 24 of 32 registers. */
+const [TALLEST_BAND, BAND_STREAMS] = [6, 4];
+/** How many groups of runs ahead of those being read to prefetch. */
+const GROUPS_AHEAD = 2;
+
+/** The rows whose sums are in registers together. Where there are `several` bands, the last ones may have one fewer. */
+interface Bands {
+  readonly rows: number;
+  readonly several: boolean;
+}
+
+/** Where a band's prefetches start, counted from its runs, and how far they move at each step. */
+interface Prefetch {
+  readonly start: Value;
+  readonly step: Value;
+}
+
+const mostRowsOf = ({ rows, several }: Bands): number => (several ? MOST_BANDED_ROWS : rows);
+
+/** Whether a product is thin. More rows go in bands where a tile's vectors would be too wide for them. */
+export function isThin(target: Target, rows: number, depth: number, { runs, format }: Factor): boolean {
+  if (rows <= MOST_THIN_ROWS) return true;
+  // Each band decodes the right factor again, which is slow for 8-bit floats.
+  const cheap = format.kind === 'integer' || format.bits >= 16;
+  // Adding up lanes must cost less than tiles would waste, which is little once the rows nearly fill two vectors.
+  const deep = depth >= (rows <= 24 ? 256 : 2048);
+  return target.vectorBytes === 64 && runs === 'along' && cheap && rows <= MOST_BANDED_ROWS && deep;
+}
 
 /** How many runs of the right factor to read side by side: memory serves many best, and each takes a register a row. */
 function streamsFor({ vectorRegisters }: Target, rows: number, most: number): number {
@@ -21,81 +52,113 @@ function streamsFor({ vectorRegisters }: Target, rows: number, most: number): nu
 /** Adds each block's sums, which `body` hands over a vector at a time, into whole rows, and finishes those. */
 function sumBlocks(
   c: ProductContext,
-  rows: number,
+  mostRows: number,
   body: (
     leftLines: Value,
     start: Value,
     depth: Value,
-    addSums: (row: number, column: Value, sums: Value) => void,
+    addSums: (row: Value | number, column: Value, sums: Value) => void,
   ) => void,
 ): void {
   const { b, wordBytes, sumType } = c;
-  const leftLines = b.reserve(rows * ROW_BYTES);
-  const totals = b.reserve(rows * ROW_BYTES);
-  const totalAt = (row: number, column: Value): Value => b.add(b.advance(totals, column, wordBytes), row * ROW_BYTES);
-  b.loop(0, c.columns, c.lanes, (column) => times(rows, (row) => b.store(totalAt(row, column), c.zero())));
+  const leftLines = b.reserve(mostRows * ROW_PITCH);
+  const totals = b.reserve(mostRows * ROW_PITCH);
+  const totalAt = (row: Value | number, column: Value): Value =>
+    b.advance(b.advance(totals, column, wordBytes), b.operand('int', row), ROW_PITCH);
+  b.loop(0, c.rows, 1, (row) => b.loop(0, c.columns, c.lanes, (column) => b.store(totalAt(row, column), c.zero())));
   c.forDepthBlocks((start, depth) => {
-    packAlong(c, c.source('left', 0, start), rows, c.rows, depth, {
-      at: (line, word) => b.advance(b.advance(leftLines, line, ROW_BYTES), word, wordBytes),
+    packAlong(c, c.source('left', 0, start), mostRows > MOST_THIN_ROWS ? c.rows : mostRows, c.rows, depth, {
+      at: (line, word) => b.advance(b.advance(leftLines, line, ROW_PITCH), word, wordBytes),
       offset: c.layout.arithmetic.leftOffset,
     });
     body(leftLines, start, depth, (row, column, sums) =>
       b.store(totalAt(row, column), b.add(b.load(totalAt(row, column), sumType), sums)),
     );
   });
-  c.finishRows(0, c.rows, totals, ROW_BYTES);
+  c.finishRows(0, c.rows, totals, ROW_PITCH);
 }
 
-/** The right factor runs along the depth: each result is a dot product, whose lanes are added up at the end. */
-function buildDots(b: Builder, layout: ProductLayout, rows: number): void {
+/** A vector whose lanes are the totals of as many vectors in memory. */
+function sumLanes({ b, wordType, sumType, lanes }: ProductContext, address: Value): Value {
+  const vectors = times(lanes, (at) => b.load(b.add(address, at * b.target.vectorBytes), wordType));
+  const add = (left: Value, right: Value): Value =>
+    b.bitcast(b.add(b.bitcast(left, sumType), b.bitcast(right, sumType)), left.type);
+  return b.bitcast(foldLanes(b, vectors, add), sumType);
+}
+
+/**
+ * The right factor runs along the depth: each result is a dot product, whose lanes are added up at the end. A few of
+ * its runs at a time meet each band of rows, while the next few are prefetched.
+ */
+function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
   const c = new ProductContext(b, layout);
-  const { lanes, wordType, wordBytes, sumType } = c;
+  const { lanes, wordType, wordBytes } = c;
   const { vectorBytes } = b.target;
   const { group, leftOffset, multiplyAdd } = layout.arithmetic;
+  const elementBytes = codeBytes(layout.right.format);
   // The offset is one more row, whose sums are taken off the others'.
-  const sumRows = rows + Number(leftOffset !== undefined);
-  const streams = streamsFor(b.target, sumRows, Math.min(lanes, 4));
-  const unreduced = b.reserve(rows * lanes * vectorBytes);
+  const offsetRows = Number(leftOffset !== undefined);
+  const streams = bands.several ? BAND_STREAMS : streamsFor(b.target, bands.rows + offsetRows, Math.min(lanes, 4));
+  const unreducedPitch = lanes * vectorBytes;
+  const unreduced = b.reserve(mostRowsOf(bands) * unreducedPitch);
+  const bandCount = bands.several ? b.ceilDiv(c.rows, bands.rows) : b.constant('int', 1);
 
-  sumBlocks(c, rows, (leftLines, start, depth, addSums) => {
+  function sumBand(
+    rows: number,
+    leftLines: Value,
+    runs: Value[],
+    depth: Value,
+    slots: Value,
+    prefetch: Prefetch,
+  ): void {
+    const ahead = b.target.controlsCache ? prefetch : undefined;
+    const sumRows = rows + offsetRows;
+    const initial = [...times(streams * sumRows, () => c.zero()), ...(ahead ? [ahead.start] : [])];
+    const sums = b.foldSteps(depth, lanes * group, initial, (element, sofar, left) => {
+      const leftAt = b.advance(leftLines, element, wordBytes / group);
+      const leftWords = times(rows, (row) => b.load(b.add(leftAt, row * ROW_PITCH), wordType));
+      if (leftOffset !== undefined) leftWords.push(b.constant(wordType, leftOffset));
+      const offset = b.mul(element, elementBytes);
+      const updated = runs.flatMap((run, stream) => {
+        if (ahead) b.prefetch(b.add(run, sofar.at(-1)!), true);
+        const words = loadWordsAlong(c, layout.right, b.add(run, offset), left);
+        return leftWords.map((leftWord, row) => multiplyAdd(b, sofar[stream * sumRows + row], leftWord, words));
+      });
+      return ahead ? [...updated, b.add(sofar.at(-1)!, ahead.step)] : updated;
+    });
+    for (let stream = 0; stream < streams; stream++) {
+      for (let row = 0; row < rows; row++) {
+        const sum = sums[stream * sumRows + row];
+        b.store(
+          b.add(slots, row * unreducedPitch + stream * vectorBytes),
+          offsetRows ? b.sub(sum, sums[stream * sumRows + rows]) : sum,
+        );
+      }
+    }
+  }
+
+  sumBlocks(c, mostRowsOf(bands), (leftLines, start, depth, addSums) => {
+    const { address, pitch } = c.source('right', 0, start);
+    // Each band prefetches an equal share, so that memory is never idle and never waited for.
+    const share = b.ceilDiv(b.mul(depth, elementBytes), bandCount);
+    const step = b.ceilDiv(b.constant('int', lanes * group * elementBytes), bandCount);
+    const fullBands = b.sub(c.rows, b.mul(bandCount, bands.rows - 1));
     b.loop(0, c.columns, lanes, (firstColumn) => {
       b.loop(0, b.min(b.sub(c.columns, firstColumn), lanes), streams, (lane) => {
         const columns = times(streams, (at) => b.min(b.add(b.add(firstColumn, lane), at), b.add(c.columns, -1)));
-        const sources = columns.map((column) => c.source('right', column, start));
-        const sums = b.foldSteps(
-          depth,
-          lanes * group,
-          times(streams * sumRows, () => c.zero()),
-          (element, sofar, left) => {
-            const leftAt = b.advance(leftLines, element, wordBytes / group);
-            const leftWords = times(rows, (row) => b.load(b.add(leftAt, row * ROW_BYTES), wordType));
-            if (leftOffset !== undefined) leftWords.push(b.constant(wordType, leftOffset));
-            const offset = b.mul(element, codeBytes(layout.right.format));
-            return sources.flatMap((source, stream) => {
-              const words = loadWordsAlong(c, source, b.add(source.address, offset), left);
-              return leftWords.map((leftWord, row) => multiplyAdd(b, sofar[stream * sumRows + row], leftWord, words));
-            });
-          },
-        );
+        const runs = columns.map((column) => b.advance(address, column, pitch));
         const slots = b.advance(unreduced, lane, vectorBytes);
-        for (let stream = 0; stream < streams; stream++) {
-          for (let row = 0; row < rows; row++) {
-            const sum = sums[stream * sumRows + row];
-            b.store(
-              b.add(slots, (row * lanes + stream) * vectorBytes),
-              sumRows > rows ? b.sub(sum, sums[stream * sumRows + rows]) : sum,
-            );
-          }
-        }
+        const ahead = b.mul(pitch, streams * GROUPS_AHEAD);
+        if (!bands.several) return sumBand(bands.rows, leftLines, runs, depth, slots, { start: ahead, step });
+        b.loop(0, bandCount, 1, (band) => {
+          const row = b.advance(b.min(band, fullBands), band, bands.rows - 1);
+          const [lines, ownSlots] = [b.advance(leftLines, row, ROW_PITCH), b.advance(slots, row, unreducedPitch)];
+          const prefetch = { start: b.advance(ahead, band, share), step };
+          const sumRows = (rows: number) => () => sumBand(rows, lines, runs, depth, ownSlots, prefetch);
+          b.when(b.lt(band, fullBands), sumRows(bands.rows), sumRows(bands.rows - 1));
+        });
       });
-      for (let row = 0; row < rows; row++) {
-        const terms = loadTransposed(b, b.add(unreduced, row * lanes * vectorBytes), vectorBytes, wordType);
-        addSums(
-          row,
-          firstColumn,
-          terms.map((term) => b.bitcast(term, sumType)).reduce((sum, term) => b.add(sum, term)),
-        );
-      }
+      b.loop(0, c.rows, 1, (row) => addSums(row, firstColumn, sumLanes(c, b.advance(unreduced, row, unreducedPitch))));
     });
   });
 }
@@ -115,7 +178,7 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
       const runs = times(count, (at) => c.source('right', 0, b.add(b.add(start, first), at)).address);
       const leftAt = b.advance(leftLines, first, wordBytes);
       const scales = times(rows, (row) =>
-        times(count, (at) => b.loadSplat(b.add(leftAt, row * ROW_BYTES + at * wordBytes), wordType)),
+        times(count, (at) => b.loadSplat(b.add(leftAt, row * ROW_PITCH + at * wordBytes), wordType)),
       );
       b.loopSteps(c.columns, lanes, (column, left) => {
         const offset = b.mul(column, codeBytes(format));
@@ -140,10 +203,12 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
 export function thinMethod(target: Target, arithmetic: Arithmetic, rows: number, { runs, format }: Factor): Method {
   const wordBytes = arithmetic.sum.bits / 8;
   const rowWords = ROW_BYTES / wordBytes;
+  const tallest = TALLEST_BAND - Number(arithmetic.leftOffset !== undefined);
+  const bands = { rows: Math.ceil(rows / Math.ceil(rows / tallest)), several: rows > MOST_THIN_ROWS };
   return {
-    name: `thin${rows}`,
+    name: `${bands.several ? 'banded' : 'thin'}${bands.rows}`,
     arithmetic,
-    build: (b, layout) => (runs === 'along' ? buildDots : buildScaledRows)(b, layout, rows),
+    build: (b, layout) => (runs === 'along' ? buildDots(b, layout, bands) : buildScaledRows(b, layout, rows)),
     multiples: { rows, columns: runs === 'along' ? target.vectorBytes / wordBytes : 256 },
     stagingBytes: 1 << 19,
     // Columns are copied in short runs, and one row does nothing to a word but use it once.

@@ -3,7 +3,7 @@ import { CACHE_LINE } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import { times } from '../../support/numbers.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
-import type { ProductContext, Source } from './context.js';
+import type { Factor, ProductContext, Source } from './context.js';
 import { loadTransposed } from '../transpose.js';
 
 /** How many runs ahead of the one being packed to prefetch. Hardware prefetchers do not cross to the next run. */
@@ -27,7 +27,7 @@ export function isStoredAsWords(
 }
 
 /** A vector of consecutive words of one line. `left` counts elements, and those past it are zero. */
-export function loadWordsAlong(c: ProductContext, { format }: Source, address: Value, left?: Value): Value {
+export function loadWordsAlong(c: ProductContext, { format }: Factor, address: Value, left?: Value): Value {
   const { b, wordType } = c;
   const { group, field } = c.layout.arithmetic;
   const bytes = codeBytes(format);
