@@ -55,6 +55,7 @@ export class Plan {
     const shader = new Shader(this.abilities, this.status);
     const groups = write(shader);
     const { bindings, uniforms } = shader;
+    if (bindings.length > this.abilities.mostBuffers) throw new Error(`${name} would bind ${bindings.length} buffers`);
     this.dispatches.push({ name, source: shader.source(groups), groups, bindings, uniforms });
   }
 }

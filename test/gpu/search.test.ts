@@ -57,9 +57,16 @@ onGpu('search', (gpu, limited) => {
   });
 
   it('rescores candidates, with repeats, gaps and a mask', async () => {
-    const [queries, corpus] = [wholes(11, 40), CORPORA['scaled int8'](wholes(30, 40))];
+    const [queries, corpus] = [
+      wholes(11, 40),
+      fromCodes(wholes(30, 40).to('int8'), {
+        scales: tensor(Array(30).fill(0.5)),
+        zeroPoints: tensor(Array(30).fill(1), { dtype: 'int8' }),
+      }),
+    ];
     const [candidates, mask] = [wholes(11, 13, -1, 29).to('int32'), wholes(30, 1).reshape([30]).gt(-2)];
-    for (const metric of ['dot', 'cosine']) await check(gpu, queries, corpus, { k: 12, metric, candidates, mask });
+    for (const metric of ['dot', 'cosine'])
+      await check(limited(BARE), queries, corpus, { k: 12, metric, candidates, mask });
     await assert.rejects(
       check(gpu, queries, corpus, { k: 12, metric: 'dot', candidates: candidates.add(1).mul(2), mask }),
       { code: 'INDEX_OUT_OF_RANGE' },

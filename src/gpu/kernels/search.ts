@@ -28,7 +28,7 @@ type Settings = NearestAttrs['settings'];
 /** Some of the corpus's rows. */
 type Corpus = (start: number, count: number) => Rows;
 /** The keys of the queries against rows, or against each query's chosen ones. Those that are not allowed get `NO_KEY`. */
-type Keying = (matrix: Rows, allowed?: View, chosen?: View) => View;
+type Keying = (matrix: Rows, among: { allowed?: View; chosen?: View }) => View;
 
 /** How many scores are held at a time. */
 const SLAB_ELEMENTS = 1 << 24;
@@ -81,7 +81,7 @@ function keyingOf(plan: Plan, queries: View, { metric, int8, lastByte }: Setting
   const pairing = bits ? DIFFERING_BITS : metric === 'euclidean' ? SQUARED_DIFFERENCES : PRODUCTS;
   const norms = metric === 'cosine' ? normsOf(plan, inputs) : undefined;
 
-  return (matrix, allowed, chosen) => {
+  return (matrix, { allowed, chosen }) => {
     const shape = chosen?.shape ?? [inputs.shape[0], matrix.count];
     let scores = termAs(sumsOf(pairing), FLOAT32);
     if (metric === 'euclidean') scores = rootOf(scores);
@@ -122,7 +122,7 @@ function amongAll(
   let sofar: Entries | undefined;
   for (let first = 0; first < rows; first += step) {
     const length = Math.min(rows - first, step);
-    const keys = keying(corpus(first, length), mask && columnsOf(mask, first, length));
+    const keys = keying(corpus(first, length), { allowed: mask && columnsOf(mask, first, length) });
     const found = best(plan, { keys, labels: countingLabels(keys.shape, first) }, k);
     sofar = sofar ? best(plan, joined(plan, sofar, found), k) : found;
   }
@@ -163,9 +163,11 @@ function amongCandidates(plan: Plan, keying: Keying, matrix: Rows, candidates: V
     shape,
     mapTerm('someRow', INT32, [inputTerm(rows)], (b, [row]) => b.max(row, 0)),
   );
-  const args = [rows, previous, mask ? gathered(mask, chosen, 0) : constantOf(1, BOOL)].map(inputTerm);
-  const allowed = mapTerm('allowed', BOOL, args, (b, [row, before, wanted]) => b.select(b.lt(before, row), wanted, 0));
-  return best(plan, { keys: keying(matrix, computed(plan, shape, allowed), chosen), labels: rows }, k);
+  const args = [keying(matrix, { chosen }), rows, previous, mask ? gathered(mask, chosen, 0) : constantOf(1, BOOL)];
+  const keys = mapTerm('allowed', INT32, args.map(inputTerm), (b, [key, row, before, wanted]) =>
+    b.select(b.and(b.lt(before, row), b.lt(0, wanted)), key, NO_KEY),
+  );
+  return best(plan, { keys: computed(plan, shape, keys), labels: rows }, k);
 }
 
 export function search(
