@@ -1,5 +1,6 @@
 /** Checks of values that a traced function cannot read, which are made each time that it runs. */
 import { inputTerm } from '../kernels/fused/terms.js';
+import type { View } from '../kernels/view.js';
 import { DemitensorError, type ErrorCode } from '../support/errors.js';
 import { apply } from './apply.js';
 import { copyInto } from './execute.js';
@@ -9,6 +10,8 @@ import { totalsOf } from './totals.js';
 export interface Refusal {
   readonly code: ErrorCode;
   readonly message: string;
+  /** An error that names the bad value, for an executor that has the values at hand. */
+  explain?(values: View, good: View): DemitensorError;
 }
 
 /** Its inputs are the values, which it passes on, and bools that broadcast to them and must all be true. */
@@ -16,8 +19,9 @@ export const requireAll: KernelOp<Refusal> = {
   kind: 'kernel',
   name: 'check',
   infer: ([{ format, shape }]) => ({ format, shape }),
-  run([values, good], output, { code, message }) {
-    if (totalsOf('check', good.shape, [['min', inputTerm(good)]])[0] === 0) throw new DemitensorError(code, message);
+  run([values, good], output, { code, message, explain }) {
+    if (totalsOf('check', good.shape, [['min', inputTerm(good)]])[0] === 0)
+      throw explain?.(values, good) ?? new DemitensorError(code, message);
     copyInto('check', output, values);
   },
 };

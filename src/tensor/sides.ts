@@ -4,6 +4,7 @@ import { holds, type Format, type IntegerFormat } from '../formats/format.js';
 import { isTracing, withInterpreter } from '../ops/apply.js';
 import { required } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
+import type { Spec } from '../ops/op.js';
 import { checkBroadcastsTo, sameShape } from '../ops/shapes.js';
 import { checkInteger, invalidArgument } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
@@ -115,10 +116,13 @@ function checkZeroPoints(operation: string, name: string, points: Tensor, { min,
 
 /** Gives the values. In a trace they are checked when it runs. */
 export function checkEach(operation: string, name: string, accepted: string, values: Tensor, good: Tensor): Tensor {
-  if (isTracing()) {
-    const refusal = { code: 'INVALID_ARGUMENT', message: `${operation}: ${name} must be ${accepted}` };
-    return wrap(required(valueOf(operation, name, values), valueOf(operation, name, good), refusal));
-  }
+  const explain = (all: Spec, passed: Spec): DemitensorError =>
+    invalidArgument(operation, name, accepted, wrap(all).reshape([-1]).take(wrap(passed).argmin()).item());
+  const specs = [valueOf(operation, name, values), valueOf(operation, name, good)] as const;
+  if (isTracing())
+    return wrap(
+      required(...specs, { code: 'INVALID_ARGUMENT', message: `${operation}: ${name} must be ${accepted}`, explain }),
+    );
   if (good.all().item()) return values;
-  throw invalidArgument(operation, name, accepted, values.reshape([-1]).take(good.argmin()).item());
+  throw explain(...specs);
 }
