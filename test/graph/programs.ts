@@ -10,9 +10,10 @@ interface Context {
 
 type Move = (x: Tensor, context: Context) => Tensor;
 
-const someAxes = (x: Tensor, random: Random) => x.shape.flatMap((_, axis) => (random.integer(0, 1) ? [axis] : []));
-const anAxis = (x: Tensor, random: Random) => random.integer(0, x.shape.length - 1);
-const ranked = (x: Tensor, rank = 1) =>
+export const someAxes = (x: Tensor, random: Random) =>
+  x.shape.flatMap((_, axis) => (random.integer(0, 1) ? [axis] : []));
+export const anAxis = (x: Tensor, random: Random) => random.integer(0, x.shape.length - 1);
+export const ranked = (x: Tensor, rank = 1) =>
   x.shape.length >= rank ? x : x.reshape([...Array(rank - x.shape.length).fill(1), ...x.shape]);
 
 /** A value that broadcasts with `x`. */
@@ -31,14 +32,19 @@ const ELEMENTWISE: Move[] = [
   (x, context) => x.div(partner(x, context).abs().add(1)),
 ];
 
+/** The last bit of an input can change their results by far more. */
+const JUMPS: Move[] = [
+  (x, context) => where(x.gt(0.123), x, partner(x, context).mul(0.5)),
+  (x) => x.add(x.mul(3.3).to('int8').mul(2).to(x.dtype).stopGradient().mul(0.1)),
+];
+
 const MOVES: Move[] = [
   ...ELEMENTWISE,
   ...ELEMENTWISE,
   (x, { random }) => x[random.pick(['gelu', 'silu', 'erf', 'cos'])](),
-  (x, context) => where(x.gt(0.123), x, partner(x, context).mul(0.5)),
+  ...JUMPS,
   (x, context) => x.clamp(-0.777, 0.777).add(partner(x, context)),
   (x) => x.to(x.dtype),
-  (x) => x.add(x.mul(3.3).to('int8').mul(2).to(x.dtype).stopGradient().mul(0.1)),
   (x, { random }) => x.dropout(0.2, { seed: random.integer(0, 9) }),
   (x) => x.add(rand(x.shape, { seed: 1, dtype: x.dtype })).sub(full(x.shape, 0.5, { dtype: x.dtype })),
 
@@ -119,7 +125,8 @@ const MOVES: Move[] = [
 const LARGEST = 20_000;
 
 /** Gives three of the values that it computes: the last, and two others. */
-export function randomProgram(seed: number, length: number, { elementwise = false } = {}) {
+export function randomProgram(seed: number, length: number, { elementwise = false, continuous = false } = {}) {
+  const moves = elementwise ? ELEMENTWISE : MOVES.filter((move) => !(continuous && JUMPS.includes(move)));
   return (...inputs: Tensor[]) => {
     const random = seeded(seed);
     const values = [...inputs];
@@ -132,7 +139,7 @@ export function randomProgram(seed: number, length: number, { elementwise = fals
     };
     for (let step = 0; step < length; step++) {
       const x = elementwise || random.integer(0, 2) > 0 ? values.at(-1)! : random.pick(values);
-      const result = random.pick(elementwise ? ELEMENTWISE : MOVES)(x, { random, shaped });
+      const result = random.pick(moves)(x, { random, shaped });
       if (result.size <= LARGEST) values.push(result);
     }
     return [values.at(-1)!, random.pick(values), random.pick(values)];

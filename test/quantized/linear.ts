@@ -14,29 +14,9 @@ import {
   zeros,
 } from '../../src/index.js';
 import { seeded } from '../support/random.js';
-import { assertSame, chunks, guardedTensor, matrix, range, uniform } from './support/numbers.js';
-import { referenceQuantize } from './support/reference.js';
+import { assertSame, guardedTensor, matrix, range, uniform } from './support/numbers.js';
+import { asInt8, assertProduct } from './support/products.js';
 import { ALL, fitting, randomQuantized, titleOf } from './support/schemes.js';
-
-/** Holds a result to float64 sums, within the rounding of float32 ones. */
-function assertProduct(actual, inputs: number[][], weights: number[][], context: string, bias: number[] = []) {
-  const values = actual.toFloat32Array();
-  assert.equal(values.length, inputs.length * weights.length, context);
-  inputs.forEach((input, row) =>
-    weights.forEach((weight, column) => {
-      let [sum, size] = [bias[column] ?? 0, 1];
-      input.forEach((value, at) => {
-        sum += value * weight[at];
-        size += Math.abs(value * weight[at]);
-      });
-      const value = values[row * weights.length + column];
-      if (!(Math.abs(value - sum) <= 1e-6 * size))
-        assert.fail(`${context}: [${row}, ${column}] is ${value}, not ${sum}`);
-    }),
-  );
-}
-
-const asInt8 = (rows: number[][]) => chunks(referenceQuantize(rows, 'int8', { blockSize: 32 }).values, rows[0].length);
 
 const WEIGHTS = [
   ...ALL.map((dtype) => [dtype, {}]),

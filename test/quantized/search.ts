@@ -1,74 +1,16 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { currentRuntime } from '../../src/backends/runtime.js';
 import { configure, fromBytes, fromCodes, ones, quantize, search, tensor, zeros } from '../../src/index.js';
+import { watch } from '../graph/support.js';
 import { guarded } from '../support/guard.js';
-import { seeded, type Random } from '../support/random.js';
-import { chunks, f32, guardedTensor, matrix, range, uniform } from './support/numbers.js';
+import { seeded } from '../support/random.js';
+import { chunks, guardedTensor, matrix, range, uniform } from './support/numbers.js';
+import { assertSearch, smallIntegers } from './support/ranking.js';
 import { referenceQuantize } from './support/reference.js';
 import { fitting, randomQuantized, titleOf } from './support/schemes.js';
 
-const total = (left, right, term) => left.reduce((sum, value, at) => sum + term(value, right[at]), 0);
-const dot = (left, right) => total(left, right, (x, y) => x * y);
-
-const METRICS = {
-  dot,
-  cosine: (left, right) => dot(left, right) / Math.sqrt(dot(left, left) * dot(right, right)),
-  euclidean: (left, right) => Math.sqrt(total(left, right, (x, y) => (x - y) ** 2)),
-  hamming: (left, right) => total(left, right, (x, y) => Number(x > 0 !== y > 0)),
-};
-
-/** Best first, ties to the lower index, NaN last. */
-function ranked(found: { index: number; score: number }[], metric: string) {
-  const sign = metric === 'dot' || metric === 'cosine' ? -1 : 1;
-  const isLast = ({ score }) => Number(Number.isNaN(score));
-  return found.toSorted((a, b) => isLast(a) - isLast(b) || sign * (a.score - b.score) || a.index - b.index);
-}
-
-/**
- * Without a tolerance the result must equal the reference's. With one, it must be in order by its own scores, and they
- * must be close both to those of its rows and to the reference's at each rank.
- */
-function assertSearch(
-  result,
-  queries,
-  corpus,
-  { k, metric = 'dot', allowed = () => range(corpus.length), tolerance = 0 },
-) {
-  assert.deepEqual([result.indices.dtype, result.scores.dtype], ['int32', 'float32']);
-  assert.deepEqual(
-    [result.indices.shape, result.scores.shape],
-    [
-      [queries.length, k],
-      [queries.length, k],
-    ],
-  );
-  const [indices, scores] = [result.indices.toArray(), result.scores.toArray()];
-  queries.forEach((query, position) => {
-    const scoreOf = (index) => f32(METRICS[metric](query, corpus[index]));
-    const best = ranked(
-      allowed(position).map((index) => ({ index, score: scoreOf(index) })),
-      metric,
-    );
-    const expected = range(k).map((rank) => best[rank] ?? { index: -1, score: NaN });
-    const actual = range(k).map((rank) => ({ index: indices[position][rank], score: scores[position][rank] + 0 }));
-    const context = `${metric}, query ${position} of ${queries.length}, ${corpus.length} rows of ${query.length}`;
-    if (tolerance === 0) return assert.deepEqual({ context, found: actual }, { context, found: expected });
-    assert.deepEqual(actual, ranked(actual, metric), context);
-    assert.equal(new Set(indices[position]).size, k, context);
-    const margin = tolerance * Math.max(1, ...best.map(({ score }) => Math.abs(score)));
-    actual.forEach(({ index, score }, rank) => {
-      for (const reference of [scoreOf(index), expected[rank].score]) {
-        assert.ok(Math.abs(score - reference) <= margin, `${context}: rank ${rank} has ${score}, not ${reference}`);
-      }
-    });
-  });
-}
-
 const bytesOf = ({ indices, scores }) => [indices.toBytes(), scores.toBytes()];
-
-/** Sums of these are exact, and often tie. */
-const smallIntegers = (random: Random, rows: number, columns: number) =>
-  matrix(rows, columns, () => random.integer(-2, 2));
 
 const asInt8 = (rows: number[][]) => quantize(tensor(rows), 'int8', { scale: 0.5 });
 
@@ -305,11 +247,14 @@ export function searchTests(inTurn) {
   inTurn('widens only a few rows at a time, however long they are', () => {
     const [rows, columns] = [96, 1 << 18];
     const corpus = ones([1], { dtype: 'int4' }).broadcastTo([rows, columns]);
-    // The pool of temporaries grows to fit a slab.
+    // The pool of temporaries grows to what earlier calls wanted.
     search(ones([columns]), corpus.slice(0, 4));
-    const before = process.memoryUsage().arrayBuffers;
-    const { indices, scores } = search(ones([columns]), corpus, { k: rows });
-    assert.ok(process.memoryUsage().arrayBuffers - before < rows * columns, 'bytes taken');
+    search(ones([columns]), corpus.slice(0, 4));
+    let found;
+    const { buffers } = watch(currentRuntime().backend, () => (found = search(ones([columns]), corpus, { k: rows })));
+    // Widened whole, the corpus would take four bytes an element, which is more than the pool of temporaries holds.
+    assert.ok(Math.max(...buffers) < rows * columns, `buffers of ${buffers} bytes`);
+    const { indices, scores } = found;
     assert.deepEqual([indices.toArray(), scores.toArray()], [range(rows), range(rows).fill(columns)]);
   });
 

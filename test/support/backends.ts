@@ -4,7 +4,8 @@ import { createWasmBackend } from '../../src/backends/wasm/backend.js';
 import { createNativeBackend, OPTIONAL_FEATURES } from '../../src/backends/x64/backend.js';
 import type { Backend } from '../../src/backends/backend.js';
 
-const FACTORIES = {
+/** Each throws the reason why it cannot run. */
+export const FACTORIES = {
   avx512: () => createNativeBackend('avx512'),
   avx2: () => createNativeBackend('avx2'),
   wasm: createWasmBackend,

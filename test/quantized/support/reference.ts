@@ -26,7 +26,9 @@ const rounder =
 
 function affineParameters(values: number[], dtype: string, asymmetric: boolean) {
   const { min, max } = INTEGERS.includes(dtype) ? iinfo(dtype) : finfo(dtype);
-  if (!asymmetric) return { scale: f32(largestMagnitude(values) / max), zeroPoint: 0 };
+  // Unsigned codes make negative values 0, so those do not widen the scale.
+  const reached = min === 0 ? values.filter((value) => value > 0) : values;
+  if (!asymmetric) return { scale: f32(largestMagnitude(reached) / max), zeroPoint: 0 };
   const [low, high] = [Math.min(0, ...values), Math.max(0, ...values)];
   const scale = f32(f32(high - low) / (max - min));
   return { scale, zeroPoint: rounded(f32(min - quotient(low, scale)), dtype) };
