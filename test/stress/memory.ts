@@ -1,0 +1,49 @@
+/** The allocator and the collector, and what the process holds. It needs `--expose-gc`. */
+import { existsSync, readFileSync } from 'node:fs';
+import { System } from '../../src/backends/x64/system.js';
+
+const M_PERTURB = -6;
+const SCRIBBLE = 0xa5;
+
+function bindMallopt() {
+  try {
+    return new System().bind('mallopt', 'int', 2);
+  } catch {
+    return undefined;
+  }
+}
+const mallopt = bindMallopt();
+
+/** Makes glibc fill fresh and freed memory, so that reading either gives wrong values. */
+export const scribbleOnUnusedMemory = () => mallopt?.(M_PERTURB, SCRIBBLE);
+
+/** Only the pages of it that are touched become resident. */
+export function untouchedBuffer(bytes: number) {
+  mallopt?.(M_PERTURB, 0);
+  try {
+    return new ArrayBuffer(bytes);
+  } finally {
+    scribbleOnUnusedMemory();
+  }
+}
+
+export const collectYoung = () => gc!({ type: 'minor' });
+
+export function collectAll() {
+  // The second waits for the first one's buffers to be swept.
+  gc!();
+  gc!();
+}
+
+/** In megabytes: live objects and buffers, and all resident memory, which includes generated code. */
+export function memoryHeld() {
+  collectAll();
+  const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
+  return { live: (heapUsed + arrayBuffers) / 2 ** 20, resident: rss / 2 ** 20 };
+}
+
+/** A number from Linux's account of this process, such as `Threads`. It is 0 elsewhere. */
+export function processStatus(field: string) {
+  const path = '/proc/self/status';
+  return existsSync(path) ? Number(readFileSync(path, 'utf8').match(`${field}:\\s*(\\d+)`)![1]) : 0;
+}
