@@ -24,7 +24,7 @@ export {
 export { concat, stack } from './tensor/joining.js';
 export { linear } from './tensor/linear.js';
 export type { ConvertOptions, OutOptions, ProductOptions, ReduceOptions, SliceOptions } from './tensor/options.js';
-export { fromPlain, type PlainTensor } from './tensor/plain.js';
+export { fromPlain, type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
 export { quantize, type QuantizeOptions } from './tensor/quantize.js';
 export { QuantizedTensor } from './tensor/quantized.js';
 export { bernoulli, initWeights, rand, randn } from './tensor/random.js';

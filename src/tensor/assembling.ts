@@ -88,7 +88,10 @@ function readSides(operation: string, scheme: Scheme, shape: readonly number[], 
  * fromCodes(fp8Weight, { scales: weightScaleInv, blockSize: [128, 128] });
  */
 export function fromCodes(codes: Tensor, options: CodesOptions): QuantizedTensor {
-  const operation = 'fromCodes';
+  return assemble('fromCodes', codes, options);
+}
+
+export function assemble(operation: string, codes: Tensor, options: CodesOptions): QuantizedTensor {
   const known = ['dtype', 'shape', 'scales', 'zeroPoints', 'outerScales', 'blockSize', 'bitOrder'] as const;
   const { format } = valueOf(operation, 'the codes', codes);
   const { dtype = format.name, shape: asked, ...rest } = readOptions(operation, options, known);

@@ -13,6 +13,7 @@ import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { concat } from './joining.js';
 import type { AxisOptions, ConvertOptions, SliceOptions } from './options.js';
+import { quantizedAsPlain, type PlainQuantizedTensor } from './plain.js';
 import { readIndices, type Indices } from './selecting.js';
 import { applyOp, valueOf, wrap, type Tensor } from './tensor.js';
 
@@ -118,6 +119,27 @@ export class QuantizedTensor {
     const [bytes, ...sides] = tensorsOf(this.#parts);
     if (sides.length === 0) return bytes.toBytes();
     return concat([bytes, ...sides].map((part) => part.reshape([part.size]).bitcast('uint8'))).toBytes();
+  }
+
+  /**
+   * A plain object for `postMessage`, over the same memory unless this is a strided view. `fromPlain` undoes it.
+   * @example
+   * worker.postMessage(corpus.asPlain());
+   */
+  asPlain(): PlainQuantizedTensor {
+    return quantizedAsPlain(this);
+  }
+
+  /**
+   * A copy in `SharedArrayBuffer`s, which Workers can all read without copies of their own.
+   * @example
+   * worker.postMessage(corpus.toShared().asPlain());
+   */
+  toShared(): QuantizedTensor {
+    return withTensors(
+      this.#parts,
+      tensorsOf(this.#parts).map((part) => part.toShared()),
+    );
   }
 
   /**

@@ -36,7 +36,7 @@ import type {
   SliceOptions,
   VarianceOptions,
 } from './options.js';
-import { asPlain, type PlainTensor } from './plain.js';
+import { asPlain, toShared, type PlainTensor } from './plain.js';
 import { formatValues } from './printing.js';
 import { dropout } from './random.js';
 import { readAs, readBytes, readNested, type Element, type NestedArray } from './reading.js';
@@ -148,6 +148,15 @@ export class Tensor {
    */
   asPlain(): PlainTensor {
     return asPlain(this);
+  }
+
+  /**
+   * A copy in a `SharedArrayBuffer`, which Workers can all read without copies of their own.
+   * @example
+   * worker.postMessage(x.toShared().asPlain());
+   */
+  toShared(): Tensor {
+    return toShared(this);
   }
 
   /**

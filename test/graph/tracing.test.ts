@@ -132,7 +132,7 @@ describe('tracing', () => {
 
   it('refuses to read a traced or captured value, but tells its dtype and shape', () => {
     const captured = tensor(1);
-    const reads = ['item', 'toArray', 'toBytes', 'toFloat32Array', 'toFloat64Array', 'asPlain'].map(
+    const reads = ['item', 'toArray', 'toBytes', 'toFloat32Array', 'toFloat64Array', 'asPlain', 'toShared'].map(
       (name) => (y) => y[name](),
     );
     for (const read of [...reads, (y) => y.data, (y) => allClose(y, y)]) {

@@ -2,7 +2,8 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { it } from 'node:test';
 import { Worker } from 'node:worker_threads';
-import { fromPlain, tensor, type PlainTensor } from '../../src/index.js';
+import { fromPlain, quantize, randn, tensor, type PlainQuantizedTensor, type PlainTensor } from '../../src/index.js';
+import { fitting, WRITABLE } from '../quantized/support/schemes.js';
 import { assertCodes, FORMATS, randomCodes } from '../support/codes.js';
 import { seeded } from '../support/random.js';
 import { randomView } from '../support/views.js';
@@ -52,6 +53,44 @@ it('carries every dtype to a Worker and back: cloned, transferred or shared', as
   const shared = tensor(new Int32Array(new SharedArrayBuffer(16))).fill(tensor([1n, 2n, 3n, 4n]));
   await reversed(shared.slice(1).asPlain());
   assert.deepEqual(shared.toArray(), [1, 4, 3, 2]);
+});
+
+it('reads and writes version 1 of the plain form of a quantised tensor', () => {
+  const plain: PlainQuantizedTensor = {
+    version: 1,
+    dtype: 'int4',
+    shape: [1, 3],
+    codes: { version: 1, dtype: 'uint8', shape: [1, 2], data: Uint8Array.of(0xe1, 0x07) },
+    scales: { version: 1, dtype: 'float32', shape: [1, 1], data: Float32Array.of(0.5) },
+  };
+  assert.deepEqual(fromPlain(plain).to('float32').toArray(), [[0.5, -1, 3.5]]);
+  assert.deepEqual(quantize(tensor([[0.5, -1, 3.5]]), 'int4').asPlain(), plain);
+  for (const wrong of [{ version: 2 }, { shape: [1, 5] }, { codes: undefined }, { scales: 1 }, { dtype: 'int3' }])
+    assert.throws(() => fromPlain({ ...plain, ...wrong } as never), { message: /^fromPlain: / });
+});
+
+it('copies every dtype and scheme into shared memory, which a clone of the plain form shares', () => {
+  const random = seeded(2);
+  for (const format of FORMATS) {
+    const { view, codes } = randomView(random, format, [3, 7], (count) => randomCodes(random, format, count));
+    const shared = fromPlain(structuredClone(view.toShared().asPlain()));
+    assert.ok(shared.data.buffer instanceof SharedArrayBuffer);
+    assertCodes(shared, codes, () => format.name);
+  }
+  const variants = [
+    ...WRITABLE.map((scheme) => [scheme, {}] as const),
+    ['binary', { bitOrder: 'big' }],
+    ['uint4', { blockSize: 5 }],
+    ['uint8', { scale: 'tensor' }],
+    ['nvfp4', { scale: 'tensor' }],
+  ] as const;
+  for (const [scheme, options] of variants) {
+    const original = quantize(randn([3, fitting(scheme, 13)], { seed: 1 }), scheme, options).slice(1);
+    const plain = structuredClone(original.toShared().asPlain());
+    for (const part of [plain.codes, plain.scales ?? plain.codes])
+      assert.ok(part.data.buffer instanceof SharedArrayBuffer);
+    assert.deepEqual(fromPlain(plain).to('float32').toArray(), original.to('float32').toArray(), scheme);
+  }
 });
 
 it('shares memory with Float16Array', { skip: !('Float16Array' in globalThis) && 'this engine has none' }, () => {
