@@ -5,6 +5,9 @@ import { invalidShape, sameShape } from '../ops/shapes.js';
 import { checkChoice, checkFlag, checkInteger, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { quote } from '../io/messages.js';
+import { readActivations } from '../tensor/linear.js';
+import type { ActivationOptions } from '../tensor/options.js';
+import { QuantizedTensor } from '../tensor/quantized.js';
 import { as } from '../tensor/reductions.js';
 import { seedOf, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 import { fakeQuantize } from './fake-quantize.js';
@@ -20,8 +23,9 @@ export interface PrecisionOptions {
   fakeQuantize?: { weights?: QuantizedDType | DType; activations?: QuantizedDType | DType };
 }
 
-export interface ContextOptions extends PrecisionOptions {
-  params: NamedTensors;
+export interface ContextOptions extends PrecisionOptions, ActivationOptions {
+  /** `layers.linear` and `layers.embedding` read quantised ones as they are packed. */
+  params: NamedTensors<Tensor | QuantizedTensor>;
   state?: NamedTensors;
   /** False by default: dropout does nothing, and batch norm uses its running statistics. */
   training?: boolean;
@@ -48,7 +52,7 @@ function faked(rows: Tensor, dtype: string | undefined): Tensor {
     : fakeQuantize(rows, dtype);
 }
 
-function lookUp(named: ReadonlyMap<string, Tensor>, kind: string, name: string): Tensor {
+function lookUp<T>(named: ReadonlyMap<string, T>, kind: string, name: string): T {
   const found = named.get(name);
   if (found) return found;
   throw new DemitensorError(
@@ -65,9 +69,11 @@ function lookUp(named: ReadonlyMap<string, Tensor>, kind: string, name: string):
 export class Context {
   readonly dtype: (typeof TRAINING_DTYPES)[number];
   readonly training: boolean;
+  /** For products with quantised weights. */
+  readonly activations?: ActivationOptions['activations'];
   /** What `setState` has been given. */
   readonly newState: Map<string, Tensor> = new Map();
-  readonly #params: ReadonlyMap<string, Tensor>;
+  readonly #params: ReadonlyMap<string, Tensor | QuantizedTensor>;
   readonly #state: ReadonlyMap<string, Tensor>;
   readonly #fakeQuantize: NonNullable<PrecisionOptions['fakeQuantize']>;
   readonly #seed?: number | Tensor;
@@ -80,21 +86,29 @@ export class Context {
       'state',
       'dtype',
       'fakeQuantize',
+      'activations',
       'training',
       'seed',
       'rank',
     ]);
     ({ dtype: this.dtype, fakeQuantize: this.#fakeQuantize } = readPrecision(operation, asked));
     this.training = checkFlag(operation, 'training', asked.training);
-    this.#params = readNamed(operation, 'params', asked.params);
+    this.#params = readNamed(operation, 'params', asked.params, { quantized: true });
+    if (readActivations(operation, asked.activations)) this.activations = asked.activations;
     this.#state = readNamed(operation, 'state', asked.state ?? {});
     this.#seed = asked.seed;
     this.#rank = checkInteger(operation, 'rank', asked.rank ?? 0, 0);
   }
 
-  /** A parameter as it is stored, which suits a bias or a norm's weight. */
+  /** A parameter as it is stored, which suits a bias or a norm's weight. A quantised one gives its float32 values. */
   param(name: string): Tensor {
-    return lookUp(this.#params, 'params', name);
+    return this.quantized(name)?.to('float32') ?? (lookUp(this.#params, 'params', name) as Tensor);
+  }
+
+  /** A parameter that is stored quantised, and otherwise `undefined`. */
+  quantized(name: string): QuantizedTensor | undefined {
+    const stored = lookUp(this.#params, 'params', name);
+    return stored instanceof QuantizedTensor ? stored : undefined;
   }
 
   /** A parameter as a product reads it. Each index of its first axis is a row for fake quantisation. */

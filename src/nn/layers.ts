@@ -56,12 +56,14 @@ function weightAndBias(operation: string, shape: readonly number[], bias: boolea
 /** `x · weightᵀ + bias`, with a weight of shape `[outputs, inputs]`. */
 export function linear(name: string, inputs: number, outputs: number, options?: BiasOptions): Layer {
   const { bias = true } = readOptions('linear', options, ['bias']);
-  return layer('linear', name, weightAndBias('linear', [outputs, inputs], bias), {}, (x, context) =>
-    multiply(context.input(x), context.weight(`${name}.weight`), {
+  return layer('linear', name, weightAndBias('linear', [outputs, inputs], bias), {}, (x, context) => {
+    const packed = context.quantized(`${name}.weight`);
+    return multiply(context.input(x), packed ?? context.weight(`${name}.weight`), {
       bias: bias ? context.param(`${name}.bias`) : undefined,
       dtype: context.dtype,
-    }),
-  );
+      activations: packed && context.activations,
+    });
+  });
 }
 
 /** A convolution from `inputs` channels to `outputs`, with a weight of shape `[outputs, inputs / groups, ...size]`. */
@@ -90,7 +92,8 @@ export function embedding(name: string, count: number, size: number): Layer {
   return layer('embedding', name, { weight: (seed) => randn([count, size], { seed }) }, {}, (x, context) => {
     // Narrowing only the rows that were taken spares a pass over the table.
     const weight = `${name}.weight`;
-    return context.weight(weight, context.param(weight).dtype).take(x).to(context.dtype);
+    const table = context.quantized(weight) ?? context.weight(weight, context.param(weight).dtype);
+    return table.take(x).to(context.dtype);
   });
 }
 

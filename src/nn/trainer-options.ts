@@ -9,6 +9,7 @@ import {
 } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { quote } from '../io/messages.js';
+import type { QuantizedTensor } from '../tensor/quantized.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { readPrecision, type Context, type PrecisionOptions } from './context.js';
 import { GRADIENT_DTYPES, type Group } from './group.js';
@@ -32,6 +33,8 @@ export interface TrainerOptions<Batch> extends PrecisionOptions {
   /** What to train. The trainer makes copies. */
   params: NamedTensors;
   state?: NamedTensors;
+  /** Further parameters, which are not trained, copied or saved. One of the same name in `params` takes its place. */
+  frozen?: NamedTensors<Tensor | QuantizedTensor>;
   /** Gives one floating value. It is compiled, so a batch is a tensor or a tree of them. */
   loss(context: Context, batch: Batch): Tensor;
   optimizer: Optimizer;
@@ -53,6 +56,7 @@ export interface TrainerOptions<Batch> extends PrecisionOptions {
 export interface Settings<Batch> extends Pick<TrainerOptions<Batch>, 'loss' | 'optimizer' | 'seed' | 'group'> {
   readonly params: Map<string, Tensor>;
   readonly state: Map<string, Tensor>;
+  readonly frozen: Map<string, Tensor | QuantizedTensor>;
   readonly precision: Required<PrecisionOptions>;
   /** What parameters are kept in. */
   readonly storedDtype: string;
@@ -83,6 +87,7 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
   const asked = readOptions(OPERATION, options, [
     'params',
     'state',
+    'frozen',
     'loss',
     'optimizer',
     'seed',
@@ -123,6 +128,7 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
   return {
     params,
     state: readNamed(OPERATION, 'state', asked.state ?? {}),
+    frozen: readNamed(OPERATION, 'frozen', asked.frozen ?? {}, { quantized: true }),
     loss,
     optimizer,
     group,

@@ -12,7 +12,7 @@ import { as } from '../tensor/reductions.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { compiled, valueAndGrad } from '../tensor/transforms.js';
 import { loadCheckpoint, saveCheckpoint, slotName, type Checkpoint, type Progress } from './checkpoint.js';
-import { Context } from './context.js';
+import { Context, type ContextOptions } from './context.js';
 import { atRoot, broadcastJson } from './group.js';
 import { seedFrom } from './seeds.js';
 import {
@@ -112,7 +112,7 @@ export class Trainer<Batch = unknown> {
 
   /** For evaluating the model in the trainer's precision. It sees later updates, also from inside `compile`. */
   get context(): Context {
-    return new Context({ ...this.#settings.precision, params: this.params, state: this.state, seed: this.seed });
+    return this.#contextOf(this.params, { seed: this.seed });
   }
 
   /** Throws `DIVERGED`, and changes nothing, if the gradients are not finite and no loss scale can be lowered. */
@@ -192,11 +192,16 @@ export class Trainer<Batch = unknown> {
     return value;
   }
 
+  #contextOf(params: ReadonlyMap<string, Tensor>, options: Partial<ContextOptions>): Context {
+    const { precision, frozen } = this.#settings;
+    return new Context({ ...precision, params: new Map([...frozen, ...params]), state: this.state, ...options });
+  }
+
   #outcomeOf(batch: Batch): Outcome {
     const [seed, scale] = [this.#seed, this.#scale];
-    const { precision, group, lossScale, loss: lossOf } = this.#settings;
+    const { group, lossScale, loss: lossOf } = this.#settings;
     const [[, loss, newState], gradients] = valueAndGrad((params: ReadonlyMap<string, Tensor>) => {
-      const context = new Context({ ...precision, params, state: this.state, seed, training: true, rank: group?.rank });
+      const context = this.#contextOf(params, { seed, training: true, rank: group?.rank });
       const own = lossOf(context, batch);
       if (valueIn(own)?.format.kind !== 'float' || own.size !== 1) {
         const given = valueIn(own) ? `${own.dtype} of shape ${show(own.shape)}` : show(own);

@@ -1,9 +1,10 @@
 import { invalidArgument, isPlainObject } from '../support/arguments.js';
 import { show } from '../support/errors.js';
+import { partsIn } from '../tensor/quantized.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 
 /** Tensors by name, as `load` gives them or in a plain object. */
-export type NamedTensors = ReadonlyMap<string, Tensor> | Readonly<Record<string, Tensor>>;
+export type NamedTensors<T = Tensor> = ReadonlyMap<string, T> | Readonly<Record<string, T>>;
 
 /** All that a model remembers. */
 export interface Variables {
@@ -13,13 +14,18 @@ export interface Variables {
   readonly state: Map<string, Tensor>;
 }
 
-export function readNamed(operation: string, name: string, given: unknown): Map<string, Tensor> {
+export function readNamed<T = Tensor>(
+  operation: string,
+  name: string,
+  given: unknown,
+  { quantized = false } = {},
+): Map<string, T> {
   if (!(given instanceof Map) && !isPlainObject(given))
     throw invalidArgument(operation, name, 'tensors by name, in a Map or a plain object', given);
-  const named = new Map<string, Tensor>(given instanceof Map ? given : (Object.entries(given) as [string, Tensor][]));
+  const named = new Map<string, T>(given instanceof Map ? given : (Object.entries(given) as [string, T][]));
   for (const [key, value] of named) {
     if (typeof key !== 'string') throw invalidArgument(operation, `each name in ${name}`, 'a string', key);
-    valueOf(operation, `${show(key)} in ${name}`, value);
+    if (!(quantized && partsIn(value))) valueOf(operation, `${show(key)} in ${name}`, value as Tensor);
   }
   return named;
 }

@@ -36,6 +36,27 @@ onEachBackend('layers', () => {
     assertClose(meanSquaredError(tensor([300], { dtype: 'float16' }), zeros([1])), tensor(90_000), 0);
   });
 
+  it('runs on quantised parameters, with int8 activations where they are asked for', () => {
+    const model = layers.sequential([layers.embedding('words', 9, 32), layers.linear('last', 32, 3)]);
+    const { params } = model.init(1);
+    const [table, weight] = ['words', 'last'].map((name) => quantize(params.get(`${name}.weight`)!, 'int4'));
+    const bias = params.get('last.bias')!;
+    const packed = { 'words.weight': table, 'last.weight': weight, 'last.bias': bias };
+    const [ids, values] = [tensor([8, 0, 3], { dtype: 'int32' }), weight.to('float32')];
+    const rows = table.to('float32').take(ids);
+    const context = new Context({ params: packed });
+    assertClose(model.apply(ids, context), rows.matmul(values.transpose()).add(bias), 1e-5);
+    assertClose(context.weight('last.weight'), values, 0);
+    assertClose(
+      model.apply(ids, new Context({ params: packed, activations: 'int8' })),
+      quantize(rows, 'int8').to('float32').matmul(values.transpose()).add(bias),
+      1e-5,
+    );
+    const plain = new Context({ params, activations: 'int8' });
+    assertClose(model.apply(ids, plain), model.apply(ids, new Context({ params })), 0);
+    assert.throws(() => new Context({ params, activations: 'int4' as never }), { code: 'INVALID_ARGUMENT' });
+  });
+
   it('fakes what quantize gives, with a gradient that passes', () => {
     const x = randn([3, 64], { seed: 1 });
     for (const scheme of ['int4', 'q4_0', 'mxfp4', 'binary']) {

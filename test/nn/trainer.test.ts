@@ -1,7 +1,18 @@
 import assert from 'node:assert/strict';
 import { before, describe, it } from 'node:test';
 import { digits } from '../../demo/data.js';
-import { compile, configure, full, linear, ones, randn, tensor, valueAndGrad, zeros } from '../../src/index.js';
+import {
+  compile,
+  configure,
+  full,
+  linear,
+  ones,
+  quantize,
+  randn,
+  tensor,
+  valueAndGrad,
+  zeros,
+} from '../../src/index.js';
 import { adamW, batches, cosineSchedule, crossEntropy, layers, sgd, Trainer } from '../../src/nn/index.js';
 import { watch } from '../graph/support.js';
 import { availableBackends, onEachBackend } from '../support/backends.js';
@@ -19,6 +30,22 @@ onEachBackend('Trainer', (backend) => {
       const trainer = bySlope(tensor(8), { optimizer });
       for (const weight of expected) assert.equal((trainer.step(tensor(2)), weightOf(trainer)), weight);
     }
+  });
+
+  it('reads frozen parameters, quantised or not, and trains only the others', () => {
+    const trainer = new Trainer({
+      params: { a: tensor([1]) },
+      frozen: { a: tensor([100]), b: tensor([3]), c: quantize(tensor([127]), 'int8') },
+      loss: (context) => context.param('a').mul(context.param('b')).add(context.param('c')).sum(),
+      optimizer: sgd({ rate: 1 }),
+      seed: 1,
+    });
+    assert.deepEqual(trainer.step({}), { loss: 130, gradientNorm: 3, rate: 1, skipped: false });
+    assert.deepEqual(
+      ['a', 'b'].map((name) => trainer.context.param(name).item()),
+      [-2, 3],
+    );
+    assert.deepEqual([...trainer.params.keys()], ['a']);
   });
 
   it('clips by the joint norm, reports it, and applies multipliers', () => {
