@@ -1,5 +1,6 @@
 /** Every row of the benchmark. */
 import { checkpointRow, listingRow, startupRow } from './commands.js';
+import { EMBEDDING_ROWS } from './embedding.js';
 import { FILE_ROWS } from './files.js';
 import { inProcessRow } from './in-process.js';
 import type { Row } from './measure.js';
@@ -124,6 +125,7 @@ export const ROWS: readonly Row[] = [
   ...searches(1, (speed) => ({ speed, against: ['numpy'], also: { speed: 1, against: ['faiss', 'numkong'] } })),
   ...searches(100, () => ({ speed: 1, against: ['faiss'], listed: ['numpy', 'numkong'] })),
   ...TRAINING_ROWS,
+  ...EMBEDDING_ROWS,
   ...EXCHANGES.map(([name, work]) => inProcessRow(name, work, { speed: 1, against: ['vespajlib'] })),
   startupRow,
   checkpointRow,

@@ -12,6 +12,7 @@ const STEPS = {
   openmpi,
   lavapipe,
   'bench-peers': () => install(join(ROOT, 'bench')),
+  examples: () => install(join(ROOT, 'examples')),
 };
 
 for (const step of process.argv.slice(2)) STEPS[step]();

@@ -33,8 +33,12 @@ function textOf(path) {
 /** Installs the packages of a folder's lock file, unless they are all there. */
 export function install(folder = ROOT) {
   const { packages } = JSON.parse(textOf(join(folder, 'package-lock.json')));
-  const installed = ([path, { version, optional }]) =>
-    path === '' || optional || JSON.parse(textOf(join(folder, path, 'package.json')) ?? '{}').version === version;
+  const installed = ([path, { version, optional, link }]) =>
+    link
+      ? fs.existsSync(join(folder, path))
+      : !path.includes('node_modules') ||
+        optional ||
+        JSON.parse(textOf(join(folder, path, 'package.json')) ?? '{}').version === version;
   if (Object.entries(packages).every(installed)) return;
   console.error(`Installing the packages of ${relative(ROOT, join(folder, 'package-lock.json'))}`);
   // The flags of an outer npm command, such as `pack --dry-run` or `install --global`, arrive in the environment.

@@ -47,11 +47,18 @@ export function pinned(name: keyof typeof peers.dependencies): string {
   return `${name} ${peers.dependencies[name]}`;
 }
 
-async function timed(call: Call): Promise<number> {
+export async function timed(call: Pick<Call, 'run'>): Promise<number> {
   const start = performance.now();
   const pending = call.run();
   if (pending instanceof Promise) await pending;
   return performance.now() - start;
+}
+
+/** The answer to `time`. */
+export async function timesWithin(ms: number, call: Pick<Call, 'run'>): Promise<number[]> {
+  const times = [];
+  for (const end = performance.now() + ms; performance.now() < end;) times.push(await timed(call));
+  return times.length > 1 ? times.slice(1) : times;
 }
 
 export function requestsOf(
@@ -74,10 +81,6 @@ export function requestsOf(
       const values = await call.result();
       return indices.map((index) => values[index]);
     },
-    async time(ms) {
-      const times = [];
-      for (const end = performance.now() + ms; performance.now() < end;) times.push(await timed(call));
-      return times.length > 1 ? times.slice(1) : times;
-    },
+    time: (ms) => timesWithin(ms, call),
   };
 }

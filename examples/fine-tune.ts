@@ -1,0 +1,71 @@
+/** Teaches the model's last layers, in bfloat16, which of WordNet's categories a noun's definition belongs to. */
+import { mkdir } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { parseArgs } from 'node:util';
+import { compile, tensor, type Tensor } from 'demitensor';
+import { adamW, batches, Context, crossEntropy, layers, linearSchedule, Trainer } from 'demitensor/nn';
+import type { Tokens } from './support/bert.js';
+import { loadModel, MINILM } from './support/model.js';
+import { CATEGORIES, nouns } from './support/wordnet.js';
+
+const { values: options } = parseArgs({
+  options: {
+    model: { type: 'string', default: MINILM },
+    layers: { type: 'string', default: '2' },
+    steps: { type: 'string', default: '200' },
+    checkpoint: { type: 'string', default: '.cache/fine-tuned.safetensors' },
+  },
+});
+const [steps, BATCH, TOKENS] = [Number(options.steps), 32, 24];
+const { config, params: pretrained, encode, tokenize } = await loadModel(options.model, 'float32');
+
+type Examples = Tokens & { labels: Tensor };
+
+function examplesOf(some: ReturnType<typeof nouns>): Examples {
+  const labels = tensor(
+    some.map(({ category }) => category),
+    { dtype: 'int32' },
+  );
+  return {
+    ...tokenize(
+      some.map(({ text }) => text),
+      TOKENS,
+    ),
+    labels,
+  };
+}
+const all = nouns(6400);
+const training = examplesOf(all.filter((_, at) => at % 25 !== 0));
+const heldOut = examplesOf(all.filter((_, at) => at % 25 === 0));
+
+const head = layers.linear('classifier', config.hidden_size, CATEGORIES.length);
+const logitsOf = (tokens: Tokens, context: Context): Tensor => head.apply(encode(tokens, context), context);
+
+const firstTuned = config.num_hidden_layers - Number(options.layers);
+const tuned = [...pretrained.keys()].filter((name) => Number(/^encoder\.layer\.(\d+)/.exec(name)?.[1]) >= firstTuned);
+const original = new Context({ params: pretrained });
+const trainer = new Trainer({
+  params: new Map([...tuned.map((name) => [name, original.param(name)] as const), ...head.init(1).params]),
+  frozen: pretrained,
+  loss: (context, batch: Examples) => crossEntropy(logitsOf(batch, context), batch.labels),
+  optimizer: adamW({ rate: linearSchedule({ rate: 3e-4, steps, warmup: Math.floor(steps / 10) }) }),
+  // The head starts from nothing.
+  multipliers: (name) => ({ rate: name.startsWith('classifier') ? 100 : 1 }),
+  dtype: 'bfloat16',
+  clipNorm: 1,
+  seed: 1,
+});
+
+const batchAt = batches(training, { size: BATCH, seed: 1 });
+while (trainer.steps < steps) {
+  const { loss } = trainer.step(batchAt(trainer.steps));
+  if (trainer.steps % 20 === 0) console.log(`step ${trainer.steps}: loss ${loss.toFixed(3)}`);
+}
+
+const accuracyOn = compile((examples: Examples) =>
+  logitsOf(examples, trainer.context).argmax({ axis: 1 }).eq(examples.labels).mean(),
+);
+console.log(`held-out accuracy: ${Number(accuracyOn(heldOut).item()).toFixed(3)}`);
+await mkdir(dirname(options.checkpoint), { recursive: true });
+await trainer.save(options.checkpoint);
+console.log(`Saved ${options.checkpoint}`);

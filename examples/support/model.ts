@@ -1,0 +1,57 @@
+/** A sentence-transformers model of the BERT kind, straight from its files. */
+import { readFile } from 'node:fs/promises';
+import { Tokenizer } from '@huggingface/tokenizers';
+import { compile, concat, quantize, tensor, type Tensor } from 'demitensor';
+import { load } from 'demitensor/io';
+import { Context } from 'demitensor/nn';
+import { bert, type Config, type Tokens } from './bert.js';
+import { modelFile } from './hub.js';
+
+export const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
+const PRECISIONS = ['float32', 'bfloat16', 'int8'] as const;
+export type Precision = (typeof PRECISIONS)[number];
+
+const [MOST_TOKENS, BATCH_TEXTS] = [256, 32];
+/** Each shape is traced once, so lengths are padded to a multiple. */
+const LENGTH_STEP = 4;
+
+/** `model` is a folder, or a name on the hub. */
+export async function loadModel(model: string, asked: string) {
+  const precision = PRECISIONS.find((each) => each === asked);
+  if (!precision) throw new Error(`The precision is one of ${PRECISIONS.join(', ')}, not ${asked}`);
+  const json = async (name: string) => JSON.parse(await readFile(await modelFile(model, name), 'utf8'));
+  const config: Config = await json('config.json');
+  const tokenizer = new Tokenizer(await json('tokenizer.json'), await json('tokenizer_config.json'));
+  const { tensors: params } = await load(await modelFile(model, 'model.safetensors'));
+
+  // Biases and norms are small, and stay as they are.
+  for (const [name, weight] of params) {
+    if (precision === 'float32' || weight.shape.length !== 2 || !name.endsWith('.weight')) continue;
+    params.set(name, precision === 'int8' ? quantize(weight.to('float32'), 'int8') : weight.to(precision));
+  }
+  const context = new Context(precision === 'int8' ? { params, activations: 'int8' } : { params, dtype: precision });
+  const encode = bert(config);
+  const embedTokens = compile((tokens: Tokens) => encode(tokens, context));
+
+  function tokenize(texts: string[], most = MOST_TOKENS): Tokens {
+    // A text that is cut short keeps its closing token.
+    const rows = texts
+      .map((text) => tokenizer.encode(text).ids)
+      .map((ids) => ids.toSpliced(most - 1, ids.length - most));
+    const lengths = rows.map((ids) => ids.length);
+    const longest = LENGTH_STEP * Math.ceil(Math.max(...lengths) / LENGTH_STEP);
+    const padded = rows.map((ids) => ids.concat(Array(longest - ids.length).fill(0)));
+    return { ids: tensor(padded, { dtype: 'int32' }), lengths: tensor(lengths, { dtype: 'int32' }) };
+  }
+
+  /** A row for each text. Texts of like length share a batch, which leaves little padding. */
+  function embed(texts: string[]): Tensor {
+    const order = [...texts.keys()].sort((left, right) => texts[left].length - texts[right].length);
+    const batches: Tensor[] = [];
+    for (let start = 0; start < order.length; start += BATCH_TEXTS)
+      batches.push(embedTokens(tokenize(order.slice(start, start + BATCH_TEXTS).map((at) => texts[at]))));
+    return concat(batches).take([...order.keys()].sort((left, right) => order[left] - order[right]));
+  }
+
+  return { config, params, encode, tokenize, embedTokens, embed };
+}
