@@ -16,8 +16,8 @@ export interface Backend {
   readonly whyNoMoreThreads?: string;
   /** Whether a job costs a copy of its regions, however little of them it touches. */
   readonly copiesOperands: boolean;
-  /** Runs a job whose regions `launch` has checked. */
-  run(job: Job, threads: number): void;
+  /** Runs a job whose regions `launch` has checked. What is worked out for one that `recurs` is worth keeping. */
+  run(job: Job, threads: number, recurs?: boolean): void;
   /** Starts threads ahead of the first job that needs them. */
   startThreads?(threads: number): void;
   /** Tells the system that a new, large buffer is about to be filled, and gives the offset of its first aligned byte. */

@@ -17,12 +17,16 @@ export function checkLive(operation: string, { buffer, byteOffset, byteLength }:
   );
 }
 
-/** The one way to run generated code. No user code runs between these checks and the end of the job. */
-export function launch(operation: string, job: Job): void {
+/**
+ * The one way to run generated code. No user code runs between these checks and the end of the job. One that `recurs`
+ * has been launched before, so only its buffers can have changed.
+ */
+export function launch(operation: string, job: Job, recurs = false): void {
   const { backend, threads } = currentRuntime();
   for (const region of job.regions) {
     if (!region.storage) continue;
     checkLive(operation, region.storage);
+    if (recurs) continue;
     const [first, last] = reach(job.shape, region);
     if (!(first >= 0 && ((last + 1) / 8) * region.bits <= region.storage.byteLength)) {
       throw new Error(`${job.name} would reach elements ${first} to ${last} of ${region.storage.byteLength} bytes`);
@@ -32,7 +36,7 @@ export function launch(operation: string, job: Job): void {
   recording?.push(job);
   pinned.push(job);
   try {
-    backend.run(job, threads);
+    backend.run(job, threads, recurs);
   } finally {
     pinned.pop();
   }

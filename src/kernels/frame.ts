@@ -25,7 +25,8 @@ function put(words: Int32Array, at: number, value: number): number {
   return at + 2;
 }
 
-export function writeFrame(words: Int32Array, { shape, regions, addresses, scalars }: FrameContents): void {
+/** Gives how many words it wrote. */
+export function writeFrame(words: Int32Array, { shape, regions, addresses, scalars }: FrameContents): number {
   let at = 0;
   for (const size of shape) at = put(words, at, size);
   for (let index = 0; index < regions.length; index++) {
@@ -34,6 +35,7 @@ export function writeFrame(words: Int32Array, { shape, regions, addresses, scala
   }
   for (const scalar of scalars) at = put(words, at, scalar);
   if (at > words.length) throw new Error('the argument block is full');
+  return at;
 }
 
 /** Each call loads afresh, so that a value takes a register only where it is used. */

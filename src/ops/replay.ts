@@ -28,7 +28,7 @@ export class Replay<Result> {
     const known = recordings();
     const last = known.get(this);
     if (last?.keys.every((key, at) => key === keys[at])) {
-      for (const job of last.jobs) launch(operation, job);
+      for (const job of last.jobs) launch(operation, job, true);
       return last.result as Result;
     }
     const [result, jobs] = recordLaunches(work);

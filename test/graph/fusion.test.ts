@@ -147,6 +147,15 @@ onEachBackend('compile', (backend) => {
     for (const [actual, expected] of calls) actual.forEach((result, at) => assertClose(result, expected[at], 1e-4));
   });
 
+  it('notices that a captured buffer has gone, in a step that it replays', () => {
+    const values = new Float32Array(64).fill(1);
+    const weight = tensor(values, { shape: [8, 8] });
+    const compiled = compile((x: Tensor) => linear(weight, weight).sum({ axis: 0 }).add(x));
+    for (let call = 0; call < 4; call++) assert.equal(compiled(tensor(call)).max().item(), 64 + call);
+    structuredClone(values.buffer, { transfer: [values.buffer] });
+    assert.throws(() => compiled(tensor(0)), { code: 'BUFFER_GONE' });
+  });
+
   it('reuses the memory of dead intermediates', () => {
     for (let call = 0; call < 3; call++) compile(layers(2))(...large);
     assert.deepEqual(

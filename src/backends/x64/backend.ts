@@ -10,10 +10,21 @@ import { lower } from './lower.js';
 import { Pool, SCRATCH_BYTES } from './pool.js';
 import { HUGE_PAGE, PAGE } from './system.js';
 
+/** A job, ready to run. A buffer does not move while it is live, so the addresses in the frame stay good. */
+interface Call {
+  readonly target: Target;
+  readonly threads: number;
+  readonly entry: number;
+  readonly chunks: number;
+  readonly frame: Int32Array;
+}
+
 /** What the native backends of one JavaScript thread share. */
 class Machine {
   readonly pool = new Pool();
   readonly cpu = probeCpu(this.pool);
+  /** Of jobs that recur. */
+  calls = new WeakMap<Job, Call>();
   readonly #entries = new Map<Target, Map<string, number>>();
   #nextCode = this.pool.codeStart;
 
@@ -32,6 +43,7 @@ class Machine {
     if (this.#nextCode + bytes > this.pool.codeEnd) {
       // No kernel runs between launches, so a full space can start again from empty.
       this.#entries.clear();
+      this.calls = new WeakMap();
       this.#nextCode = this.pool.codeStart;
     }
     this.pool.system.writeCode(this.#nextCode, [...constants, code]);
@@ -75,14 +87,20 @@ export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly s
     features,
     mostThreads: MOST_THREADS,
     copiesOperands: false,
-    run(job, threads) {
+    run(job, threads, recurs) {
+      const known = recurs ? machine.calls.get(job) : undefined;
+      if (known?.target === target && known.threads === threads) {
+        pool.frame.set(known.frame);
+        return pool.run(known.entry, known.chunks, threads);
+      }
       const entry = machine.entryOf(job, target);
       const { shape, regions } = job;
       const { chunks, scalars } = job.plan(shape, threads);
       const addresses = regions.map(({ storage }) =>
         storage ? pool.system.addressOf(storage.buffer) + storage.byteOffset : 0,
       );
-      writeFrame(pool.frame, { shape, regions, addresses, scalars });
+      const words = writeFrame(pool.frame, { shape, regions, addresses, scalars });
+      if (recurs) machine.calls.set(job, { target, threads, entry, chunks, frame: pool.frame.slice(0, words) });
       pool.run(entry, chunks, threads);
     },
     prepareBuffer(buffer, alignment) {
