@@ -12,7 +12,7 @@ const { values: options } = parseArgs({
     passages: { type: 'string' },
     count: { type: 'string', default: '5000' },
     model: { type: 'string', default: MINILM },
-    precision: { type: 'string', default: 'int8' },
+    precision: { type: 'string', default: 'bfloat16' },
     index: { type: 'string', default: DEFAULT_FOLDER },
   },
 });

@@ -1,12 +1,10 @@
 /** BERT as functions of a `Context`, with the names that Hugging Face's transformers gives its weights. */
-import { arange, attention, lengthMask, tensor, type Tensor } from 'demitensor';
+import { attention, lengthMask, type Tensor } from 'demitensor';
 import { layers, type Context } from 'demitensor/nn';
 
 /** The part of a model's config.json that matters here. */
 export interface Config {
   vocab_size: number;
-  type_vocab_size: number;
-  max_position_embeddings: number;
   hidden_size: number;
   intermediate_size: number;
   num_hidden_layers: number;
@@ -21,11 +19,10 @@ export function bert(config: Config) {
   const { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, layer_norm_eps: eps } = config;
 
   function embed(ids: Tensor, context: Context): Tensor {
-    const lookUp = (name: string, count: number, indices: Tensor): Tensor =>
-      layers.embedding(`embeddings.${name}_embeddings`, count, width).apply(indices, context);
-    const sum = lookUp('word', config.vocab_size, ids)
-      .add(lookUp('token_type', config.type_vocab_size, tensor([0], { dtype: 'int32' })))
-      .add(lookUp('position', config.max_position_embeddings, arange(ids.shape[1], { dtype: 'int32' })));
+    const words = layers.embedding('embeddings.word_embeddings', config.vocab_size, width).apply(ids, context);
+    const firstRows = (table: string, count: number): Tensor =>
+      context.weight(`embeddings.${table}_embeddings.weight`).slice(0, count);
+    const sum = words.add(firstRows('token_type', 1)).add(firstRows('position', ids.shape[1]));
     return layers.layerNorm('embeddings.LayerNorm', width, { eps }).apply(sum, context);
   }
 

@@ -24,9 +24,9 @@ export async function loadModel(model: string, asked: string) {
   const tokenizer = new Tokenizer(await json('tokenizer.json'), await json('tokenizer_config.json'));
   const { tensors: params } = await load(await modelFile(model, 'model.safetensors'));
 
-  // Biases and norms are small, and stay as they are.
+  // Biases, norms and the tables of positions and types are small, and stay as they are.
   for (const [name, weight] of params) {
-    if (precision === 'float32' || weight.shape.length !== 2 || !name.endsWith('.weight')) continue;
+    if (precision === 'float32' || !/(dense|query|key|value|word_embeddings)\.weight$/.test(name)) continue;
     params.set(name, precision === 'int8' ? quantize(weight.to('float32'), 'int8') : weight.to(precision));
   }
   const context = new Context(precision === 'int8' ? { params, activations: 'int8' } : { params, dtype: precision });
