@@ -1,0 +1,56 @@
+/** Type-checks and runs the examples in TSDoc, against the built package. */
+import assert from 'node:assert/strict';
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { it, mock } from 'node:test';
+import { pathToFileURL } from 'node:url';
+import { configure, runtimeInfo } from 'demitensor';
+import ts from 'typescript';
+import { ROOT } from '../../scripts/setup.js';
+import { temporaryFolder } from '../package/support.js';
+import { ENTRIES, exportsOfEntries, programOf } from './entries.js';
+import { moduleOf } from './modules.js';
+import { whyNotRun } from './needs.js';
+import { examples } from './snippets.js';
+
+const project = temporaryFolder();
+mkdirSync(join(project, 'node_modules'));
+symlinkSync(ROOT, join(project, 'node_modules', 'demitensor'), 'junction');
+
+const exports = await exportsOfEntries();
+const modules = examples().map((snippet, at) => ({ ...snippet, file: join(project, `${at}.mts`) }));
+for (const { file, code } of modules) writeFileSync(file, moduleOf(code, exports));
+const program = programOf(modules.map(({ file }) => file));
+const { backend, threads } = runtimeInfo();
+
+for (const specifier of ENTRIES.keys()) {
+  it(`${specifier} documents every export, and has an example of every function and class`, () => {
+    const lacks = exports.flatMap((each) => (each.specifier === specifier ? each.lacks : []));
+    assert.ok(lacks.length === 0, lacks.join('\n'));
+  });
+}
+
+for (const { path, line, code, file } of modules) {
+  it(`${path}:${line}`, async (test) => {
+    const source = program.getSourceFile(file)!;
+    const errors = [...program.getSyntacticDiagnostics(source), ...program.getSemanticDiagnostics(source)].map(
+      ({ start, messageText }) =>
+        `${path}:${line + source.getLineAndCharacterOfPosition(start!).line}: ${ts.flattenDiagnosticMessageText(messageText, '\n')}`,
+    );
+    assert.ok(errors.length === 0, errors.join('\n'));
+
+    const reason = await whyNotRun(code);
+    if (reason) return test.skip(`only type-checked: ${reason}`);
+    const folder = file.replace(/\.mts$/, '');
+    mkdirSync(folder);
+    process.chdir(folder);
+    const log = mock.method(console, 'log', () => {});
+    try {
+      await import(pathToFileURL(file).href);
+    } finally {
+      log.mock.restore();
+      process.chdir(ROOT);
+      configure({ backend, threads });
+    }
+  });
+}
