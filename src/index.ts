@@ -7,9 +7,9 @@ export type { Overflow, Rounding } from './formats/rounding.js';
 export type { QuantizedDType } from './formats/schemes.js';
 export type { Metric } from './ops/search.js';
 export { DemitensorError, type ErrorCode } from './support/errors.js';
-export { fromCodes, type CodesOptions } from './tensor/assembling.js';
+export { fromCodes, type FromCodesOptions } from './tensor/assembling.js';
 export { attention, type AttentionOptions } from './tensor/attention.js';
-export { allClose } from './tensor/comparing.js';
+export { allClose, type AllCloseOptions } from './tensor/comparing.js';
 export {
   arange,
   fromBytes,
@@ -18,18 +18,35 @@ export {
   ones,
   tensor,
   zeros,
+  type ArangeOptions,
+  type FromBytesOptions,
   type TensorData,
   type TensorOptions,
 } from './tensor/creation.js';
-export { concat, stack } from './tensor/joining.js';
+export { concat, stack, type PadOptions } from './tensor/joining.js';
 export { linear } from './tensor/linear.js';
-export type { ConvertOptions, OutOptions, ProductOptions, ReduceOptions, SliceOptions } from './tensor/options.js';
+export type {
+  ActivationOptions,
+  AxesOptions,
+  AxisOptions,
+  ConvertOptions,
+  DTypeOptions,
+  LayerNormOptions,
+  NormalizeOptions,
+  OutOptions,
+  ProductOptions,
+  ReduceOptions,
+  SeedOptions,
+  SliceOptions,
+  VarianceOptions,
+} from './tensor/options.js';
 export { fromPlain, type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
 export { quantize, type QuantizeOptions } from './tensor/quantize.js';
 export { QuantizedTensor } from './tensor/quantized.js';
-export { bernoulli, initWeights, rand, randn } from './tensor/random.js';
-export type { NestedArray } from './tensor/reading.js';
+export { bernoulli, initWeights, rand, randn, type InitWeightsOptions, type RandomOptions } from './tensor/random.js';
+export type { NestedArray, TensorElement } from './tensor/reading.js';
 export { search, type SearchOptions, type SearchResult } from './tensor/search.js';
-export { where } from './tensor/selecting.js';
-export { Tensor } from './tensor/tensor.js';
+export { where, type Indices, type TopKOptions } from './tensor/selecting.js';
+export { Tensor, type Operand } from './tensor/tensor.js';
 export { compile, valueAndGrad } from './tensor/transforms.js';
+export type { TypedArray } from './tensor/typed-arrays.js';

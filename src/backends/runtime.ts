@@ -6,17 +6,20 @@ import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
 import { createWasmBackend } from './wasm/backend.js';
 import { createNativeBackend } from './x64/backend.js';
 
+/** For `configure`. */
 export interface ConfigureOptions {
   /** `auto` takes the fastest that runs here. Any other throws if it cannot run. */
   backend?: BackendName | 'auto';
+  /** From 1 to 256. By default the number of CPUs, or 1 in a Worker or a browser. */
   threads?: number;
 }
 
+/** What `runtimeInfo` gives. */
 export interface RuntimeInfo {
   readonly backend: BackendName;
   /** How many threads an operation may use. On `wasm`, products, `linear` and `search` do. */
   readonly threads: number;
-  /** Optional instructions in use, such as `bf16` and `vnni`. */
+  /** Optional instructions in use: `bf16`, `vnni` and `vpopcntdq` on `avx512`, and `relaxed-simd` on `wasm`. */
   readonly features: readonly string[];
   /** Why generated machine code is not in use. Absent when it is. */
   readonly whyNotNative?: string;
@@ -108,7 +111,10 @@ export function useBackend(backend: Backend): void {
  * Chooses the backend and thread count for the calling thread, in place of `DEMITENSOR_BACKEND` and
  * `DEMITENSOR_THREADS`. What is left out stays as it is.
  * @example
- * configure({ threads: 2, backend: 'wasm' });
+ * ```ts
+ * configure({ threads: 1, backend: 'wasm' });
+ * runtimeInfo().backend; // => 'wasm'
+ * ```
  */
 export function configure(options: ConfigureOptions): void {
   const { backend, threads } = readOptions('configure', options, ['backend', 'threads']);
@@ -122,7 +128,10 @@ export function configure(options: ConfigureOptions): void {
 /**
  * What operations run on.
  * @example
- * runtimeInfo(); // { backend: 'avx512', threads: 8, features: ['bf16', 'vnni'] }
+ * ```ts
+ * const { backend, threads, whyNotNative } = runtimeInfo();
+ * console.log(`${backend} on ${threads} threads`, whyNotNative ?? '');
+ * ```
  */
 export function runtimeInfo(): RuntimeInfo {
   const { backend, threads, whyNotNative } = currentRuntime();

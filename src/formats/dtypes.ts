@@ -99,7 +99,11 @@ export function formatOf(operation: string, dtype: unknown): Format {
 /**
  * Names an IEEE-style format, with a sign, subnormals, Inf and NaN: 2 to 8 exponent bits and 1 to 23 mantissa bits.
  * @example
- * x.to(defineFloat({ exponentBits: 5, mantissaBits: 4 })).dtype; // 'float10_e5m4'
+ * ```ts
+ * const dtype = defineFloat({ exponentBits: 5, mantissaBits: 4 });
+ * dtype; // => 'float10_e5m4'
+ * tensor(1.1).to(dtype).item(); // => 1.125
+ * ```
  */
 export function defineFloat(layout: { exponentBits: number; mantissaBits: number }): DType {
   const { exponentBits, mantissaBits } = readOptions('defineFloat', layout, ['exponentBits', 'mantissaBits']);

@@ -2,6 +2,7 @@ import { DemitensorError } from '../support/errors.js';
 import { powerOfTwo } from '../support/numbers.js';
 import { formatOf, type DType } from './dtypes.js';
 
+/** What `finfo` gives. */
 export interface FloatInfo {
   readonly dtype: DType;
   readonly bits: number;
@@ -21,6 +22,7 @@ export interface FloatInfo {
   readonly hasNegativeZero: boolean;
 }
 
+/** What `iinfo` gives. */
 export interface IntegerInfo {
   readonly dtype: DType;
   readonly bits: number;
@@ -33,7 +35,9 @@ export interface IntegerInfo {
 /**
  * The range and precision of a floating dtype.
  * @example
- * finfo('float8_e4m3fn').max; // 448
+ * ```ts
+ * finfo('float8_e4m3fn').max; // => 448
+ * ```
  */
 export function finfo(dtype: DType): FloatInfo {
   const format = formatOf('finfo', dtype);
@@ -61,7 +65,9 @@ export function finfo(dtype: DType): FloatInfo {
 /**
  * The range of an integer dtype, or of `bool`.
  * @example
- * iinfo('int4').min; // -8
+ * ```ts
+ * iinfo('int4').min; // => -8
+ * ```
  */
 export function iinfo(dtype: DType): IntegerInfo {
   const format = formatOf('iinfo', dtype);

@@ -32,9 +32,9 @@ export interface Layout {
   min?(group: number): Factor[];
 }
 
-export const BIT_ORDERS = ['little', 'big'] as const;
 /** Whether a byte's first element is its lowest bit or its highest. */
-export type BitOrder = (typeof BIT_ORDERS)[number];
+export type BitOrder = 'little' | 'big';
+export const BIT_ORDERS: readonly BitOrder[] = ['little', 'big'];
 
 const at = (byte: number, shift: number, width: number): Field => [8 * byte + shift, width];
 const half = (byte: number): Stored => ({ format: FLOAT16, fields: [at(byte, 0, 16)] });

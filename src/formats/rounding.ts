@@ -1,12 +1,19 @@
 import type { Format } from './format.js';
 
-export const ROUNDINGS = ['nearest-even', 'nearest-away', 'toward-zero', 'up', 'down', 'stochastic'] as const;
-export const OVERFLOWS = ['nonfinite', 'saturate', 'throw'] as const;
-
 /** Which neighbour a value between two representable ones becomes. */
-export type Rounding = (typeof ROUNDINGS)[number];
+export type Rounding = 'nearest-even' | 'nearest-away' | 'toward-zero' | 'up' | 'down' | 'stochastic';
 /** What a value past the largest finite one becomes. */
-export type Overflow = (typeof OVERFLOWS)[number];
+export type Overflow = 'nonfinite' | 'saturate' | 'throw';
+
+export const ROUNDINGS: readonly Rounding[] = [
+  'nearest-even',
+  'nearest-away',
+  'toward-zero',
+  'up',
+  'down',
+  'stochastic',
+];
+export const OVERFLOWS: readonly Overflow[] = ['nonfinite', 'saturate', 'throw'];
 
 export interface RoundingRule {
   readonly rounding: Rounding;

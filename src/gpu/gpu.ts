@@ -16,6 +16,7 @@ import { Runner } from './runner.js';
 import { Session, type Resident } from './session.js';
 import { holdingOf, type GpuTensor } from './tensor.js';
 
+/** For `openGpu`. */
 export interface GpuOptions {
   /** Which adapter to ask for: `high-performance` by default. */
   powerPreference?: 'high-performance' | 'low-power';
@@ -23,6 +24,7 @@ export interface GpuOptions {
   device?: object;
 }
 
+/** What `Gpu.info` gives. */
 export interface GpuInfo {
   /** What the adapter says it is. A browser may leave it empty. */
   readonly adapter: string;
@@ -32,62 +34,67 @@ export interface GpuInfo {
   readonly features: readonly string[];
   /** No tensor, or value inside a compiled function, may take more. */
   readonly maxTensorBytes: number;
-  /** The memory of live tensors, and that which is kept for later calls. */
+  /** The memory of live tensors. */
   readonly usedBytes: number;
+  /** The memory that is kept for later calls. */
   readonly idleBytes: number;
 }
 
-type Leaf = Tensor | QuantizedTensor;
-type Branch<T, Mapped> = T extends (...args: never[]) => unknown ? T : T extends object ? Mapped : T;
-
 /** The same tree, with a `GpuTensor` for each tensor. */
-export type OnGpu<T> = T extends Leaf
+export type OnGpu<T> = T extends Tensor | QuantizedTensor
   ? GpuTensor<T>
   : T extends ReadonlyMap<infer Key, infer Value>
     ? Map<Key, OnGpu<Value>>
-    : Branch<T, { [Key in keyof T]: OnGpu<T[Key]> }>;
+    : T extends (...args: never[]) => unknown
+      ? T
+      : T extends object
+        ? { [Key in keyof T]: OnGpu<T[Key]> }
+        : T;
 
 /** The same tree, with each tensor on the host or on the GPU. */
-export type OnHostOrGpu<T> = T extends Leaf
+export type OnHostOrGpu<T> = T extends Tensor | QuantizedTensor
   ? T | GpuTensor<T>
   : T extends ReadonlyMap<infer Key, infer Value>
     ? ReadonlyMap<Key, OnHostOrGpu<Value>>
-    : Branch<T, { [Key in keyof T]: OnHostOrGpu<T[Key]> }>;
+    : T extends (...args: never[]) => unknown
+      ? T
+      : T extends object
+        ? { [Key in keyof T]: OnHostOrGpu<T[Key]> }
+        : T;
 
 /** An open device, from `openGpu`. */
 export interface Gpu {
-  /**
-   * What the device is, and how much of its memory is in use now.
-   * @example
-   * if (gpu.info().software) console.warn('This is no real GPU');
-   */
+  /** What the device is, and how much of its memory is in use now. */
   info(): GpuInfo;
   /**
    * Copies a tensor to the device, or each one in a tree of arrays, plain objects and Maps.
    * @example
-   * const weights = gpu.upload(quantize(w, 'q4_0'));
+   * ```ts
+   * const gpu = await openGpu();
+   * const { weight } = gpu.upload({ weight: quantize(ones([4, 32]), 'q4_0') });
+   * weight.dtype; // => 'q4_0'
+   * gpu.close();
+   * ```
    */
   upload<T>(tensors: T): OnGpu<T>;
   /**
-   * As `compile`, but the function runs on the device, and its results stay there. A call returns at once.
-   * Tensors of the host, whether arguments or captured, are uploaded at each call.
+   * As `compile`, but the function runs on the device, and its results stay there. A call returns at once. Tensors of
+   * the host, whether arguments or captured, are uploaded at each call.
    * @example
-   * const y = await gpu.compile((x: Tensor, w: QuantizedTensor) => linear(x, w).gelu())(x, weights).read();
+   * ```ts
+   * const gpu = await openGpu();
+   * const layer = gpu.compile((x: Tensor, weight: Tensor) => linear(x, weight).relu());
+   * const weight = gpu.upload(tensor([[1, 1], [1, -1]]));
+   * (await layer(tensor([1, 2]), weight).read()).toArray(); // => [3, 0]
+   * gpu.close();
+   * ```
    */
   compile<Args extends unknown[], Result>(
     fn: (...args: Args) => Result,
   ): (...args: { [At in keyof Args]: OnHostOrGpu<Args[At]> }) => OnGpu<Result>;
-  /**
-   * Waits until the device has done all the calls so far.
-   * @example
-   * await gpu.finish();
-   */
+  /** Waits until the device has done all the calls so far. */
   finish(): Promise<void>;
-  /**
-   * Frees the device and its tensors.
-   * @example
-   * gpu.close();
-   */
+  /** Frees the device and its tensors. */
   close(): void;
   /** The same as `close`, for `using`. */
   [Symbol.dispose](): void;
@@ -161,9 +168,12 @@ function infoOf({ device, abilities, pool }: Session): GpuInfo {
 /**
  * Opens a WebGPU device: the browser's or, in Node, one from the package `webgpu`. It rejects if there is none.
  * @example
+ * ```ts
  * const gpu = await openGpu();
- * const halves = await gpu.compile((x: Tensor) => x.to('float16'))(x).read();
+ * const narrow = gpu.compile((x: Tensor) => x.to('float16'));
+ * (await narrow(tensor([2049])).read()).item(); // => 2048
  * gpu.close();
+ * ```
  */
 export async function openGpu(options?: GpuOptions): Promise<Gpu> {
   const operation = 'openGpu';
@@ -179,6 +189,7 @@ export async function openGpu(options?: GpuOptions): Promise<Gpu> {
   return gpuOver(new Session(device, abilitiesOf(device), !own));
 }
 
+/** @internal */
 export function gpuOver(session: Session): Gpu {
   return {
     info: () => infoOf(session),

@@ -1,3 +1,4 @@
+/// <reference lib="esnext.disposable" preserve="true" />
 import type { DType } from '../formats/dtypes.js';
 import type { QuantizedDType } from '../formats/schemes.js';
 import { DemitensorError } from '../support/errors.js';
@@ -14,8 +15,18 @@ let standInOf: (operation: string, session: Session, leaf: object) => HostTensor
 
 const collected = new FinalizationRegistry<() => void>((release) => release());
 
-/** A `Tensor` or `QuantizedTensor` in a GPU's memory. It never changes. `upload` and compiled functions make them. */
-export class GpuTensor<Host extends HostTensor = Tensor> {
+/**
+ * A `Tensor` or `QuantizedTensor` in a GPU's memory. It never changes. `upload` and compiled functions make them.
+ * @example
+ * ```ts
+ * const gpu = await openGpu();
+ * const resident: GpuTensor = gpu.upload(tensor([1, 2]));
+ * (await resident.read()).toArray(); // => [1, 2]
+ * resident.dispose();
+ * gpu.close();
+ * ```
+ */
+export class GpuTensor<Host extends Tensor | QuantizedTensor = Tensor> {
   readonly #session: Session;
   /** A host tensor in all but its values, which are `Resident`s. */
   readonly #standIn: Host;
@@ -41,10 +52,12 @@ export class GpuTensor<Host extends HostTensor = Tensor> {
     collected.register(this, this.#release, this);
   }
 
+  /** The host tensor's. */
   get shape(): readonly number[] {
     return this.#standIn.shape;
   }
 
+  /** The host tensor's. */
   get dtype(): DType | QuantizedDType {
     return this.#standIn.dtype;
   }
@@ -59,11 +72,7 @@ export class GpuTensor<Host extends HostTensor = Tensor> {
     return this.#standIn.byteLength;
   }
 
-  /**
-   * A copy on the host, once the device has made the values. It rejects if any call that went into them failed.
-   * @example
-   * const y = await gpu.compile((x: Tensor) => x.gelu())(x).read();
-   */
+  /** A copy on the host, once the device has made the values. It rejects if any call that went into them failed. */
   async read(): Promise<Host> {
     const { values, rebuild } = flatten('read', this.#live('read'));
     const views = await Promise.all(values.map((value) => this.#session.read(value as Resident)));
@@ -71,10 +80,8 @@ export class GpuTensor<Host extends HostTensor = Tensor> {
   }
 
   /**
-   * Lets later calls use its memory at once. The garbage collector does that too, but cannot see how full the device is.
-   * @example
-   * const next = step(state);
-   * state.dispose();
+   * Lets later calls use its memory at once. The garbage collector does that too, but cannot see how full the device
+   * is.
    */
   dispose(): void {
     collected.unregister(this);
@@ -109,7 +116,7 @@ function releaseOf(session: Session, standIn: HostTensor): () => void {
   return () => values.forEach((value) => session.release(value as Resident));
 }
 
-/** How trees hold one session's tensors. */
+/** @internal How trees hold one session's tensors. */
 export function holdingOf(operation: string, session: Session): Holding {
   return {
     open: (leaf) => (typeof leaf === 'object' && leaf !== null && standInOf(operation, session, leaf)) || leaf,

@@ -4,7 +4,7 @@ import { findScheme, rowBytesOf } from '../formats/schemes.js';
 import { spanOfContiguous } from '../kernels/view.js';
 import { show, type ErrorCode } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { fromCodes } from '../tensor/assembling.js';
+import { assemble } from '../tensor/assembling.js';
 import { zeros } from '../tensor/creation.js';
 import { quantizeRows, type QuantizeOptions } from '../tensor/quantize.js';
 import { describeCoding, packedRows, partsIn, QuantizedTensor } from '../tensor/quantized.js';
@@ -39,7 +39,7 @@ function sampleOf(operation: string, dtype: DType, columns: number, options: Qua
   const shape = [2, columns];
   const scheme = findScheme(dtype);
   if (scheme?.writable === false && columns % scheme.multiple === 0) {
-    return fromCodes(zeros([2, rowBytesOf(scheme, columns)], { dtype: UINT8.name }), { dtype, shape });
+    return assemble('fromCodes', zeros([2, rowBytesOf(scheme, columns)], { dtype: UINT8.name }), { dtype, shape });
   }
   return quantizeRows(operation, zeros(shape), dtype, options, 0);
 }

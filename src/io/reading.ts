@@ -6,7 +6,7 @@ import { rowMajorStrides } from '../kernels/view.js';
 import { allocate } from '../ops/buffers.js';
 import { contiguousCopy } from '../ops/execute.js';
 import { product } from '../support/numbers.js';
-import { fromCodes } from '../tensor/assembling.js';
+import { assemble } from '../tensor/assembling.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';
 import { openSource, type ByteSource } from './bytes/source.js';
@@ -149,7 +149,7 @@ export async function readQuantizedRows(
         : await readElements(file, companion, { format, first: 0, shape: [groups] }, signal);
   }
   return blaming(file, stored.name, 'INVALID_FILE', () =>
-    fromCodes(codes, { dtype, shape: [...leading, columns], ...settings, ...given }),
+    assemble('fromCodes', codes, { dtype, shape: [...leading, columns], ...settings, ...given }),
   );
 }
 

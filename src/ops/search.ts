@@ -15,9 +15,9 @@ import { temporary, viewOver } from './buffers.js';
 import { runFused, temporaryCopy } from './execute.js';
 import { floatInputs, matrixRows, paddedRows, productInputs, rowsOf, score, type Inputs } from './scoring.js';
 
-export const METRICS = ['dot', 'cosine', 'euclidean', 'hamming'] as const;
 /** `dot` and `cosine` rank the highest first. `euclidean` and `hamming` are distances, and rank the lowest first. */
-export type Metric = (typeof METRICS)[number];
+export type Metric = 'dot' | 'cosine' | 'euclidean' | 'hamming';
+export const METRICS: readonly Metric[] = ['dot', 'cosine', 'euclidean', 'hamming'];
 
 export const isDistance = (metric: Metric): boolean => metric === 'euclidean' || metric === 'hamming';
 

@@ -5,7 +5,7 @@ import type { StoredTensor } from '../io/format.js';
 import { blaming } from '../io/messages.js';
 import { readQuantizedRows, readTensor } from '../io/reading.js';
 import { product, roundUp, times } from '../support/numbers.js';
-import { fromCodes } from '../tensor/assembling.js';
+import { assemble } from '../tensor/assembling.js';
 import { fromBytes, tensor } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Scaling } from './planning/scales.js';
@@ -77,7 +77,9 @@ export class ValueReader {
         { dtype: INT32.name },
       );
       const scales = table.take(indices, { axis: 0 });
-      return blaming(this.#file, name, 'INVALID_FILE', () => fromCodes(codes, { scales, blockSize }).to(FLOAT32.name));
+      return blaming(this.#file, name, 'INVALID_FILE', () =>
+        assemble('fromCodes', codes, { scales, blockSize }).to(FLOAT32.name),
+      );
     };
   }
 }

@@ -28,7 +28,18 @@ export type ErrorCode =
   | 'DEVICE_ERROR'
   | (string & {});
 
-/** What every misuse throws. Branch on `code`; the message is for people and may be reworded. */
+/**
+ * What every misuse throws. Branch on `code`; the message is for people and may be reworded.
+ * @example
+ * ```ts
+ * try {
+ *   zeros([2]).add(zeros([3]));
+ * } catch (error) {
+ *   if (!(error instanceof DemitensorError)) throw error;
+ *   error.code; // => 'INVALID_SHAPE'
+ * }
+ * ```
+ */
 export class DemitensorError extends Error {
   override readonly name = 'DemitensorError';
   readonly code: ErrorCode;

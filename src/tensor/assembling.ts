@@ -1,5 +1,5 @@
 /** Puts a quantised tensor together from codes and scales, or from its bytes. */
-import { UINT8 } from '../formats/dtypes.js';
+import { FLOAT32, UINT8 } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import { BIT_ORDERS, type BitOrder } from '../formats/layouts.js';
 import { rowBytesOf, schemeOf, type QuantizedDType, type Scheme } from '../formats/schemes.js';
@@ -8,11 +8,12 @@ import { checkChoice, invalidArgument, readOptions } from '../support/arguments.
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { overBytes } from './creation.js';
-import { wrapQuantized, type Parts, type QuantizedTensor } from './quantized.js';
-import { readBlocks, readScales, readZeroPoints } from './sides.js';
+import { partsIn, sidesOf, wrapQuantized, type Parts, type QuantizedTensor } from './quantized.js';
+import { checkEach, readBlocks, readScales, readZeroPoints } from './sides.js';
 import { valueOf, type Tensor } from './tensor.js';
 
-export interface CodesOptions {
+/** For `fromCodes`. The names are those of a `QuantizedTensor`'s members. */
+export interface FromCodesOptions {
   /** The scheme. By default, the affine one that has the codes' dtype. */
   dtype?: QuantizedDType;
   /** One, one for each row, or a tensor that broadcasts to `[...rows, blocks]`. */
@@ -23,6 +24,7 @@ export interface CodesOptions {
   outerScales?: Tensor | number;
   /** For affine schemes: how many neighbours share a scale along the last axis, or along each. It is never inferred. */
   blockSize?: number | readonly number[];
+  /** For `binary`: `little` by default. */
   bitOrder?: BitOrder;
   /** The values' shape, where the codes are each row's bytes as uint8. */
   shape?: readonly number[];
@@ -53,7 +55,7 @@ export function rowsOfCodes(codes: Tensor, scheme: Scheme): Tensor {
   return (padding > 0 ? codes.pad(widths) : codes).bitcast('uint8');
 }
 
-const OPTIONS: Record<Scheme['family'], readonly (keyof CodesOptions)[]> = {
+const OPTIONS: Record<Scheme['family'], readonly (keyof FromCodesOptions)[]> = {
   affine: ['scales', 'zeroPoints', 'blockSize'],
   binary: ['bitOrder'],
   mx: ['scales', 'blockSize'],
@@ -61,7 +63,12 @@ const OPTIONS: Record<Scheme['family'], readonly (keyof CodesOptions)[]> = {
   ggml: [],
 };
 
-function readSides(operation: string, scheme: Scheme, shape: readonly number[], options: CodesOptions): Partial<Parts> {
+function readSides(
+  operation: string,
+  scheme: Scheme,
+  shape: readonly number[],
+  options: FromCodesOptions,
+): Partial<Parts> {
   const { family, apart, multiple } = scheme;
   const { scales, zeroPoints, outerScales = 1, blockSize = family === 'affine' ? undefined : multiple } = options;
   refuseOptions(operation, scheme, options, OPTIONS[family]);
@@ -82,16 +89,28 @@ function readSides(operation: string, scheme: Scheme, shape: readonly number[], 
 }
 
 /**
- * A quantised tensor from its parts, whose memory it shares where it can.
+ * A quantised tensor from its parts, whose memory it shares where it can. Float32 scales must be finite.
  * @example
- * fromCodes(q.codes, { scales: q.scales, zeroPoints: q.zeroPoints });
- * fromCodes(fp8Weight, { scales: weightScaleInv, blockSize: [128, 128] });
+ * ```ts
+ * const codes = tensor([[1, 2], [3, 4]], { dtype: 'int8' });
+ * const q = fromCodes(codes, { scales: tensor([0.5, 10]), zeroPoints: 1 });
+ * q.to('float32').toArray(); // => [[0, 0.5], [20, 30]]
+ * ```
  */
-export function fromCodes(codes: Tensor, options: CodesOptions): QuantizedTensor {
-  return assemble('fromCodes', codes, options);
+export function fromCodes(codes: Tensor, options: FromCodesOptions): QuantizedTensor {
+  const operation = 'fromCodes';
+  const parts = partsIn(assemble(operation, codes, options))!;
+  // A narrow scale's NaN has a meaning in its scheme.
+  const wide = sidesOf(parts).filter((side) => parts[side]!.dtype === FLOAT32.name);
+  const checked = wide.map((side) => [
+    side,
+    checkEach(operation, side, 'finite in float32', parts[side]!, parts[side]!.isFinite()),
+  ]);
+  return wrapQuantized({ ...parts, ...Object.fromEntries(checked) });
 }
 
-export function assemble(operation: string, codes: Tensor, options: CodesOptions): QuantizedTensor {
+/** As `fromCodes`, but it reads no values: a damaged file can still be looked at, and a message costs no pass. */
+export function assemble(operation: string, codes: Tensor, options: FromCodesOptions): QuantizedTensor {
   const known = ['dtype', 'shape', 'scales', 'zeroPoints', 'outerScales', 'blockSize', 'bitOrder'] as const;
   const { format } = valueOf(operation, 'the codes', codes);
   const { dtype = format.name, shape: asked, ...rest } = readOptions(operation, options, known);

@@ -11,6 +11,7 @@ import { as, over } from './reductions.js';
 import { where } from './selecting.js';
 import { valueOf, type Tensor } from './tensor.js';
 
+/** For `attention`. */
 export interface AttentionOptions extends OutOptions {
   /** It broadcasts to `[..., queries, keys]`. A bool mask is true where a query may look; a floating one is added. */
   mask?: Tensor;
@@ -21,10 +22,13 @@ export interface AttentionOptions extends OutOptions {
 }
 
 /**
- * Scaled dot-product attention, from `[..., queries, depth]`, `[..., keys, depth]` and `[..., keys, width]` to
- * `[..., queries, width]`. Leading axes broadcast. A query that may look at no key gives zeros.
+ * Scaled dot-product attention, from `[..., queries, depth]`, `[..., keys, depth]` and `[..., keys, width]` to `[...,
+ * queries, width]`. Leading axes broadcast. A query that may look at no key gives zeros.
  * @example
- * attention(q, k, v, { mask: lengthMask(lengths, 128).reshape([-1, 1, 1, 128]) });
+ * ```ts
+ * const [query, key] = [zeros([2, 4]), zeros([2, 4])];
+ * attention(query, key, tensor([[10], [20]]), { causal: true }).toArray(); // => [[10], [15]]
+ * ```
  */
 export function attention(query: Tensor, key: Tensor, value: Tensor, options?: AttentionOptions): Tensor {
   const operation = 'attention';

@@ -6,7 +6,8 @@ import { readNested } from './reading.js';
 import { as } from './reductions.js';
 import { valueOf, viewOf, type Tensor } from './tensor.js';
 
-export interface CloseOptions {
+/** For `allClose`. */
+export interface AllCloseOptions {
   /** 1e-8 by default. */
   atol?: number;
   /** 1e-5 by default. */
@@ -16,11 +17,16 @@ export interface CloseOptions {
 }
 
 /**
- * Whether `|actual - expected| <= atol + rtol·|expected|` everywhere, in float64. The two broadcast, and may have any dtypes.
+ * Whether `|actual - expected| <= atol + rtol·|expected|` everywhere, in float64. The two broadcast, and may have any
+ * dtypes.
  * @example
- * allClose(x.to('bfloat16'), x, { rtol: 2 ** -8 });
+ * ```ts
+ * const x = tensor([0.1, 100.1]);
+ * allClose(x.to('bfloat16'), x); // => false
+ * allClose(x.to('bfloat16'), x, { rtol: 2 ** -8 }); // => true
+ * ```
  */
-export function allClose(actual: Tensor, expected: Tensor, options?: CloseOptions): boolean {
+export function allClose(actual: Tensor, expected: Tensor, options?: AllCloseOptions): boolean {
   const operation = 'allClose';
   const asked = readOptions(operation, options, ['atol', 'rtol', 'equalNaN']);
   const [atol, rtol] = [

@@ -2,7 +2,7 @@ import { findFormat, FLOAT32, FLOAT64, formatOf, INT32, INT64, UINT8, type DType
 import { byteLengthOf, type Format } from '../formats/format.js';
 import type { BitOrder } from '../formats/layouts.js';
 import { defaultRule } from '../formats/rounding.js';
-import { findScheme } from '../formats/schemes.js';
+import { findScheme, type QuantizedDType } from '../formats/schemes.js';
 import { apply } from '../ops/apply.js';
 import { positionViews, scalarView, viewOver } from '../ops/buffers.js';
 import { convert, copy, positionIn } from '../ops/convert.js';
@@ -19,24 +19,27 @@ import { composite } from './composite.js';
 import { viewOfNested } from './nested.js';
 import type { DTypeOptions } from './options.js';
 import type { QuantizedTensor } from './quantized.js';
-import type { Element } from './reading.js';
+import type { TensorElement } from './reading.js';
 import { as } from './reductions.js';
 import { applyOp, valueOf, wrap, type Tensor } from './tensor.js';
 import { checkHoldsValues, formatOfArray } from './typed-arrays.js';
 
 /** Values: one, a typed array, or arrays of either nested to any depth. */
-export type TensorData = Element | (ArrayBufferView & ArrayLike<number | bigint>) | readonly TensorData[];
+export type TensorData = TensorElement | (ArrayBufferView & ArrayLike<number | bigint>) | readonly TensorData[];
 
+/** For `tensor`. */
 export interface TensorOptions extends DTypeOptions {
   /** By default, that of the nesting. One size may be -1. */
   shape?: readonly number[];
 }
 
-type Bytes = ArrayBufferLike | ArrayBufferView;
-
-interface BlockOptions extends TensorOptions {
-  /** A scheme whose name is no dtype's, and whose bytes need no more description than a shape. */
-  dtype: 'binary' | `q${number}_${string}` | `mxfp${string}`;
+/** For `fromBytes`. */
+export interface FromBytesOptions<Name extends DType | QuantizedDType = DType | QuantizedDType> {
+  /** A dtype, or one of the schemes that a shape describes in full: `binary`, MX and ggml's. */
+  dtype: Name;
+  /** By default, a vector of all the bytes. One size may be -1. */
+  shape?: readonly number[];
+  /** For `binary`: `little` by default. */
   bitOrder?: BitOrder;
 }
 
@@ -55,11 +58,13 @@ function valueOfTypedArray(array: object, own: Format, format: Format): Spec {
 }
 
 /**
- * A tensor of values. Numbers give float32 unless `dtype` says otherwise. A typed array is shared, not copied,
- * unless it has to be converted.
+ * A tensor of values. Numbers give float32 unless `dtype` says otherwise. A typed array is shared, not copied, unless
+ * it has to be converted.
  * @example
- * tensor([[1, 2], [3, 4]], { dtype: 'bfloat16' });
- * tensor(float32Array, { shape: [-1, 384] });
+ * ```ts
+ * tensor([[1, 2], [3, 257]], { dtype: 'bfloat16' }).toArray(); // => [[1, 2], [3, 256]]
+ * tensor(new Float32Array(768), { shape: [-1, 384] }).shape; // => [2, 384]
+ * ```
  */
 export function tensor(data: TensorData, options?: TensorOptions): Tensor {
   const { dtype, shape } = readOptions('tensor', options, ['dtype', 'shape']);
@@ -81,14 +86,19 @@ function aligned(operation: string, span: ByteSpan, { format, shape }: Spec): Sp
 
 /**
  * A tensor over bits: little-endian, in row-major order, and exactly as many bytes as the shape takes. The memory is
- * shared, not copied, unless it is misaligned for the dtype. Without a shape the tensor is a vector of all of it. A block
- * format, such as `q4_k`, gives a `QuantizedTensor`.
+ * shared, not copied, unless it is misaligned for the dtype. Without a shape the tensor is a vector of all of it. A
+ * block format, such as `q4_k`, gives a `QuantizedTensor`.
  * @example
- * fromBytes(Uint16Array.of(0x3c00, 0x4000), { dtype: 'float16' }).toArray(); // [1, 2]
+ * ```ts
+ * fromBytes(Uint16Array.of(0x3c00, 0x4000), { dtype: 'float16' }).toArray(); // => [1, 2]
+ * fromBytes(Uint8Array.of(0b101), { dtype: 'binary', shape: [3] }).to('int8').toArray(); // => [1, -1, 1]
+ * ```
  */
-export function fromBytes(bytes: Bytes, options: BlockOptions): QuantizedTensor;
-export function fromBytes(bytes: Bytes, options: TensorOptions & { dtype: DType }): Tensor;
-export function fromBytes(bytes: Bytes, options: TensorOptions & { bitOrder?: BitOrder }): Tensor | QuantizedTensor {
+export function fromBytes<Name extends DType | QuantizedDType>(
+  bytes: ArrayBufferLike | ArrayBufferView,
+  options: FromBytesOptions<Name>,
+): Name extends 'binary' | `q${number}_${string}` | `mxfp${string}` ? QuantizedTensor : Tensor;
+export function fromBytes(bytes: unknown, options: FromBytesOptions): Tensor | QuantizedTensor {
   const { dtype, shape = [-1], bitOrder } = readOptions('fromBytes', options, ['dtype', 'shape', 'bitOrder']);
   const scheme = findFormat(dtype) ? undefined : findScheme(dtype);
   if (scheme) return quantizedOverBytes(scheme, bytes, shape, bitOrder);
@@ -126,29 +136,38 @@ function filled(operation: string, shape: unknown, value: unknown, options: DTyp
 /**
  * A tensor of one value, in float32 unless `dtype` says otherwise.
  * @example
- * full([2, 3], 0.5, { dtype: 'float16' });
+ * ```ts
+ * full([2], 0.5, { dtype: 'float16' }).toArray(); // => [0.5, 0.5]
+ * ```
  */
-export function full(shape: readonly number[], value: Element, options?: DTypeOptions): Tensor {
+export function full(shape: readonly number[], value: TensorElement, options?: DTypeOptions): Tensor {
   return filled('full', shape, value, options);
 }
 
 /**
+ * A tensor of zeros, in float32 unless `dtype` says otherwise.
  * @example
- * const out = zeros([1024, 384], { dtype: 'bfloat16' });
+ * ```ts
+ * zeros([1024, 384], { dtype: 'int4' }).byteLength; // => 196_608
+ * ```
  */
 export function zeros(shape: readonly number[], options?: DTypeOptions): Tensor {
   return filled('zeros', shape, 0, options);
 }
 
 /**
+ * A tensor of ones, in float32 unless `dtype` says otherwise.
  * @example
- * ones([3]).toArray(); // [1, 1, 1]
+ * ```ts
+ * ones([3]).toArray(); // => [1, 1, 1]
+ * ```
  */
 export function ones(shape: readonly number[], options?: DTypeOptions): Tensor {
   return filled('ones', shape, 1, options);
 }
 
-export interface RangeOptions extends DTypeOptions {
+/** For `arange`. */
+export interface ArangeOptions extends DTypeOptions {
   /** 0 by default. */
   start?: number;
   /** 1 by default. */
@@ -158,9 +177,11 @@ export interface RangeOptions extends DTypeOptions {
 /**
  * The values from `start` up to, but not including, `end`, in float32 unless `dtype` says otherwise.
  * @example
- * arange(5, { start: 1, step: 2, dtype: 'int32' }).toArray(); // [1, 3]
+ * ```ts
+ * arange(5, { start: 1, step: 2, dtype: 'int32' }).toArray(); // => [1, 3]
+ * ```
  */
-export function arange(end: number, options?: RangeOptions): Tensor {
+export function arange(end: number, options?: ArangeOptions): Tensor {
   const operation = 'arange';
   const asked = readOptions(operation, options, ['start', 'step', 'dtype']);
   const { start = 0, step = 1 } = asked;
@@ -189,7 +210,9 @@ export function arange(end: number, options?: RangeOptions): Tensor {
 /**
  * A bool mask with one more axis than `lengths`, of `size` elements, the first so many of which are true.
  * @example
- * lengthMask(tensor([1, 3]), 3).toArray(); // [[true, false, false], [true, true, true]]
+ * ```ts
+ * lengthMask(tensor([1, 3]), 3).toArray(); // => [[true, false, false], [true, true, true]]
+ * ```
  */
 export function lengthMask(lengths: Tensor, size: number): Tensor {
   const input = valueOf('lengthMask', 'lengths', lengths);

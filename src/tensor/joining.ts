@@ -10,12 +10,13 @@ import { times } from '../support/numbers.js';
 import { readAxisSet, readScalar, readScalarOperand } from './arguments.js';
 import type { AxesOptions, AxisOptions, OutOptions } from './options.js';
 import { concatQuantized, partsIn, type QuantizedTensor } from './quantized.js';
-import type { Element } from './reading.js';
+import type { TensorElement } from './reading.js';
 import { applyOp, valueOf, type Tensor } from './tensor.js';
 
+/** For `pad`. */
 export interface PadOptions extends OutOptions {
   /** 0 by default. */
-  value?: Element;
+  value?: TensorElement;
 }
 
 const MOST_PARTS = 1 << 20;
@@ -29,7 +30,9 @@ function readList(operation: string, tensors: unknown): Spec[] {
 /**
  * Joins tensors along an axis that they have, by default the first.
  * @example
- * concat([corpus, batch]);
+ * ```ts
+ * concat([tensor([1, 2]), tensor([3])]).toArray(); // => [1, 2, 3]
+ * ```
  */
 export function concat(tensors: readonly Tensor[], options?: AxisOptions & OutOptions): Tensor;
 /** Joins the rows of quantised tensors of one scheme, without widening them. */
@@ -50,7 +53,9 @@ export function concat(tensors: readonly unknown[], options?: AxisOptions & OutO
 /**
  * Joins tensors of one shape along a new axis, by default the first.
  * @example
- * stack([x, y]).shape; // [2, ...x.shape]
+ * ```ts
+ * stack([tensor([1, 2]), tensor([3, 4])], { axis: 1 }).toArray(); // => [[1, 3], [2, 4]]
+ * ```
  */
 export function stack(tensors: readonly Tensor[], options?: AxisOptions & OutOptions): Tensor {
   const { axis: asked = 0, out } = readOptions('stack', options, ['axis', 'out']);

@@ -12,11 +12,14 @@ export function readActivations(operation: string, activations: unknown): boolea
 }
 
 /**
- * `input` of shape `[..., in]` times the transpose of `weight`, of shape `[out, in]`, plus a `bias` of shape `[out]`.
- * A quantised weight is read as it is packed, and the sums are float32.
+ * `input` of shape `[..., in]` times the transpose of `weight`, of shape `[out, in]`, plus a `bias` of shape `[out]`. A
+ * quantised weight is read as it is packed, and the sums are float32.
  * @example
- * linear(x, weight.to('bfloat16'), { bias });
- * linear(x, quantize(weight, 'q4_0'), { activations: 'int8' });
+ * ```ts
+ * const [x, weight] = [tensor([1, 2]), tensor([[127, 0], [1, 127]])];
+ * linear(x, weight, { bias: tensor([0.5, 0]) }).toArray(); // => [127.5, 255]
+ * linear(x, quantize(weight, 'int8')).toArray(); // => [127, 255]
+ * ```
  */
 export function linear(
   input: Tensor,

@@ -5,20 +5,14 @@ import { checkBroadcastsTo } from '../ops/shapes.js';
 import { checkNumber, readOptions } from '../support/arguments.js';
 import { readAxisSet } from './arguments.js';
 import { composite } from './composite.js';
-import type { NormalizeOptions, NormOptions } from './options.js';
+import type { NormalizeOptions, LayerNormOptions } from './options.js';
 import { as, meanOver, over, rootOf, statisticsFormat } from './reductions.js';
 import { where } from './selecting.js';
 import { valueOf, type Tensor } from './tensor.js';
 
 type Body = (x: Tensor, axes: number[], eps: number) => Tensor;
 
-function normalization(
-  operation: string,
-  input: Spec,
-  options: NormOptions & { bias?: Tensor },
-  body: Body,
-  defaultEps = 0,
-): Tensor {
+function normalization(operation: string, input: Spec, options: LayerNormOptions, body: Body, defaultEps = 0): Tensor {
   const { axis = -1, eps: askedEps = defaultEps } = options;
   const axes = readAxisSet(operation, axis, input.shape.length);
   const eps = checkNumber(operation, 'eps', askedEps, 0);
@@ -73,7 +67,7 @@ export function normalize(input: Spec, options?: NormalizeOptions & { eps?: numb
 
 const overRootMeanSquare: Body = (x, axes, eps) => x.mul(meanOver(x.mul(x), axes).add(eps).rsqrt());
 
-export function rmsNorm(input: Spec, options?: NormOptions): Tensor {
+export function rmsNorm(input: Spec, options?: Omit<LayerNormOptions, 'bias'>): Tensor {
   return normalization(
     'rmsNorm',
     input,
@@ -83,7 +77,7 @@ export function rmsNorm(input: Spec, options?: NormOptions): Tensor {
   );
 }
 
-export function layerNorm(input: Spec, asked?: NormOptions & { bias?: Tensor }): Tensor {
+export function layerNorm(input: Spec, asked?: LayerNormOptions): Tensor {
   const options = readOptions('layerNorm', asked, ['axis', 'weight', 'bias', 'eps', 'out']);
   return normalization(
     'layerNorm',

@@ -84,11 +84,16 @@ function tensorFrom(plain: PlainTensor): Tensor {
 /**
  * The tensor that `asPlain` described, over the same memory.
  * @example
- * port.on('message', (plain) => console.log(fromPlain(plain)));
+ * ```ts
+ * const message = structuredClone(tensor([1, 2]).asPlain()); // as postMessage does
+ * fromPlain(message).toArray(); // => [1, 2]
+ * ```
  */
 export function fromPlain(plain: PlainTensor): Tensor;
 /** The same for a quantised tensor. */
 export function fromPlain(plain: PlainQuantizedTensor): QuantizedTensor;
+/** The same for either kind. */
+export function fromPlain(plain: PlainTensor | PlainQuantizedTensor): Tensor | QuantizedTensor;
 export function fromPlain(plain: PlainTensor | PlainQuantizedTensor): Tensor | QuantizedTensor {
   checkVersion(plain);
   if (!('codes' in plain)) return tensorFrom(plain);

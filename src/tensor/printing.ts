@@ -3,7 +3,7 @@ import { round } from '../formats/reference.js';
 import { defaultRule } from '../formats/rounding.js';
 import { sliced, type View } from '../kernels/view.js';
 import { product, times } from '../support/numbers.js';
-import { readNested, type Element } from './reading.js';
+import { readNested, type TensorElement } from './reading.js';
 
 /** Larger tensors show only the ends of their long axes. */
 const MOST_IN_FULL = 200;
@@ -15,7 +15,7 @@ const GAP = '...';
 type Cells = string | Cells[];
 
 /** The value exactly where that is short, and otherwise in the fewest digits that convert back to it. */
-export function formatElement(value: Element, format: Format): string {
+export function formatElement(value: TensorElement, format: Format): string {
   if (Object.is(value, -0)) return '-0';
   if (typeof value !== 'number' || format.kind !== 'float' || !Number.isFinite(value)) return String(value);
   if (Number(value.toPrecision(7)) === value) return String(value);
@@ -29,7 +29,7 @@ export function formatElement(value: Element, format: Format): string {
 function cellsOf(view: View, abridged: boolean, budget: { left: number }): Cells {
   if (view.shape.length === 0) {
     budget.left--;
-    return formatElement(readNested('toString', view) as Element, view.format);
+    return formatElement(readNested('toString', view) as TensorElement, view.format);
   }
   const [size, ...shape] = view.shape;
   const cut = abridged && size > 2 * EDGE_ITEMS;

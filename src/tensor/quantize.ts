@@ -1,6 +1,7 @@
 import { withTemporaries } from '../backends/memory.js';
 import { FLOAT32, UINT8 } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
+import type { Rounding } from '../formats/rounding.js';
 import { BINARY, rowBytesOf, schemeOf, SCHEMES, type QuantizedDType, type Scheme } from '../formats/schemes.js';
 import { binaryEncoder } from '../kernels/quantized/binary.js';
 import type { Encoder } from '../kernels/quantized/encode.js';
@@ -18,12 +19,30 @@ import { DemitensorError } from '../support/errors.js';
 import { powerOfTwo, product } from '../support/numbers.js';
 import { checkRows, readBitOrder, refuseOptions, rowsOfCodes } from './assembling.js';
 import { composite } from './composite.js';
+import type { SeedOptions } from './options.js';
 import { tensorsOf, withTensors, wrapQuantized, type Parts, type QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
-import { scaleApart, type ScalingOptions } from './scaling.js';
+import { scaleApart } from './scaling.js';
 import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
 
-export interface QuantizeOptions extends ScalingOptions {
+/** For `quantize`. An option that the scheme does not take throws. */
+export interface QuantizeOptions extends Partial<SeedOptions> {
+  /**
+   * Affine schemes: what shares a computed scale, which is a `row` by default; or the scales themselves, as `fromCodes`
+   * takes them. `nvfp4`: the same for its outer scale, without `block`.
+   */
+  scale?: 'row' | 'tensor' | 'block' | number | Tensor;
+  /** Affine schemes: how many neighbours share a scale. It implies `block`, with which it is 32 by default. */
+  blockSize?: number | readonly number[];
+  /**
+   * Integer schemes: whether to compute zero points with the scales, as unsigned ones do by default; or, with given
+   * scales, the zero points themselves.
+   */
+  zeroPoint?: boolean | number | Tensor;
+  /** MX schemes: `floor`, the default, is OCP's rule and may clip a block's largest values. `ceil` never does. */
+  scaleRule?: 'floor' | 'ceil';
+  /** Of the codes: `nearest-even` by default. `stochastic` needs a seed. */
+  rounding?: Rounding;
   /** `binary`: `little`, the default, puts a byte's first element in its lowest bit. NumPy and Vespa use `big`. */
   bitOrder?: BitOrder;
 }
@@ -199,9 +218,12 @@ export function quantizeRows(
 /**
  * Quantises each row, along the last axis. Values are first rounded to float32, and must be finite.
  * @example
- * quantize(weight, 'q4_0');
- * quantize(embeddings, 'int8', { scale: 'row' });
- * quantize(embeddings, 'binary', { bitOrder: 'big' });
+ * ```ts
+ * const x = tensor([[254, -100, 0.9]]);
+ * quantize(x, 'int8', { scale: 'row' }).codes.toArray(); // => [[127, -50, 0]]
+ * quantize(x, 'binary', { bitOrder: 'big' }).toBytes(); // => Uint8Array.of(0b1010_0000)
+ * quantize(ones([4, 32]), 'q4_0').byteLength; // => 4 * 18
+ * ```
  */
 export function quantize(x: Tensor, dtype: QuantizedDType, options?: QuantizeOptions): QuantizedTensor {
   return quantizeRows('quantize', x, dtype, options, 0);

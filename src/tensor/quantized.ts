@@ -34,6 +34,12 @@ let unwrapParts: (tensor: object) => Parts | undefined;
 /**
  * Rows of packed codes with their scales. Its last axis is the quantised one. Make one with `quantize`, `fromCodes` or
  * `fromBytes`, and compute on it with `linear` and `search`.
+ * @example
+ * ```ts
+ * const q = quantize(randn([100, 64], { seed: 1 }), 'int8');
+ * q instanceof QuantizedTensor; // => true
+ * [q.dtype, q.shape, q.scales?.shape]; // => ['int8', [100, 64], [100, 1]]
+ * ```
  */
 export class QuantizedTensor {
   readonly #parts: Parts;
@@ -50,6 +56,7 @@ export class QuantizedTensor {
     this.#parts = parts;
   }
 
+  /** The shape of the values that it stands for. */
   get shape(): readonly number[] {
     return (this.#shape ??= Object.freeze(this.#parts.bytes.shape.with(-1, this.#parts.columns)));
   }
@@ -103,7 +110,9 @@ export class QuantizedTensor {
   /**
    * The values that the codes stand for. They are float32, and any other dtype is converted from that.
    * @example
-   * quantize(x, 'q4_0').to('float32');
+   * ```ts
+   * quantize(tensor([3, -0.5]), 'binary').to('float32').toArray(); // => [1, -1]
+   * ```
    */
   to(dtype: DType, options?: ConvertOptions): Tensor {
     const asked = readOptions('to', options, ['rounding', 'overflow', 'seed', 'offset', 'out']);
@@ -124,7 +133,10 @@ export class QuantizedTensor {
   /**
    * A plain object for `postMessage`, over the same memory unless this is a strided view. `fromPlain` undoes it.
    * @example
-   * worker.postMessage(corpus.asPlain());
+   * ```ts
+   * const message = structuredClone(quantize(ones([2, 32]), 'q4_0').asPlain()); // as postMessage does
+   * fromPlain(message).dtype; // => 'q4_0'
+   * ```
    */
   asPlain(): PlainQuantizedTensor {
     return quantizedAsPlain(this);
@@ -133,7 +145,10 @@ export class QuantizedTensor {
   /**
    * A copy in `SharedArrayBuffer`s, which Workers can all read without copies of their own.
    * @example
-   * worker.postMessage(corpus.toShared().asPlain());
+   * ```ts
+   * const corpus = quantize(ones([2, 32]), 'int8').toShared();
+   * corpus.asPlain().codes.data.buffer instanceof SharedArrayBuffer; // => true
+   * ```
    */
   toShared(): QuantizedTensor {
     return withTensors(
@@ -145,7 +160,9 @@ export class QuantizedTensor {
   /**
    * A view of rows `start` up to `end`, as `Tensor.slice` gives it. The last axis cannot be sliced.
    * @example
-   * corpus.slice(0, 1000);
+   * ```ts
+   * quantize(ones([100, 32]), 'q4_0').slice(0, 10).shape; // => [10, 32]
+   * ```
    */
   slice(start?: number, end?: number, options?: SliceOptions): QuantizedTensor {
     const { axis, step } = readOptions('slice', options, ['axis', 'step']);
@@ -156,7 +173,10 @@ export class QuantizedTensor {
   /**
    * A copy of the rows at the indices, still quantised.
    * @example
-   * embeddings.take(tokenIds).to('float32');
+   * ```ts
+   * const table = quantize(tensor([[127, 1], [2, 127]]), 'int8');
+   * table.take([1, 1]).to('float32').toArray(); // => [[2, 127], [2, 127]]
+   * ```
    */
   take(indices: Indices, options?: AxisOptions): QuantizedTensor {
     const along = { axis: readRowAxis('take', readOptions('take', options, ['axis']).axis, this.shape) };

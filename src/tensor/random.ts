@@ -12,14 +12,16 @@ import { DemitensorError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { readNoise } from './arguments.js';
 import { composite, type Composite } from './composite.js';
-import type { DTypeOptions, NoiseOptions, OutOptions } from './options.js';
+import type { DTypeOptions, SeedOptions, OutOptions } from './options.js';
 import { as } from './reductions.js';
 import { where } from './selecting.js';
 import { seedOf, valueOf, wrap, type Tensor } from './tensor.js';
 
-export interface RandomOptions extends NoiseOptions, DTypeOptions, OutOptions {}
+/** For the functions that draw a tensor. */
+export interface RandomOptions extends SeedOptions, DTypeOptions, OutOptions {}
 
-export interface InitOptions extends RandomOptions {
+/** For `initWeights`. */
+export interface InitWeightsOptions extends RandomOptions {
   /** The variance is 1 / fanIn for `lecun`, 2 / (fanIn + fanOut) for `xavier` and 2 / fanIn for `he`. */
   scheme: 'lecun' | 'xavier' | 'he';
   /** `normal` by default. */
@@ -122,7 +124,10 @@ function uniformValues(
 /**
  * Normal values, by default with mean 0 and standard deviation 1. They are drawn in float32.
  * @example
- * randn([2, 3], { seed: 1 });
+ * ```ts
+ * const x = randn([10_000], { seed: 1, mean: 5, std: 2 });
+ * [x.mean().round().item(), x.std().round().item()]; // => [5, 2]
+ * ```
  */
 export function randn(shape: readonly number[], options: RandomOptions & { mean?: number; std?: number }): Tensor {
   const { mean = 0, std = 1, ...rest } = readOptions('randn', options, [...COMMON, 'mean', 'std']);
@@ -138,7 +143,10 @@ export function randn(shape: readonly number[], options: RandomOptions & { mean?
 /**
  * Uniform values from `min` up to, but not including, `max`: by default from 0 to 1. Each takes 24 random bits.
  * @example
- * rand([2, 3], { seed: 1, min: -0.05, max: 0.05 });
+ * ```ts
+ * const x = rand([10_000], { seed: 1, min: -1, max: 3 });
+ * [x.min().floor().item(), x.max().floor().item()]; // => [-1, 2]
+ * ```
  */
 export function rand(shape: readonly number[], options: RandomOptions & { min?: number; max?: number }): Tensor {
   const { min = 0, max = 1, ...rest } = readOptions('rand', options, [...COMMON, 'min', 'max']);
@@ -154,7 +162,9 @@ export function rand(shape: readonly number[], options: RandomOptions & { min?: 
 /**
  * True with probability `p`, by default ½. The dtype is `bool` unless `dtype` says otherwise.
  * @example
- * bernoulli([32, 256], { seed: 1, p: 0.1 });
+ * ```ts
+ * bernoulli([10_000], { seed: 1, p: 0.3 }).mean().mul(10).round().item(); // => 3
+ * ```
  */
 export function bernoulli(shape: readonly number[], options: RandomOptions & { p?: number }): Tensor {
   const operation = 'bernoulli';
@@ -167,7 +177,7 @@ export function bernoulli(shape: readonly number[], options: RandomOptions & { p
   return drawing(distributions.mask, readShape(operation, shape), rest, call, (draws) => as(draws.lt(p), format));
 }
 
-export function dropout(input: Spec, asked: unknown, options: NoiseOptions & OutOptions): Tensor {
+export function dropout(input: Spec, asked: unknown, options: SeedOptions & OutOptions): Tensor {
   const operation = 'dropout';
   const rate = checkNumber(operation, 'the rate', asked, 0, 1);
   const format = floatingFormat(input.format);
@@ -185,9 +195,12 @@ export function dropout(input: Spec, asked: unknown, options: NoiseOptions & Out
 /**
  * Initial weights of shape `[out, in, ...kernel]`, as `linear` takes them. A vector's size counts as both fans.
  * @example
- * initWeights([128, 784], { scheme: 'he', seed: 1 });
+ * ```ts
+ * const weight = initWeights([128, 200], { scheme: 'he', seed: 1 });
+ * allClose(weight.variance(), tensor(2 / 200), { rtol: 0.05 }); // => true
+ * ```
  */
-export function initWeights(shape: readonly number[], options: InitOptions): Tensor {
+export function initWeights(shape: readonly number[], options: InitWeightsOptions): Tensor {
   const operation = 'initWeights';
   const {
     scheme,

@@ -9,8 +9,9 @@ import { product, times } from '../support/numbers.js';
 import { typedArrayOver, type TypedArray } from './typed-arrays.js';
 
 /** One element: a bigint for 64-bit integers, a boolean for `bool`, and a number for the rest. */
-export type Element = number | bigint | boolean;
-export type NestedArray = Element | NestedArray[];
+export type TensorElement = number | bigint | boolean;
+/** What `toArray` gives: an array for each axis. */
+export type NestedArray = TensorElement | NestedArray[];
 
 /** Past this, plain arrays could exhaust the heap, which ends the process. */
 const MOST_ARRAY_SLOTS = 1 << 26;
@@ -42,7 +43,7 @@ export function readNested(operation: string, view: View): NestedArray {
   }
   const values = readAs(operation, view, bigints ? format : FLOAT64);
   let next = 0;
-  const element = (): Element => (format.kind === 'bool' ? values[next++] !== 0 : values[next++]);
+  const element = (): TensorElement => (format.kind === 'bool' ? values[next++] !== 0 : values[next++]);
   const build = (axis: number): NestedArray =>
     axis === shape.length ? element() : times(shape[axis], () => build(axis + 1));
   return build(0);

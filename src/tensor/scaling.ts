@@ -1,7 +1,6 @@
 /** Quantises to the schemes that keep scales apart, in tensor operations and so in every rounding mode. */
 import { FLOAT32, FLOAT8_E4M3FN, FLOAT8_E8M0FNU, INT32 } from '../formats/dtypes.js';
 import type { FloatFormat, Format } from '../formats/format.js';
-import type { Rounding } from '../formats/rounding.js';
 import type { Scheme } from '../formats/schemes.js';
 import { floatBits } from '../ir/expressions.js';
 import { convert } from '../ops/convert.js';
@@ -21,30 +20,11 @@ import {
 } from './sides.js';
 import { composite } from './composite.js';
 import { ones, zeros } from './creation.js';
-import type { NoiseOptions } from './options.js';
+import type { QuantizeOptions } from './quantize.js';
 import type { Parts } from './quantized.js';
 import { as } from './reductions.js';
 import { where } from './selecting.js';
 import { applyOp, seedOf, valueOf, type Tensor } from './tensor.js';
-
-export interface ScalingOptions extends Partial<NoiseOptions> {
-  /**
-   * Affine schemes: what shares a computed scale, which is a `row` by default; or the scales themselves, as `fromCodes`
-   * takes them. `nvfp4`: the same for its outer scale, without `block`.
-   */
-  scale?: 'row' | 'tensor' | 'block' | number | Tensor;
-  /** Affine schemes: how many neighbours share a scale. It implies `block`, with which it is 32 by default. */
-  blockSize?: number | readonly number[];
-  /**
-   * Integer schemes: whether to compute zero points with the scales, as unsigned ones do by default; or, with given
-   * scales, the zero points themselves.
-   */
-  zeroPoint?: boolean | number | Tensor;
-  /** MX schemes: `floor`, the default, is OCP's rule and may clip a block's largest values. `ceil` never does. */
-  scaleRule?: 'floor' | 'ceil';
-  /** Of the codes: `nearest-even` by default. `stochastic` needs a seed. */
-  rounding?: Rounding;
-}
 
 export type Scaled = Pick<Parts, 'scales' | 'zeroPoints' | 'outerScales' | 'blockSize'> & { codes: Tensor };
 
@@ -52,7 +32,7 @@ interface Request {
   readonly operation: string;
   readonly x: Tensor;
   readonly format: Format;
-  readonly options: ScalingOptions;
+  readonly options: QuantizeOptions;
 }
 
 const DEFAULT_BLOCK = 32;
@@ -236,7 +216,7 @@ function nvfp4(request: Request, { multiple: blockSize }: Scheme): Scaled {
   return { blockSize, scales, outerScales, codes: codesOf(request, { blockSize }, [scales, outerScales], byTwoScales) };
 }
 
-export function scaleApart(operation: string, x: Tensor, scheme: Scheme, options: ScalingOptions): Scaled {
+export function scaleApart(operation: string, x: Tensor, scheme: Scheme, options: QuantizeOptions): Scaled {
   const quantizer = scheme.family === 'mx' ? microscaled : scheme.family === 'nvfp4' ? nvfp4 : affine;
   return quantizer({ operation, x, format: scheme.apart!.codes, options }, scheme);
 }

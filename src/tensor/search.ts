@@ -32,6 +32,7 @@ import { typedArrayOver } from './typed-arrays.js';
 
 type Vectors = Tensor | QuantizedTensor;
 
+/** For `search`. */
 export interface SearchOptions extends ActivationOptions {
   /** How many rows to find for each query: 10 by default, and no more than there are. */
   k?: number;
@@ -43,6 +44,7 @@ export interface SearchOptions extends ActivationOptions {
   candidates?: Tensor;
 }
 
+/** What `search` gives. Both have the shape `[..., k]`. */
 export interface SearchResult {
   /** int32, best first. It is -1 where a query has too few candidates. */
   indices: Tensor;
@@ -237,13 +239,22 @@ function traced(operands: Operands, settings: Settings, shape: readonly number[]
 }
 
 /**
- * The best `k` rows of a corpus for each query: best first, ties to the lower index, and NaN last. It is exact, and reads
- * a quantised corpus as it is packed. `[..., columns]` queries give `[..., k]` results.
+ * The best `k` rows of a corpus for each query: best first, ties to the lower index, and NaN last. It is exact, and
+ * reads a quantised corpus as it is packed. `[..., columns]` queries give `[..., k]` results.
  * @example
- * const shortlist = search(queries, binary, { k: 100 });
- * const { indices, scores } = search(queries, int8, { k: 10, metric: 'dot', candidates: shortlist.indices });
+ * ```ts
+ * const [query, corpus] = [tensor([1, 2]), tensor([[1, -1], [1, 1], [2, 3]])];
+ * search(query, corpus, { k: 2 }).scores.toArray(); // => [8, 3]
+ *
+ * const candidates = search(query, quantize(corpus, 'binary'), { k: 2 }).indices;
+ * search(query, quantize(corpus, 'int8'), { k: 1, candidates }).indices.toArray(); // => [2]
+ * ```
  */
-export function search(queries: Vectors, corpus: Vectors, options?: SearchOptions): SearchResult {
+export function search(
+  queries: Tensor | QuantizedTensor,
+  corpus: Tensor | QuantizedTensor,
+  options?: SearchOptions,
+): SearchResult {
   const asked = readOptions(OPERATION, options, ['k', 'metric', 'mask', 'candidates', 'activations']);
   checkVectors('the queries', queries);
   checkVectors('the corpus', corpus);

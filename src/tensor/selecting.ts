@@ -10,14 +10,14 @@ import { readAxis } from '../ops/shapes.js';
 import { checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { viewOfNested } from './nested.js';
 import type { AxisOptions, OutOptions } from './options.js';
-import type { Element } from './reading.js';
 import { as, checkIndexable } from './reductions.js';
-import { applyOp, operandsOf, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
+import { applyOp, operandsOf, valueIn, valueOf, wrap, type Operand, type Tensor } from './tensor.js';
 import { formatOfArray } from './typed-arrays.js';
 
 /** An integer tensor, or whole numbers. Negative ones count from the end. */
 export type Indices = Tensor | number | ArrayLike<number | bigint>;
 
+/** For `topk`. */
 export interface TopKOptions extends AxisOptions {
   /** False for the smallest. */
   largest?: boolean;
@@ -26,14 +26,12 @@ export interface TopKOptions extends AxisOptions {
 /**
  * `ifTrue` where the bool `condition` is true and `ifFalse` elsewhere. All three broadcast.
  * @example
- * where(x.gt(0), x, 0);
+ * ```ts
+ * const x = tensor([-1, 2]);
+ * where(x.gt(0), x, 0).toArray(); // => [0, 2]
+ * ```
  */
-export function where(
-  condition: Tensor,
-  ifTrue: Tensor | Element,
-  ifFalse: Tensor | Element,
-  options?: OutOptions,
-): Tensor {
+export function where(condition: Tensor, ifTrue: Operand, ifFalse: Operand, options?: OutOptions): Tensor {
   const { out } = readOptions('where', options, ['out']);
   const inputs = [valueOf('where', 'the condition', condition), ...operandsOf('where', [ifTrue, ifFalse], FLOAT32)];
   return applyOp(comparisons.where, inputs, undefined, out);

@@ -27,9 +27,9 @@ import type {
   AxisOptions,
   ConvertOptions,
   DTypeOptions,
-  NoiseOptions,
+  SeedOptions,
   NormalizeOptions,
-  NormOptions,
+  LayerNormOptions,
   OutOptions,
   ProductOptions,
   ReduceOptions,
@@ -39,19 +39,27 @@ import type {
 import { asPlain, toShared, type PlainTensor } from './plain.js';
 import { formatValues } from './printing.js';
 import { dropout } from './random.js';
-import { readAs, readBytes, readNested, type Element, type NestedArray } from './reading.js';
+import { readAs, readBytes, readNested, type TensorElement, type NestedArray } from './reading.js';
 import * as reductions from './reductions.js';
 import { readIndices, topk, type Indices, type TopKOptions } from './selecting.js';
 import { typedArrayOver, type TypedArray } from './typed-arrays.js';
 
 /** The other side of an elementwise operation. Tensors broadcast as in NumPy. */
-type Operand = Tensor | Element;
+export type Operand = Tensor | TensorElement;
 
 const INTERNAL = Symbol('internal');
 let wrapValue: (value: Spec) => Tensor;
 let unwrapValue: (tensor: object) => Spec | undefined;
 
-/** An array of any rank and dtype, in memory that the garbage collector frees. Make one with `tensor` or `fromBytes`. */
+/**
+ * An array of any rank and dtype, in memory that the garbage collector frees. Make one with `tensor` or `fromBytes`.
+ * @example
+ * ```ts
+ * const x: Tensor = tensor([[1, 2], [3, 4]]);
+ * [x.dtype, x.shape]; // => ['float32', [2, 2]]
+ * x.to('bfloat16').mul(2).sum({ axis: 0 }).toArray(); // => [8, 12]
+ * ```
+ */
 export class Tensor {
   readonly #value: Spec;
   #shape?: readonly number[];
@@ -67,10 +75,12 @@ export class Tensor {
     this.#value = value;
   }
 
+  /** The size of each axis. */
   get shape(): readonly number[] {
     return (this.#shape ??= Object.freeze([...this.#value.shape]));
   }
 
+  /** The type of the elements. */
   get dtype(): DType {
     return this.#value.format.name;
   }
@@ -85,7 +95,13 @@ export class Tensor {
     return byteLengthOf(this.#value.format, this.size);
   }
 
-  /** The live storage: values where JavaScript has a typed array for the dtype, and bits elsewhere. Throws if strided. */
+  /**
+   * The live storage: values where JavaScript has a typed array for the dtype, and bits elsewhere. Throws if strided.
+   * @example
+   * ```ts
+   * tensor([1], { dtype: 'float16' }).data; // => Uint16Array.of(0x3c00)
+   * ```
+   */
   get data(): TypedArray {
     const view = read('data', this.#value);
     if (isContiguous(view)) return typedArrayOver('data', view);
@@ -98,7 +114,11 @@ export class Tensor {
   /**
    * A copy in another dtype, by one correct rounding.
    * @example
-   * x.to('float8_e4m3fn', { rounding: 'stochastic', seed: 1, overflow: 'saturate' });
+   * ```ts
+   * const x = tensor([1.3, 1000]);
+   * x.to('float8_e4m3fn').toArray(); // => [1.25, NaN]
+   * x.to('float8_e4m3fn', { rounding: 'up', overflow: 'saturate' }).toArray(); // => [1.375, 448]
+   * ```
    */
   to(dtype: DType, options?: ConvertOptions): Tensor {
     const { out, seed, ...rest } = readOptions('to', options, ['rounding', 'overflow', 'seed', 'offset', 'out']);
@@ -109,13 +129,21 @@ export class Tensor {
   /**
    * The same bits as another dtype. Between widths the last axis grows or shrinks. It is a view where strides allow.
    * @example
-   * tensor([1]).bitcast('int32').item(); // 0x3f800000
+   * ```ts
+   * tensor([1]).bitcast('int32').item(); // => 0x3f800000
+   * ```
    */
   bitcast(dtype: DType): Tensor {
     return applyOp(views.bitcast, [this.#value], { format: formatOf('bitcast', dtype) });
   }
 
-  /** A copy of the bits, little-endian and in row-major order. */
+  /**
+   * A copy of the bits, little-endian and in row-major order.
+   * @example
+   * ```ts
+   * tensor([1, -2, 3], { dtype: 'int4' }).toBytes(); // => Uint8Array.of(0xe1, 0x03)
+   * ```
+   */
   toBytes(): Uint8Array<ArrayBuffer> {
     return readBytes('toBytes', read('toBytes', this.#value)) as Uint8Array<ArrayBuffer>;
   }
@@ -136,15 +164,17 @@ export class Tensor {
   }
 
   /** The value of a tensor of one element. */
-  item(): Element {
+  item(): TensorElement {
     if (this.size !== 1) throw invalidShape('item', `the tensor must have one element, not shape ${show(this.shape)}`);
-    return readNested('item', { ...read('item', this.#value), shape: [], strides: [] }) as Element;
+    return readNested('item', { ...read('item', this.#value), shape: [], strides: [] }) as TensorElement;
   }
 
   /**
    * A plain object for `postMessage`, over the same memory unless this is a strided view. `fromPlain` undoes it.
    * @example
-   * worker.postMessage(x.asPlain());
+   * ```ts
+   * tensor([1, 2]).asPlain(); // => { version: 1, dtype: 'float32', shape: [2], data: Float32Array.of(1, 2) }
+   * ```
    */
   asPlain(): PlainTensor {
     return asPlain(this);
@@ -153,7 +183,9 @@ export class Tensor {
   /**
    * A copy in a `SharedArrayBuffer`, which Workers can all read without copies of their own.
    * @example
-   * worker.postMessage(x.toShared().asPlain());
+   * ```ts
+   * tensor([1, 2]).toShared().asPlain().data.buffer instanceof SharedArrayBuffer; // => true
+   * ```
    */
   toShared(): Tensor {
     return toShared(this);
@@ -162,7 +194,11 @@ export class Tensor {
   /**
    * Overwrites the elements with a value, or with a tensor that is converted and broadcast, and returns this tensor.
    * @example
+   * ```ts
+   * const x = ones([3]);
    * x.slice(0, 2).fill(0);
+   * x.toArray(); // => [0, 0, 1]
+   * ```
    */
   fill(value: Operand): this {
     const { format, shape } = this.#value;
@@ -182,7 +218,11 @@ export class Tensor {
   /**
    * The elementwise sum.
    * @example
-   * x.add(y, { out: x });
+   * ```ts
+   * const x = tensor([1, 2]);
+   * x.add(tensor([10, 20]), { out: x });
+   * x.toArray(); // => [11, 22]
+   * ```
    */
   add(other: Operand, options?: OutOptions): Tensor {
     return this.#map(arithmetic.add, [other], options);
@@ -206,7 +246,10 @@ export class Tensor {
   /**
    * `this·factor + addend`, rounded to the dtype once.
    * @example
-   * gradient.mulAdd(-0.01, weights, { out: weights });
+   * ```ts
+   * const [weights, gradient] = [tensor([1, 2]), tensor([2, -2])];
+   * gradient.mulAdd(-0.25, weights).toArray(); // => [0.5, 2.5]
+   * ```
    */
   mulAdd(factor: Operand, addend: Operand, options?: OutOptions): Tensor {
     return this.#map(arithmetic.mulAdd, [factor, addend], options);
@@ -385,16 +428,22 @@ export class Tensor {
   /**
    * Zeroes each element with probability `rate`, and divides the others by `1 - rate`.
    * @example
-   * x.dropout(0.1, { seed: step });
+   * ```ts
+   * const x = ones([100]).dropout(0.5, { seed: 1 });
+   * [x.min().item(), x.max().item()]; // => [0, 2]
+   * ```
    */
-  dropout(rate: number, options: NoiseOptions & OutOptions): Tensor {
+  dropout(rate: number, options: SeedOptions & OutOptions): Tensor {
     return dropout(this.#value, rate, options);
   }
 
   /**
    * The sum, taken in 32 bits or more and in blocks. Integers give 64 bits.
    * @example
-   * x.sum({ axis: 0, dtype: 'float32' });
+   * ```ts
+   * tensor([[1, 2], [3, 4]]).sum({ axis: 1, keepDims: true }).toArray(); // => [[3], [7]]
+   * tensor([100, 100], { dtype: 'int8' }).sum().item(); // => 200n
+   * ```
    */
   sum(options?: ReduceOptions & DTypeOptions): Tensor {
     return reductions.sum(this.#value, options);
@@ -405,7 +454,14 @@ export class Tensor {
     return reductions.mean(this.#value, options);
   }
 
-  /** The variance, in two passes. */
+  /**
+   * The variance, in two passes.
+   * @example
+   * ```ts
+   * tensor([1, 3]).variance().item(); // => 1
+   * tensor([1, 3]).variance({ correction: 1 }).item(); // => 2
+   * ```
+   */
   variance(options?: VarianceOptions): Tensor {
     return reductions.spread('variance', this.#value, options);
   }
@@ -440,7 +496,13 @@ export class Tensor {
     return reductions.extremeIndex('argmin', this.#value, options);
   }
 
-  /** The int32 index of the first largest element or NaN, counted in row-major order over the reduced axes. */
+  /**
+   * The int32 index of the first largest element or NaN, counted in row-major order over the reduced axes.
+   * @example
+   * ```ts
+   * tensor([[1, 5, 5], [7, 0, 2]]).argmax({ axis: 1 }).toArray(); // => [1, 0]
+   * ```
+   */
   argmax(options?: ReduceOptions): Tensor {
     return reductions.extremeIndex('argmax', this.#value, options);
   }
@@ -465,7 +527,10 @@ export class Tensor {
   /**
    * The `k` largest elements along an axis, by default the last: best first, ties to the lower index, NaN above all.
    * @example
-   * const { values, indices } = logits.topk(5);
+   * ```ts
+   * const { values, indices } = tensor([3, 9, 5]).topk(2);
+   * [values.toArray(), indices.toArray()]; // => [[9, 5], [1, 2]]
+   * ```
    */
   topk(k: number, options?: TopKOptions): { values: Tensor; indices: Tensor } {
     return topk(this, k, options);
@@ -474,7 +539,9 @@ export class Tensor {
   /**
    * e^x over its sum.
    * @example
-   * logits.softmax({ axis: -1 });
+   * ```ts
+   * tensor([7, 7, -Infinity]).softmax().toArray(); // => [0.5, 0.5, 0]
+   * ```
    */
   softmax(options?: NormalizeOptions): Tensor {
     return plainNormalization('softmax', this.#value, options);
@@ -488,14 +555,16 @@ export class Tensor {
   /**
    * `(x - mean) / √(variance + eps) · weight + bias`
    * @example
-   * x.layerNorm({ weight, bias, eps: 1e-12 });
+   * ```ts
+   * tensor([1, 3]).layerNorm({ weight: tensor(2), bias: tensor(10), eps: 0 }).round().toArray(); // => [8, 12]
+   * ```
    */
-  layerNorm(options?: NormOptions & { bias?: Tensor }): Tensor {
+  layerNorm(options?: LayerNormOptions): Tensor {
     return layerNorm(this.#value, options);
   }
 
   /** `x / √(mean(x²) + eps) · weight` */
-  rmsNorm(options?: NormOptions): Tensor {
+  rmsNorm(options?: Omit<LayerNormOptions, 'bias'>): Tensor {
     return rmsNorm(this.#value, options);
   }
 
@@ -517,7 +586,9 @@ export class Tensor {
   /**
    * The matrix product, by NumPy's shape rules. Sums are kept in 32 bits or more; int8 by int8 gives int32.
    * @example
-   * queries.matmul(corpus.transpose(), { dtype: 'float32' });
+   * ```ts
+   * tensor([[1, 2], [3, 4]]).matmul(tensor([1, 10])).toArray(); // => [21, 43]
+   * ```
    */
   matmul(other: Tensor, options?: ProductOptions): Tensor {
     return applyProduct(matmul, this.#value, valueOf('matmul', 'the operand', other), options);
@@ -526,7 +597,9 @@ export class Tensor {
   /**
    * A copy of the rows at the indices, or of slices of another axis. The indices' shape takes that axis's place.
    * @example
-   * embeddings.take(tokenIds);
+   * ```ts
+   * tensor([[1, 2], [3, 4]]).take([1, 1, 0]).toArray(); // => [[3, 4], [3, 4], [1, 2]]
+   * ```
    */
   take(indices: Indices, options?: AxisOptions & OutOptions): Tensor {
     const { axis = 0, out } = readOptions('take', options, ['axis', 'out']);
@@ -536,7 +609,9 @@ export class Tensor {
   /**
    * A copy with `updates` added where `take` would read. An index that comes twice is added to twice.
    * @example
-   * zeros([10]).scatterAdd(labels, 1);
+   * ```ts
+   * zeros([3]).scatterAdd([2, 0, 2], 1).toArray(); // => [1, 0, 2]
+   * ```
    */
   scatterAdd(indices: Indices, updates: Operand, options?: AxisOptions & OutOptions): Tensor {
     const { axis = 0, out } = readOptions('scatterAdd', options, ['axis', 'out']);
@@ -552,7 +627,9 @@ export class Tensor {
   /**
    * A copy with a border, given as a `[before, after]` pair for each axis.
    * @example
-   * x.pad([[0, 0], [0, 3]], { value: -1 });
+   * ```ts
+   * tensor([[1]]).pad([[0, 0], [1, 2]], { value: -1 }).toArray(); // => [[-1, 1, -1, -1]]
+   * ```
    */
   pad(widths: readonly (readonly number[])[], options?: PadOptions): Tensor {
     return pad(this.#value, widths, options);
@@ -561,7 +638,10 @@ export class Tensor {
   /**
    * Views of so many equal parts of an axis, by default the first, or of parts of the given sizes.
    * @example
-   * const [q, k, v] = qkv.split(3, { axis: -1 });
+   * ```ts
+   * arange(4).split(2).map((part) => part.toArray()); // => [[0, 1], [2, 3]]
+   * arange(4).split([1, 3]).map((part) => part.toArray()); // => [[0], [1, 2, 3]]
+   * ```
    */
   split(parts: number | readonly number[], options?: AxisOptions): Tensor[] {
     return split(this, parts, options);
@@ -585,7 +665,9 @@ export class Tensor {
   /**
    * A view with the axes in the given order, or reversed.
    * @example
-   * images.transpose([0, 2, 3, 1]);
+   * ```ts
+   * zeros([8, 3, 32, 64]).transpose([0, 2, 3, 1]).shape; // => [8, 32, 64, 3]
+   * ```
    */
   transpose(axes?: readonly number[]): Tensor {
     return applyOp(views.transpose, [this.#value], { axes: readAxes('transpose', axes, this.#value.shape.length) });
@@ -594,18 +676,22 @@ export class Tensor {
   /**
    * The same elements in the same order, under a shape in which one size may be -1. It is a view where strides allow.
    * @example
-   * x.reshape([-1, 384]);
+   * ```ts
+   * arange(4).reshape([-1, 2]).toArray(); // => [[0, 1], [2, 3]]
+   * ```
    */
   reshape(shape: readonly number[]): Tensor {
     return applyOp(views.reshape, [this.#value], { shape: readShape('reshape', shape, this.size) });
   }
 
   /**
-   * A view of rows `start` up to `end`, or of another axis. Bounds are as in Python: negative ones count from the
-   * end, and those out of range are clamped.
+   * A view of rows `start` up to `end`, or of another axis. Bounds are as in Python: negative ones count from the end,
+   * and those out of range are clamped.
    * @example
-   * x.slice(0, 10);
-   * x.slice(undefined, undefined, { axis: 1, step: 2 });
+   * ```ts
+   * arange(5).slice(1, -1).toArray(); // => [1, 2, 3]
+   * arange(5).slice(undefined, undefined, { step: -2 }).toArray(); // => [4, 2, 0]
+   * ```
    */
   slice(start?: number, end?: number, options?: SliceOptions): Tensor {
     const { axis, step } = readOptions('slice', options, ['axis', 'step']);

@@ -48,10 +48,13 @@ export function traceCall(
 
 /**
  * A function that gives what `fn` gives, with its operations fused and its buffers planned. `fn` is traced once for
- * each signature: the dtypes and shapes of its tensor arguments, and the values of its others. Tensors that it
- * captures are read at each call; other captured values stay as they were when it was traced.
+ * each signature: the dtypes and shapes of its tensor arguments, and the values of its others. Tensors that it captures
+ * are read at each call; other captured values stay as they were when it was traced.
  * @example
- * const step = compile((a: Tensor, b: Tensor) => a.mul(b).add(a).gelu());
+ * ```ts
+ * const step = compile((a: Tensor, b: Tensor) => a.mul(b).add(a).relu());
+ * step(tensor([1, -2]), tensor([3, 4])).toArray(); // => [4, 0]
+ * ```
  */
 export function compile<Args extends unknown[], Result>(fn: (...args: Args) => Result): (...args: Args) => Result {
   checkFunction('compile', fn);
@@ -85,7 +88,12 @@ export function compiled<Args extends unknown[], Result>(
  * which is a tensor or a tree of them. `fn` returns a floating scalar, or an array that starts with one and goes on
  * with anything else. The gradients come in the same tree, dtypes and shapes, with `null` for any other leaf.
  * @example
- * const [loss, grads] = valueAndGrad((params, x) => linear(x, params.w).mean())({ w }, x);
+ * ```ts
+ * const loss = ({ w }: { w: Tensor }, x: Tensor) => w.mul(x).sum();
+ * const [value, gradients] = valueAndGrad(loss)({ w: tensor([1, 2]) }, tensor([3, 4]));
+ * value.item(); // => 11
+ * gradients.w.toArray(); // => [3, 4]
+ * ```
  */
 export function valueAndGrad<Params, Rest extends unknown[], Result>(
   fn: (params: Params, ...rest: Rest) => Result,

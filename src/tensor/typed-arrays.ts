@@ -5,6 +5,7 @@ import { spanOfContiguous, type View } from '../kernels/view.js';
 import { typedArrayName } from '../support/buffers.js';
 import { DemitensorError } from '../support/errors.js';
 
+/** What `Tensor.data` gives. */
 export type TypedArray =
   | Float64Array
   | Float32Array

@@ -1,10 +1,10 @@
 /** Each misuse throws a coded error that names the operation and what is wrong. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { concat, fromBytes, fromCodes, linear, ones, quantize, search, tensor } from '../../src/index.js';
+import { compile, concat, fromBytes, fromCodes, linear, ones, quantize, search, tensor } from '../../src/index.js';
 
 const x = ones([3, 32]);
-const [int8, q4, bits] = ['int8', 'q4_0', 'binary'].map((dtype) => quantize(x, dtype));
+const [int8, q4, bits, fp4] = ['int8', 'q4_0', 'binary', 'nvfp4'].map((dtype) => quantize(x, dtype));
 const { codes, scales } = int8;
 const indices = (rows) => tensor(rows, { dtype: 'int32' });
 
@@ -71,6 +71,13 @@ const MISUSES = {
     [/quantize.*bitOrder.*little/, () => quantize(x, 'binary', { bitOrder: 'msb' })],
     [/quantize.*scale/, () => quantize(x, 'nvfp4', { scale: 'block' })],
     [/fromCodes.*scales/, () => fromCodes(codes)],
+    [/fromCodes: scales must be finite.*NaN/, () => fromCodes(codes, { scales: tensor([1, NaN, 1]) })],
+    [/fromCodes: scales must be finite.*Infinity/, () => fromCodes(codes, { scales: 1e39 })],
+    [/scales must be finite.*NaN/, () => compile((s) => fromCodes(codes, { scales: s }).to('float32'))(tensor(NaN))],
+    [
+      /outerScales must be finite/,
+      () => fromCodes(fp4.codes, { dtype: 'nvfp4', scales: fp4.scales, outerScales: NaN }),
+    ],
     [/concat/, () => concat([int8, x])],
     [/add/, () => x.add(int8)],
     [/linear.*activations.*int8/, () => linear(x, q4, { activations: 'int4' })],
