@@ -8,7 +8,7 @@ import { times } from '../../src/support/numbers.js';
 import { build, folderWith, writeSparse } from '../io/files.js';
 import { saved } from '../io/tensors.js';
 import { seeded } from '../support/random.js';
-import { assertClose, COMMAND, fails, reportOf, start, succeeds } from './command.js';
+import { assertClose, COMMAND, fails, finished, reportOf, start, succeeds } from './command.js';
 
 const posix = { skip: process.platform === 'win32' };
 const floats = (...values: number[]) => Float32Array.from(values);
@@ -40,7 +40,7 @@ describe('compare A B', { concurrency: 2 }, () => {
   });
 
   it('lists the worst first, with status 1', async () => {
-    const { status, stdout } = await start(folder, 'compare a b --rtol 0.125 --json').ended;
+    const { status, stdout } = await finished(folder, 'compare a b --rtol 0.125 --json');
     const { same, tensors } = JSON.parse(stdout);
     assert.deepEqual([status, same], [1, false]);
     assert.deepEqual(
