@@ -21,7 +21,7 @@ type Field<Value> = { readonly parse: (text: string) => Value } & (
 );
 
 const FIELDS: { readonly [Name in keyof Settings]: Field<Settings[Name]> } = {
-  format: { parse: String, choices: READABLE_FORMATS },
+  format: { parse: (text) => text as Settings['format'], choices: READABLE_FORMATS },
   field: { parse: String, example: 'embedding' },
   id: { parse: String, example: 'doc_id' },
   header: { parse: (text) => text === 'yes', choices: ['yes', 'no'] },

@@ -29,7 +29,7 @@ import { withProgress } from './progress.js';
 import { isPartOf, notesOnOlderParts, writingFrom } from './replacing.js';
 
 export interface ConvertFlags extends TargetFlags, ReaderOptions, WriterOptions {
-  readonly outFormat?: string;
+  readonly outFormat?: WriterOptions['format'];
   readonly tensor?: readonly string[];
   readonly fromBlock?: Block;
   readonly splitSize?: number;

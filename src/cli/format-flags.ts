@@ -4,7 +4,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { READABLE, WRITABLE } from '../io/choosing.js';
 import type { LayoutEntry } from '../io/options.js';
 import { messageOf } from '../support/errors.js';
-import { TEXT_FORMATS } from '../vespa/type.js';
+import { VESPA_FORMATS } from '../vespa/type.js';
 import { parseCount, parseDtype, parseDtypes, parseLayout, parseShape } from './arguments.js';
 
 export const INPUT_HELP = "a file, a model's folder, an http(s) URL, or - for standard input";
@@ -48,7 +48,7 @@ const vespaFlags = (): Option[] => [
   new Option('--vespa-type <TYPE>', "of a .tbf file or a feed's field: 'tensor<bfloat16>(x[384])'"),
   new Option('--vespa-field <NAME>', 'write JSON or JSON Lines as a feed with this field'),
   new Option('--vespa-id <START>', "each row's id is appended to it: id:shop:product::"),
-  new Option('--vespa-format <FORM>', "how a feed's tensors look; hex by default").choices(TEXT_FORMATS),
+  new Option('--vespa-format <FORM>', "how a feed's tensors look; hex by default").choices(VESPA_FORMATS),
   new Option('--vespa-update', 'update the field, and do not put whole documents'),
 ];
 

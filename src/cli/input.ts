@@ -22,7 +22,7 @@ export function openInput(
   command: string,
   argument: string,
   flags: ReaderOptions,
-  opening: Pick<Opening, 'textDtype' | 'shared' | 'columnOrder'> = {},
+  opening: Pick<Opening, 'textDtype' | 'jsonField' | 'shared' | 'columnOrder'> = {},
 ): Promise<OpenContents> {
   const options = checkOptions(command, READER_OPTIONS, flags);
   return withProgress('Parsing', undefined, (advance) =>

@@ -6,12 +6,36 @@ import type { ByteSource } from './bytes/source.js';
 import type { Metadata } from './metadata.js';
 import type { ReaderOptions, WriterOptions } from './options.js';
 
+/** What the option `format` takes. `gguf-v2` is only written, and `safetensors-index` only read. */
+export type FormatName =
+  | 'safetensors'
+  | 'safetensors-index'
+  | 'gguf'
+  | 'gguf-v2'
+  | 'npy'
+  | 'npz'
+  | 'json'
+  | 'jsonl'
+  | 'csv'
+  | 'tsv'
+  | 'txt'
+  | 'raw'
+  | 'cereal'
+  | 'cereal-portable'
+  | 'cereal-xml'
+  | 'cereal-json'
+  | 'lbann'
+  | 'tbf';
+
 /** What a file's header says of a tensor. */
 export interface TensorEntry {
+  /** What `read` takes. */
   readonly name: string;
   /** Where no dtype matches, the file's own name for the type, such as `C64`. Such a tensor can be copied, not read. */
   readonly dtype: DType;
+  /** Row-major, however the file stores it. */
   readonly shape: readonly number[];
+  /** As the tensor that is read will have it. */
   readonly byteLength: number;
   /** Present if it is read as a `QuantizedTensor`. Its `byteLength` then includes its scales. */
   readonly quantized?: true;
@@ -71,6 +95,8 @@ export interface Contents {
   /** The files that hold a model's tensors, if they are not just those that `openPart` gave. */
   readonly shards?: readonly string[];
   readonly ids?: RowIds;
+  /** Whether it is rows of text. They are one tensor, whose name is only that of a key or column. */
+  readonly isText?: boolean;
   /** The names of a table's columns of values, as they were read. */
   readonly columnNames?: readonly string[];
   /** What the user of a command should know of how the file was read. */
@@ -83,6 +109,8 @@ export interface ReadContext {
   readonly shared?: readonly string[];
   /** What text is read as if the options have no dtype; float32 by default. */
   readonly textDtype?: DType;
+  /** Where JSON has its vectors if the options have no field. By default they are looked for. */
+  readonly jsonField?: string;
   /** The `columnNames` of a table that this one goes with. Columns of the same names are read in that order. */
   readonly columnOrder?: readonly string[];
   readonly signal?: AbortSignal;
@@ -125,9 +153,8 @@ export interface Clues {
 }
 
 export interface FileFormat {
-  /** What the option `format` calls it. */
-  readonly name: string;
-  /** The format of which this is a version or a part. */
+  readonly name: FormatName;
+  /** What messages call it, if not by its name: the format of which it is a version or a part. */
   readonly family?: string;
   /** Matches the names that promise this format. */
   readonly extension?: RegExp;

@@ -1,7 +1,8 @@
 /** The ids of a file's rows, and how they travel in a format that has only metadata for them. */
+import { DemitensorError } from '../support/errors.js';
 import type { Contents, RowId, RowIds } from './format.js';
 import { isRecord } from './json.js';
-import { fileError } from './messages.js';
+import { fileError, printable } from './messages.js';
 import type { Metadata } from './metadata.js';
 
 /** Its value is JSON: `{ "name": "id", "ids": [...] }`. Another layout would get another key. */
@@ -22,6 +23,13 @@ const ID_NAMES = [
 /** The key or column that most plainly says it holds ids. */
 export function chooseIdName(names: readonly string[]): string | undefined {
   return ID_NAMES.map((pattern) => names.find((name) => pattern.test(name))).find((name) => name !== undefined);
+}
+
+/** The option `id` names nothing in the file. */
+export class IdsNotFound extends DemitensorError {
+  constructor(file: string, problem: string) {
+    super('INVALID_ARGUMENT', printable(`${file}: ${problem}`));
+  }
 }
 
 export function isRowId(value: unknown): value is RowId {

@@ -3,6 +3,7 @@ import { show } from '../support/errors.js';
 import { toJson } from './json.js';
 import { fileError, quote } from './messages.js';
 
+/** A list of numbers in GGUF's metadata, in the type that the file has for them. */
 export type NumberArray =
   | Uint8Array
   | Int8Array

@@ -7,33 +7,63 @@ import { describeEntry, type RowId, type StoredTensor, type TensorEntry } from '
 import { allIds } from './ids.js';
 import { fileError, quote, tensorError } from './messages.js';
 import type { Metadata } from './metadata.js';
-import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from './options.js';
+import { checkOptions, namesOf, READER_OPTIONS, type OpenOptions } from './options.js';
 import { inheritedMetadata, storedTensors } from './origins.js';
 import { openContents, readTensor, checkReadable, type Opening } from './reading.js';
-import { readSignal, type AbortOptions } from './waiting.js';
+import { readSignal } from './waiting.js';
 
-export interface OpenOptions extends ReaderOptions, AbortOptions {}
-
-export interface ReadOptions extends AbortOptions {
+/** For a file's `read`. */
+export interface ReadOptions {
   /** The part of the first axis to read: from `start` up to, and without, `end`. */
   rows?: readonly [start: number, end: number];
+  /** Stops the work, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
 }
 
 /** A file whose headers have been read and checked. */
 export interface TensorFile {
   /** In the order that the file lists them. `save` takes them, and copies their bytes. */
   readonly entries: readonly TensorEntry[];
+  /** Empty in a format that has none. */
   readonly metadata: Metadata;
-  /** Reads a tensor, or some of its rows, into memory of its own. Reads may run at the same time. */
+  /**
+   * Reads a tensor, or some of its rows, into memory of its own. Reads may run at the same time.
+   * @example
+   * ```ts
+   * const file = await open(new Blob(['1,2\n3,4\n5,6\n']));
+   * (await file.read('embedding', { rows: [1, 2] })).to('float32').toArray(); // => [[3, 4]]
+   * await file.close();
+   * ```
+   */
   read(name: string, options?: ReadOptions): Promise<Tensor | QuantizedTensor>;
-  /** An id for each row, if the file has them. */
+  /**
+   * An id for each row, if the file has them.
+   * @example
+   * ```ts
+   * const file = await open(new Blob(['id,x,y\na,1,2\nb,3,4\n']));
+   * await file.readIds(); // => ['a', 'b']
+   * await file.close();
+   * ```
+   */
   readIds(): Promise<RowId[] | undefined>;
+  /**
+   * Lets go of the file and of any temporary one. The tensors that have been read stay valid.
+   * @example
+   * ```ts
+   * const file = await open(new Blob(['[[1, 2]]']));
+   * const x = await file.read('embedding');
+   * await file.close();
+   * x.shape; // => [1, 2]
+   * ```
+   */
   close(): Promise<void>;
 }
 
+/** All of a file, in memory. */
 export interface LoadedFile {
   /** In the order that the file lists them. */
   tensors: Map<string, Tensor | QuantizedTensor>;
+  /** Empty in a format that has none. */
   metadata: Metadata;
   /** An id for each row, if the file has them. */
   ids?: RowId[];
@@ -71,9 +101,13 @@ function entryOf(stored: StoredTensor): TensorEntry {
 /**
  * Reads the headers of a file of any format, or of a model's folder. Text is parsed whole. Tensors are read on request.
  * @example
+ * ```ts
+ * await save('model.safetensors', { weight: zeros([1000, 4]) });
  * const file = await open('model.safetensors');
- * const rows = await file.read('embeddings.weight', { rows: [0, 100] });
+ * file.entries; // => [{ name: 'weight', dtype: 'float32', shape: [1000, 4], byteLength: 16000 }]
+ * (await file.read('weight', { rows: [0, 10] })).shape; // => [10, 4]
  * await file.close();
+ * ```
  */
 export async function open(source: Source, options?: OpenOptions): Promise<TensorFile> {
   const {
@@ -104,8 +138,12 @@ export async function open(source: Source, options?: OpenOptions): Promise<Tenso
 /**
  * Reads every tensor of a file of any format, or of a model's folder.
  * @example
- * const { tensors, metadata } = await load('model.safetensors');
- * const { ids } = await load('documents.jsonl', { field: 'embedding' });
+ * ```ts
+ * const lines = new Blob(['{"id": "a", "title": [1, 2], "body": [3, 4]}']);
+ * const { tensors, ids } = await load(lines, { field: 'body', dtype: 'float16' });
+ * tensors.get('body')?.dtype; // => 'float16'
+ * ids; // => ['a']
+ * ```
  */
 export async function load(source: Source, options?: OpenOptions): Promise<LoadedFile> {
   const opening = readOpening('load', options);

@@ -2,21 +2,26 @@
 import { formatOf, type DType } from '../formats/dtypes.js';
 import { readShape } from '../ops/shapes.js';
 import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { parseType, TEXT_FORMATS, type TextFormat } from '../vespa/type.js';
+import type { Tensor } from '../tensor/tensor.js';
+import { parseType, VESPA_FORMATS, type VespaFormat } from '../vespa/type.js';
+import type { FormatName, RowId } from './format.js';
 import { isRecord } from './json.js';
+import type { MetadataValue } from './metadata.js';
 
 /** A tensor in a file that does not describe its own. */
 export interface LayoutEntry {
   /** `value0`, `value1` and so on by default. */
   readonly name?: string;
+  /** Of its elements, which are little-endian. */
   readonly dtype: DType;
   /** A size of -1 is found from the file. */
   readonly shape: readonly number[];
 }
 
-export interface ReaderOptions {
+/** For `open` and `load`. An option that the file's format has no use for is an error. */
+export interface OpenOptions {
   /** By default, what the first bytes or the name show. */
-  format?: string;
+  format?: FormatName;
   /** The dtype that the file does not state: of text, of NumPy's void types, or of headerless data. */
   dtype?: DType;
   /** The same by name, for an npz file with void arrays of several dtypes. */
@@ -35,11 +40,23 @@ export interface ReaderOptions {
   variant?: 'cpu' | 'gpu';
   /** The milliseconds for which a web server may be silent. 30,000 by default. */
   timeout?: number;
+  /** Stops the work, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
 }
 
-export interface WriterOptions {
+/** For `save`. An option that the format has no use for is an error. */
+export interface SaveOptions {
+  /**
+   * By default none, unless the tensors are the Map that `load` gave or a file's `entries`: then that file's.
+   * In GGUF, a scalar Tensor is a number of exactly its dtype.
+   */
+  metadata?: Readonly<Record<string, MetadataValue | Tensor>>;
+  /** An id for each row, in a format that has a place for them. */
+  ids?: readonly RowId[];
   /** By default, what the name's extension promises, or else safetensors. */
-  format?: string;
+  format?: FormatName;
+  /** Splits a GGUF model into numbered files, each with at most so many bytes of tensors, or else one tensor. */
+  splitSize?: number;
   /** Deflates the arrays of an npz file. */
   compress?: boolean;
   /** Writes each JSON vector as float32 in base64. */
@@ -55,10 +72,16 @@ export interface WriterOptions {
   /** The start of each document's id, such as `id:shop:product::`. The row's id follows it, or replaces `{id}`. */
   vespaId?: string;
   /** How a feed writes its tensors. `hex` by default. */
-  vespaFormat?: TextFormat;
+  vespaFormat?: VespaFormat;
   /** Makes a feed update the one field, where it would put whole documents. */
   vespaUpdate?: boolean;
+  /** Stops the work, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
 }
+
+/** Those that the command has flags for. */
+export type ReaderOptions = Omit<OpenOptions, 'signal'>;
+export type WriterOptions = Omit<SaveOptions, 'metadata' | 'ids' | 'splitSize' | 'signal'>;
 
 type Check<T> = (operation: string, name: string, value: unknown) => T;
 type Checks<Options> = { readonly [Name in keyof Options]-?: Check<Options[Name]> };
@@ -67,6 +90,9 @@ const text: Check<string> = (operation, name, value) => {
   if (typeof value === 'string' && value !== '') return value;
   throw invalidArgument(operation, name, 'a string that is not empty', value);
 };
+
+/** Whether it names a format that can be read, or written, is found when one is chosen. */
+const format = text as Check<FormatName>;
 
 const dtype: Check<DType> = (operation, _name, value) => formatOf(operation, value).name;
 
@@ -92,7 +118,7 @@ const layout: Check<LayoutEntry[]> = (operation, name, value) => {
 const variant: Check<'cpu' | 'gpu'> = (operation, name, value) => checkChoice(operation, name, value, ['cpu', 'gpu']);
 
 export const READER_OPTIONS: Checks<ReaderOptions> = {
-  format: text,
+  format,
   dtype,
   dtypes(operation, name, value) {
     if (!isRecord(value)) throw invalidArgument(operation, name, 'an object of dtypes by name', value);
@@ -108,7 +134,7 @@ export const READER_OPTIONS: Checks<ReaderOptions> = {
 };
 
 export const WRITER_OPTIONS: Checks<WriterOptions> = {
-  format: text,
+  format,
   compress: checkFlag,
   base64: checkFlag,
   variant,
@@ -119,7 +145,7 @@ export const WRITER_OPTIONS: Checks<WriterOptions> = {
   vespaType: (operation, _name, value) => parseType(operation, value).text,
   vespaField: text,
   vespaId: text,
-  vespaFormat: (operation, name, value) => checkChoice(operation, name, value, TEXT_FORMATS),
+  vespaFormat: (operation, name, value) => checkChoice(operation, name, value, VESPA_FORMATS),
   vespaUpdate: checkFlag,
 };
 

@@ -32,6 +32,12 @@ export type Opening = Partial<Omit<ReadContext, 'openPart' | 'own'>>;
 export async function openContents(operation: string, input: unknown, opening: Opening = {}): Promise<OpenContents> {
   const { options = {}, signal } = opening;
   const source = await openSource(operation, input, { chooseFile: chooseModelFile, timeout: options.timeout, signal });
+  return contentsOf(operation, source, opening);
+}
+
+/** The source is closed with the contents, or at once if they cannot be read. */
+export async function contentsOf(operation: string, source: ByteSource, opening: Opening): Promise<OpenContents> {
+  const { options = {}, signal } = opening;
   const parts: ByteSource[] = [];
   const owned: Pick<ByteSource, 'close'>[] = [];
   let closed = false;

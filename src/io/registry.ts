@@ -1,6 +1,6 @@
 /** Every file format: how it is recognised, the options that it takes, and its code, which is loaded on first use. */
 import { findMatrix } from './cereal/lbann-header.js';
-import type { FileFormat, Writable } from './format.js';
+import type { FileFormat, FormatName, Writable } from './format.js';
 import { looksLikeSafetensors } from './safetensors/layout.js';
 
 const TEXT = ['dtype', 'field', 'id'] as const;
@@ -46,29 +46,30 @@ export const TBF: FileFormat = {
   writer: async () => (await import('./vespa/tbf.js')).writer,
 };
 
-function vespaFeed(lines: boolean): Writable {
+function vespaFeed(name: FormatName, lines: boolean): Writable {
   return {
-    name: 'a Vespa feed',
+    name,
+    family: 'a Vespa feed',
     writerOptions: ['vespaType', 'vespaField', 'vespaId', 'vespaFormat', 'vespaUpdate'],
     holds: ['quantized', 'ids'],
     writer: async () => (await import('./vespa/feed.js')).feedWriter(lines),
   };
 }
 
-function json(name: string, extension: RegExp, lines: boolean): FileFormat {
+function json(name: FormatName, extension: RegExp, lines: boolean): FileFormat {
   return {
     name,
     extension,
     readerOptions: TEXT,
     writerOptions: ['base64'],
-    specialization: vespaFeed(lines),
+    specialization: vespaFeed(name, lines),
     holds: ['ids'],
     reader: async () => (await import('./text/json-reader.js')).jsonReader(lines),
     writer: async () => (await import('./text/json-writer.js')).jsonWriter(lines),
   };
 }
 
-function table(name: string, extension: RegExp, delimiter: string): FileFormat {
+function table(name: FormatName, extension: RegExp, delimiter: string): FileFormat {
   return {
     name,
     extension,
@@ -79,7 +80,7 @@ function table(name: string, extension: RegExp, delimiter: string): FileFormat {
   };
 }
 
-function binaryArchive(name: string, portable: boolean): FileFormat {
+function binaryArchive(name: FormatName, portable: boolean): FileFormat {
   return {
     name,
     readerOptions: [...DESCRIBED, 'variant'],

@@ -11,31 +11,53 @@ import { QuantizedTensor } from '../tensor/quantized.js';
 import { Tensor } from '../tensor/tensor.js';
 import { ChunkReader } from './chunks.js';
 import type { OutgoingTensor, TensorEntry } from './format.js';
-import { isRecord } from './json.js';
+import { isRecord, MOST_LEVELS } from './json.js';
 import { quote } from './messages.js';
 import { storedTensors } from './origins.js';
 import { chunksOfTensor, outgoingPieces, outgoingTensor, type QuantizedPieces } from './outgoing.js';
 
-type AnyTensor = Tensor | QuantizedTensor;
-
 /** A tensor that is made only when its turn comes to be written. */
 export interface LazyTensor {
+  /** Of what `read` will give. A header is written first. */
   readonly dtype: DType;
+  /** Of the whole tensor, even if it comes in pieces. */
   readonly shape: readonly number[];
   /** The options that it is quantised with, or `true` for the default ones. A dtype such as `q4_0` implies `true`. */
   readonly quantized?: boolean | QuantizeOptions;
-  /** Gives the tensor, or pieces that follow each other in row-major order. It is called once. */
-  read(): AnyTensor | Promise<AnyTensor> | Iterable<AnyTensor> | AsyncIterable<AnyTensor>;
+  /**
+   * Gives the tensor, or pieces that follow each other in row-major order. It is called once.
+   * @example
+   * ```ts
+   * function* read() {
+   *   for (let seed = 0; seed < 10; seed++) yield randn([100, 8], { seed });
+   * }
+   * await save('noise.npy', { dtype: 'float32', shape: [1000, 8], read });
+   * ```
+   */
+  read():
+    | Tensor
+    | QuantizedTensor
+    | Promise<Tensor | QuantizedTensor>
+    | Iterable<Tensor | QuantizedTensor>
+    | AsyncIterable<Tensor | QuantizedTensor>;
 }
 
-type Branch = AnyTensor | LazyTensor | TensorEntry | TensorTree;
+/**
+ * What `save` takes: tensors in Maps, objects and arrays. The keys on the way to one, joined with dots, are its name.
+ * One may stand alone, except in safetensors and GGUF, where it needs a name.
+ */
+export type TensorTree =
+  | Tensor
+  | QuantizedTensor
+  | LazyTensor
+  | TensorEntry
+  | ReadonlyMap<string, TensorTree>
+  | readonly TensorTree[]
+  | { readonly [key: string]: TensorTree };
 
-/** Tensors in Maps, objects and arrays. The keys on the way to one, joined with dots, are its name. */
-export type TensorTree = ReadonlyMap<string, Branch> | readonly Branch[] | { readonly [key: string]: Branch };
-
-const MOST_LEVELS = 64;
-
-const isTensor = (value: unknown): value is AnyTensor => value instanceof Tensor || value instanceof QuantizedTensor;
+const isTensor = (value: unknown): value is Tensor | QuantizedTensor =>
+  value instanceof Tensor || value instanceof QuantizedTensor;
+const isLazy = (value: unknown): value is LazyTensor => isRecord(value) && typeof value.read === 'function';
 
 function mismatchOf(subject: string, dtype: DType, shape: readonly number[]): QuantizedPieces['mismatch'] {
   return (code, given) =>
@@ -93,20 +115,23 @@ function outgoingLazy(name: string, lazy: LazyTensor): OutgoingTensor {
 
 function outgoingLeaf(name: string, leaf: unknown, reader: ChunkReader): OutgoingTensor | undefined {
   if (isTensor(leaf)) return outgoingTensor(name, leaf);
-  if (!isRecord(leaf)) return undefined;
-  const stored = storedTensors.get(leaf);
+  const stored = storedTensors.get(leaf as object);
   if (stored) return { ...reader.copyOf(stored), name };
-  return typeof leaf.read === 'function' ? outgoingLazy(name, leaf as unknown as LazyTensor) : undefined;
+  return isLazy(leaf) ? outgoingLazy(name, leaf) : undefined;
 }
 
 function branchesOf(tree: unknown): [key: unknown, branch: unknown][] | undefined {
   if (tree instanceof Map) return [...tree];
   if (Array.isArray(tree)) return Array.from(tree, (item, at) => [storedTensors.get(item)?.name ?? String(at), item]);
-  return isRecord(tree) && !isTensor(tree) ? Object.entries(tree) : undefined;
+  return isRecord(tree) && !isTensor(tree) && !isLazy(tree) ? Object.entries(tree) : undefined;
 }
 
-export function flattenTree(root: unknown): OutgoingTensor[] {
+/** `soleName` is for a root that is a leaf, and has no name of its own. Without it, that is refused. */
+export function flattenTree(root: unknown, soleName?: string): OutgoingTensor[] {
   const reader = new ChunkReader();
+  const rootName = storedTensors.get(root as object)?.name ?? soleName;
+  const sole = rootName === undefined ? undefined : outgoingLeaf(rootName, root, reader);
+  if (sole) return [sole];
   const tensors = new Map<string, OutgoingTensor>();
   const visit = (tree: unknown, path: readonly string[]): void => {
     const branches = branchesOf(tree);

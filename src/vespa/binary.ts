@@ -13,7 +13,7 @@ import {
   bytesOfCells,
   readInput,
   TYPE_OPTIONS,
-  type TypeOptions,
+  type VespaOptions,
   type VespaInput,
   type VespaTensor,
 } from './tensor.js';
@@ -162,7 +162,11 @@ export function decodeBytes(operation: string, bytes: Uint8Array): VespaTensor {
 /**
  * Reads Vespa's typed binary format, as in a `.tbf` file, into memory of its own.
  * @example
- * const { type, labels, values } = decodeBinary(await readFile('constant.tbf'));
+ * ```ts
+ * const { type, values } = decodeBinary(Uint8Array.of(6, 3, 1, 1, 0x78, 2, 1, 0xff));
+ * type; // => 'tensor<int8>(x[2])'
+ * values.toArray(); // => [1, -1]
+ * ```
  */
 export function decodeBinary(bytes: ArrayBufferLike | ArrayBufferView): VespaTensor {
   const span = spanOf(bytes);
@@ -205,7 +209,7 @@ function typeBytes({ cell, mapped, indexed, shape }: TensorType): number[] {
   return bytes;
 }
 
-export function encodeBytes(operation: string, input: unknown, options: TypeOptions): Uint8Array<ArrayBuffer> {
+export function encodeBytes(operation: string, input: unknown, options: VespaOptions): Uint8Array<ArrayBuffer> {
   const { type, labels, values } = readInput(operation, input, options);
   const header = typeBytes(type);
   if (type.mapped.length > 0) header.push(...countBytes(labels.length));
@@ -242,8 +246,10 @@ export function encodeBytes(operation: string, input: unknown, options: TypeOpti
 /**
  * Writes Vespa's typed binary format, with the blocks in the order of their labels.
  * @example
- * await writeFile('constant.tbf', encodeBinary(weights, { type: 'tensor<bfloat16>(x[384],y[10])' }));
+ * ```ts
+ * encodeBinary(tensor([1, -1]), { type: 'tensor<int8>(x[2])' }); // => Uint8Array.of(6, 3, 1, 1, 0x78, 2, 1, 0xff)
+ * ```
  */
-export function encodeBinary(tensor: VespaInput, options?: TypeOptions): Uint8Array<ArrayBuffer> {
+export function encodeBinary(tensor: VespaInput, options?: VespaOptions): Uint8Array<ArrayBuffer> {
   return encodeBytes('encodeBinary', tensor, readOptions('encodeBinary', options, TYPE_OPTIONS));
 }

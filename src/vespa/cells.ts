@@ -10,10 +10,8 @@ import type { QuantizedTensor } from '../tensor/quantized.js';
 import { viewOf, type Tensor } from '../tensor/tensor.js';
 import type { CellType } from './type.js';
 
-/** How values become float or bfloat16 cells, as in `to`. With `toward-zero`, bfloat16 gets the bits that Vespa gives it. */
-export type RoundingOptions = Omit<ConvertOptions, 'out'>;
-
 export const ROUNDING_OPTIONS = ['rounding', 'overflow', 'seed', 'offset'] as const;
+export type RoundingOptions = Pick<ConvertOptions, (typeof ROUNDING_OPTIONS)[number]>;
 
 function checkFitsInt8(operation: string, values: Tensor): void {
   const numbers = values.toFloat64Array();

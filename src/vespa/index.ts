@@ -1,5 +1,6 @@
 export { decodeBinary, encodeBinary } from './binary.js';
-export { fromJson, toJson, type FromJsonOptions, type VespaJson } from './json.js';
-export type { TextOptions } from './listing.js';
+export { fromJson, toJson, type FromJsonOptions, type VespaBlock, type VespaJson } from './json.js';
+export type { VespaTextOptions } from './listing.js';
 export { parseLiteral, toLiteral } from './literal.js';
-export type { TypeOptions, VespaInput, VespaTensor } from './tensor.js';
+export type { VespaInput, VespaOptions, VespaTensor } from './tensor.js';
+export type { VespaFormat } from './type.js';

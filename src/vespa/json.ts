@@ -3,28 +3,33 @@ import { invalidArgument, isPlainObject, readOptions } from '../support/argument
 import { messageOf, show } from '../support/errors.js';
 import { Collector, Nesting, type Address } from './collector.js';
 import { checkLimit, malformed } from './limits.js';
-import { listBlocks, listCells, readFormat, TEXT_OPTIONS, type TextOptions } from './listing.js';
+import { listBlocks, listCells, readFormat, TEXT_OPTIONS, type VespaTextOptions } from './listing.js';
 import { numberText, parseNumber } from './numbers.js';
-import { readInput, TYPE_OPTIONS, type TypeOptions, type VespaInput, type VespaTensor } from './tensor.js';
-import { cellTypeOf, DOUBLE, parseType, type CellType } from './type.js';
+import { readInput, TYPE_OPTIONS, type VespaOptions, type VespaInput, type VespaTensor } from './tensor.js';
+import { cellTypeOf, DOUBLE, parseType } from './type.js';
 
-/** A string where a JSON number would not reach Vespa whole, as with -0, NaN and the infinities. */
-type Cell = number | string;
-/** Hex, or lists nested to the shape of the indexed dimensions. */
-type Block = string | (Cell | Block)[];
-type Labels = Record<string, string>;
+/**
+ * Hex, or cells in lists that are nested to the shape of the indexed dimensions. A cell is a string where a JSON number
+ * would not reach Vespa whole, as with -0, NaN and the infinities.
+ */
+export type VespaBlock = string | (number | VespaBlock)[];
 
-/** It has one of `values`, `cells` and `blocks`. */
+/** What `toJson` gives. It has one of `values`, `cells` and `blocks`. */
 export interface VespaJson {
+  /** With its dimensions sorted by name. */
   type: string;
-  values?: Block;
-  cells?: Record<string, Cell> | { address: Labels; value: Cell }[];
-  blocks?: Record<string, Block> | { address: Labels; values: Block }[];
+  /** Of a dense tensor. */
+  values?: VespaBlock;
+  /** Of a sparse tensor, and of any in the `long` format. */
+  cells?: Record<string, number | string> | { address: Record<string, string>; value: number | string }[];
+  /** Of a mixed tensor. */
+  blocks?: Record<string, VespaBlock> | { address: Record<string, string>; values: VespaBlock }[];
 }
 
-export interface FromJsonOptions extends TypeOptions {
+/** For `fromJson`. */
+export interface FromJsonOptions extends VespaOptions {
   /** What hex holds, if it is not the type's own cells. */
-  hexCellType?: CellType['name'];
+  hexCellType?: 'double' | 'float' | 'bfloat16' | 'int8';
 }
 
 const FROM_JSON = 'fromJson';
@@ -124,8 +129,10 @@ function parsed(json: unknown): unknown {
 /**
  * Reads a tensor in any of Vespa's JSON forms, parsed or as text. `type` is needed unless the JSON has one.
  * @example
- * fromJson(hit.fields.embedding).values;
- * fromJson('3F80C000', { type: 'tensor<bfloat16>(x[2])' }).values.toArray(); // [1, -2]
+ * ```ts
+ * fromJson({ type: 'tensor<float>(word{})', cells: { cat: 1, dog: 2 } }).labels; // => [['cat'], ['dog']]
+ * fromJson('3F80C000', { type: 'tensor<bfloat16>(x[2])' }).values.toArray(); // => [1, -2]
+ * ```
  */
 export function fromJson(json: unknown, options?: FromJsonOptions): VespaTensor {
   const asked = readOptions(FROM_JSON, options, [...TYPE_OPTIONS, 'hexCellType']);
@@ -141,14 +148,14 @@ export function fromJson(json: unknown, options?: FromJsonOptions): VespaTensor 
   return collector.finish();
 }
 
-function cellOf(value: number): Cell {
+function cellOf(value: number): number | string {
   // JavaScript prints these without an exponent, and Vespa then fails to read them as 64-bit integers.
   const isLongInteger = Math.abs(value) >= 2 ** 63 && Math.abs(value) < 1e21;
   return Number.isFinite(value) && !Object.is(value, -0) && !isLongInteger ? value : numberText(value);
 }
 
 /** Changes the lists in place. */
-function blockOf(content: unknown): Block {
+function blockOf(content: unknown): VespaBlock {
   if (typeof content === 'string') return content;
   const items = Array.isArray(content) ? content : [content];
   for (let at = 0; at < items.length; at++)
@@ -156,7 +163,7 @@ function blockOf(content: unknown): Block {
   return items;
 }
 
-export function jsonOf(operation: string, input: unknown, options: TextOptions): VespaJson {
+export function jsonOf(operation: string, input: unknown, options: VespaTextOptions): VespaJson {
   const format = readFormat(operation, options);
   const tensor = readInput(operation, input, options);
   const { text: type, mapped } = tensor.type;
@@ -183,8 +190,11 @@ export function jsonOf(operation: string, input: unknown, options: TextOptions):
 /**
  * An object for a document's field or a query's input. Every value in it is exact in the cell type.
  * @example
- * toJson(embedding, { type: 'tensor<bfloat16>(x[384])', format: 'hex' }); // { type, values: '3F80C000…' }
+ * ```ts
+ * const type = 'tensor<bfloat16>(x[2])';
+ * toJson(tensor([1, -2]), { type, format: 'hex' }); // => { type, values: '3F80C000' }
+ * ```
  */
-export function toJson(tensor: VespaInput, options?: TextOptions): VespaJson {
+export function toJson(tensor: VespaInput, options?: VespaTextOptions): VespaJson {
   return jsonOf('toJson', tensor, readOptions('toJson', options, TEXT_OPTIONS));
 }

@@ -7,18 +7,19 @@ import type { Address } from './collector.js';
 import { toHex } from './hex.js';
 import { lengthOf } from './labels.js';
 import { checkLimit } from './limits.js';
-import { TYPE_OPTIONS, type Checked, type TypeOptions } from './tensor.js';
-import { TEXT_FORMATS, type TextFormat } from './type.js';
+import { TYPE_OPTIONS, type Checked, type VespaOptions } from './tensor.js';
+import { VESPA_FORMATS, type VespaFormat } from './type.js';
 
 export const TEXT_OPTIONS = [...TYPE_OPTIONS, 'format'] as const;
 
-export interface TextOptions extends TypeOptions {
-  /** As in Vespa's `format.tensors`: `short` (the default) has lists, `hex` has bits, and `long` every cell's address. */
-  format?: TextFormat;
+/** For `toJson` and `toLiteral`. */
+export interface VespaTextOptions extends VespaOptions {
+  /** `short` by default. */
+  format?: VespaFormat;
 }
 
-export function readFormat(operation: string, { format = 'short' }: TextOptions): TextFormat {
-  return checkChoice(operation, 'format', format, TEXT_FORMATS);
+export function readFormat(operation: string, { format = 'short' }: VespaTextOptions): VespaFormat {
+  return checkChoice(operation, 'format', format, VESPA_FORMATS);
 }
 
 /** Each block as hex, as nested lists, or as one number if the type has no indexed dimension. */

@@ -4,13 +4,13 @@ import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { Collector, Nesting, type Address } from './collector.js';
 import { checkLimit, malformed } from './limits.js';
-import { listBlocks, listCells, readFormat, TEXT_OPTIONS, type TextOptions } from './listing.js';
+import { listBlocks, listCells, readFormat, TEXT_OPTIONS, type VespaTextOptions } from './listing.js';
 import { numberText, parseNumber } from './numbers.js';
 import {
   readInput,
   TYPE_OPTIONS,
   type Checked,
-  type TypeOptions,
+  type VespaOptions,
   type VespaInput,
   type VespaTensor,
 } from './tensor.js';
@@ -177,9 +177,13 @@ function readType(text: string, spec: unknown): [TensorType, number] {
 /**
  * Reads a tensor literal. `type` is needed unless the literal starts with one.
  * @example
- * parseLiteral('tensor<float>(word{},x[2]):{cat:[1,2],dog:[3,4]}').labels; // [['cat'], ['dog']]
+ * ```ts
+ * const { labels, values } = parseLiteral('tensor<float>(word{},x[2]):{cat:[1,2],dog:[3,4]}');
+ * labels; // => [['cat'], ['dog']]
+ * values.toArray(); // => [[1, 2], [3, 4]]
+ * ```
  */
-export function parseLiteral(text: string, options?: TypeOptions): VespaTensor {
+export function parseLiteral(text: string, options?: VespaOptions): VespaTensor {
   const asked = readOptions(PARSE, options, TYPE_OPTIONS);
   if (typeof text !== 'string') throw invalidArgument(PARSE, 'the literal', 'a string', text);
   const [type, start] = readType(text, asked.type);
@@ -202,7 +206,7 @@ function blockText(content: unknown): string {
   return typeof content === 'number' ? numberText(content) : (content as string);
 }
 
-function valuesText(tensor: Checked, format: TextOptions['format']): string {
+function valuesText(tensor: Checked, format: VespaTextOptions['format']): string {
   const { mapped, indexed } = tensor.type;
   if (format === 'long' || (indexed.length === 0 && mapped.length !== 1)) {
     const cells = listCells(WRITE, tensor, (address, value) => {
@@ -223,9 +227,11 @@ function valuesText(tensor: Checked, format: TextOptions['format']): string {
 /**
  * A tensor literal, with its type. Every value in it is exact in the cell type.
  * @example
- * toLiteral(tensor([1, -2]), { type: 'tensor<int8>(x[2])' }); // 'tensor<int8>(x[2]):[1,-2]'
+ * ```ts
+ * toLiteral(tensor([1, -2]), { type: 'tensor<int8>(x[2])' }); // => 'tensor<int8>(x[2]):[1,-2]'
+ * ```
  */
-export function toLiteral(tensor: VespaInput, options?: TextOptions): string {
+export function toLiteral(tensor: VespaInput, options?: VespaTextOptions): string {
   const asked = readOptions(WRITE, options, TEXT_OPTIONS);
   const format = readFormat(WRITE, asked);
   const checked = readInput(WRITE, tensor, asked);

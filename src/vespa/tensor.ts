@@ -5,13 +5,15 @@ import { invalidShape, sameShape } from '../ops/shapes.js';
 import { invalidArgument } from '../support/arguments.js';
 import type { ByteSpan } from '../support/buffers.js';
 import { show } from '../support/errors.js';
+import type { ConvertOptions } from '../tensor/options.js';
 import { partsIn, type QuantizedTensor } from '../tensor/quantized.js';
 import { valueIn, valueOf, viewOf, type Tensor } from '../tensor/tensor.js';
-import { asCells, packedBits, ROUNDING_OPTIONS, type RoundingOptions } from './cells.js';
+import { asCells, packedBits, ROUNDING_OPTIONS } from './cells.js';
 import { readLabels } from './labels.js';
 import { malformed } from './limits.js';
 import { bound, fitsShape, makeType, parseType, shapeOf, type TensorType } from './type.js';
 
+/** What the readers give. */
 export interface VespaTensor {
   /** Such as `tensor<bfloat16>(category{},x[3])`. The labels and the axes follow the order of its dimensions. */
   type: string;
@@ -21,14 +23,24 @@ export interface VespaTensor {
   values: Tensor;
 }
 
-/** A `binary` QuantizedTensor stands for its packed bits: an int8 cell for every 8 of the last axis. */
-type Values = Tensor | QuantizedTensor;
-
-/** A Vespa tensor, or the values of a dense one, for which the options then give the type. */
+/**
+ * What the writers take: a Vespa tensor, or the values of a dense one, for which the options then give the type.
+ * A `binary` QuantizedTensor stands for its packed bits: an int8 cell for every 8 of the last axis.
+ */
 export type VespaInput =
-  Values | { readonly type: string; readonly labels?: readonly (readonly string[])[]; readonly values: Values };
+  | Tensor
+  | QuantizedTensor
+  | {
+      readonly type: string;
+      readonly labels?: readonly (readonly string[])[];
+      readonly values: Tensor | QuantizedTensor;
+    };
 
-export interface TypeOptions extends RoundingOptions {
+/**
+ * The type, and how values become its float or bfloat16 cells, as in `to`. With `toward-zero`, bfloat16 gets the bits
+ * that Vespa would give it. int8 cells take only the values that they hold.
+ */
+export interface VespaOptions extends Pick<ConvertOptions, 'rounding' | 'overflow' | 'seed' | 'offset'> {
   /** The tensor's type, as its schema declares it. */
   type?: string;
 }
@@ -68,7 +80,7 @@ function retyped(operation: string, own: TensorType, asked: TensorType): TensorT
 }
 
 /** What a writer was given, in Vespa's order and cell type. */
-export function readInput(operation: string, input: unknown, options: TypeOptions): Checked {
+export function readInput(operation: string, input: unknown, options: VespaOptions): Checked {
   if (typeof input !== 'object' || input === null || Array.isArray(input) || ArrayBuffer.isView(input)) {
     throw invalidArgument(operation, 'the input', 'a Tensor, or { type, labels, values }', input);
   }

@@ -22,9 +22,9 @@ export const CELL_TYPES: readonly CellType[] = [
 ];
 export const DOUBLE = CELL_TYPES[0];
 
-/** The ways to write a tensor as text, by the names of Vespa's `format.tensors`. */
-export const TEXT_FORMATS = ['short', 'long', 'hex'] as const;
-export type TextFormat = (typeof TEXT_FORMATS)[number];
+/** As in Vespa's `format.tensors`: `short` has lists, `hex` has bits, and `long` has every cell's address. */
+export type VespaFormat = 'short' | 'long' | 'hex';
+export const VESPA_FORMATS: readonly VespaFormat[] = ['short', 'long', 'hex'];
 
 const LARGEST_SIZE = 0x7fffffff;
 

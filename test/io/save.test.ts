@@ -3,7 +3,7 @@ import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, statSync, 
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { pathToFileURL } from 'node:url';
-import { defineFloat, fromBytes, tensor, zeros } from '../../src/index.js';
+import { defineFloat, fromBytes, quantize, tensor, zeros } from '../../src/index.js';
 import { load, open, save } from '../../src/io/index.js';
 import { seeded } from '../support/random.js';
 import { build, bytesOf, folderWith, saved, SHARED_DTYPES, takeApart, withHeader, type Raw } from './files.js';
@@ -45,6 +45,16 @@ describe('save', () => {
         cases.map(({ name }) => name),
       );
     }
+  });
+
+  it('takes any kind of leaf alone, unless it needs a name and has none', async () => {
+    const bytes = bytesOf(Float32Array.of(1, 2));
+    const [entry] = (await open(build([['w', 'F32', [2], bytes]]))).entries;
+    for (const leaf of [x, lazy(() => x), entry]) assert.deepEqual(await saved(leaf, { format: 'raw' }), bytes);
+    const bits = quantize(tensor([1, -1, -1, -1, -1, -1, -1, 1]), 'binary');
+    assert.equal((await saved(bits, { format: 'tbf' })).toString('hex'), '0603010264300181');
+    assert.deepEqual([...takeApart(await saved(entry)).tensors.keys()], ['w']);
+    for (const leaf of [x, lazy(() => x), bits]) await assert.rejects(saved(leaf), /must be named by a Map/);
   });
 
   it('writes views in logical order', async () => {

@@ -1,6 +1,6 @@
 /** Reads a file of samples and labels. */
 import type { StoredTensor } from '../../io/format.js';
-import { allIds } from '../../io/ids.js';
+import { allIds, IdsNotFound } from '../../io/ids.js';
 import { fileError, quote } from '../../io/messages.js';
 import { option } from '../../io/options.js';
 import { readTensor, type OpenContents } from '../../io/reading.js';
@@ -29,10 +29,7 @@ export interface DataFlags {
 
 export type Note = (text: string) => void;
 
-/** Each holds one tensor, whatever its name. */
-const TEXT_FORMATS = ['json', 'jsonl', 'csv', 'tsv', 'txt'];
-/** Left to itself, the reader of JSON would prefer an `embedding`. */
-const JSON_NAME = /\.(jsonl?|ndjson)$/i;
+const SAMPLES = 'data';
 const LABEL_ADVICE = '--label names the labels';
 
 async function read(file: OpenContents, stored: StoredTensor): Promise<Tensor> {
@@ -61,24 +58,22 @@ async function labelsFromIds({ name, ids }: OpenContents): Promise<Tensor> {
 
 /** To the readers of text, labels are the rows' ids. */
 async function open(path: string, { field, label, header, columnOrder }: DataFlags): Promise<OpenContents> {
-  const options = { field: field ?? (JSON_NAME.test(path) ? 'data' : undefined), id: label, header };
+  const opening = { shared: ['field', 'id', 'header'], jsonField: SAMPLES, columnOrder };
   try {
-    return await openInput('train', path, options, { shared: ['field', 'id', 'header'], columnOrder });
+    return await openInput('train', path, { field, id: label, header }, opening);
   } catch (cause) {
-    if (!(cause instanceof DemitensorError) || label === undefined) throw cause;
-    if (!['column', 'ids under'].some((what) => cause.message.includes(`has no ${what} ${quote(label)}`))) throw cause;
+    if (!(cause instanceof IdsNotFound)) throw cause;
     throw new DemitensorError(cause.code, `${cause.message}; ${LABEL_ADVICE}`, { cause });
   }
 }
 
 export async function readSamples(path: string, flags: DataFlags, labelled: boolean, note: Note): Promise<SampleFile> {
-  const { field = 'data', label = 'label' } = flags;
+  const { field = SAMPLES, label = 'label' } = flags;
   const file = await open(path, { ...flags, label: labelled ? label : flags.label });
   try {
     for (const text of file.notes ?? []) note(text.replace(option('id'), '--label'));
-    const isText = TEXT_FORMATS.includes(file.format);
+    const { isText, columnNames } = file;
     const data = await read(file, isText ? file.tensors[0] : find(file, field, '--field names the samples'));
-    const { columnNames } = file;
     if (!labelled) return { samples: { data }, columnNames };
     const areIds = isText || file.ids?.name === label;
     const labels = await (areIds ? labelsFromIds(file) : read(file, find(file, label, LABEL_ADVICE)));

@@ -1,17 +1,15 @@
 /** The folder of a run. Only rank 0 touches it. */
 import { existsSync } from 'node:fs';
-import { access, constants, mkdir, readdir, rm } from 'node:fs/promises';
+import { access, constants, mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { onDisk } from '../../io/bytes/disk.js';
+import { removePartials } from '../../io/bytes/sink.js';
 import { fileError } from '../../io/messages.js';
 
 export interface RunFiles {
   readonly checkpoint: string;
   readonly model: string;
 }
-
-/** What a killed process leaves of a file that it was writing. */
-const UNFINISHED = /^(checkpoint|model)\.safetensors\.[\da-f]{8}\.partial$/;
 
 export function filesIn(folder: string): RunFiles {
   return { checkpoint: join(folder, 'checkpoint.safetensors'), model: join(folder, 'model.safetensors') };
@@ -32,7 +30,7 @@ export async function prepareFolder(
   await onDisk('write', folder, async () => {
     await mkdir(folder, { recursive: true });
     await access(folder, constants.W_OK);
-    for (const name of await readdir(folder)) if (UNFINISHED.test(name)) await rm(join(folder, name));
+    for (const path of [checkpoint, model]) await removePartials(path);
   });
   return resumes;
 }

@@ -29,6 +29,20 @@ export interface Output {
 
 /** With a suffix, this many characters of any script still fit a file name. */
 const LONGEST_STEM = 60;
+const PARTIAL_SUFFIX = /\.[\da-f]{8}\.partial$/;
+
+function partialName(name: string): string {
+  return `${name.slice(0, LONGEST_STEM)}.${crypto.randomUUID().slice(0, 8)}.partial`;
+}
+
+/** Removes what processes left that were killed as they wrote to the path. No other may be writing to it. */
+export async function removePartials(path: string): Promise<void> {
+  const { fs, paths } = diskFor(path);
+  const [folder, stem] = [paths.dirname(path), paths.basename(path).slice(0, LONGEST_STEM)];
+  for (const name of await fs.readdir(folder)) {
+    if (PARTIAL_SUFFIX.test(name) && name.replace(PARTIAL_SUFFIX, '') === stem) await fs.rm(paths.join(folder, name));
+  }
+}
 
 function writerTo(handle: FileHandle, path: string): ByteSink['write'] {
   return (bytes) => writeFully(handle, path, bytes);
@@ -56,8 +70,7 @@ async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
     return { write: writerTo(device, path), finish: () => device.close(), abort: () => device.close() };
   }
   const final = old ? await fs.realpath(path) : path;
-  const stem = paths.basename(final).slice(0, LONGEST_STEM);
-  const partial = paths.join(paths.dirname(final), `${stem}.${crypto.randomUUID().slice(0, 8)}.partial`);
+  const partial = paths.join(paths.dirname(final), partialName(paths.basename(final)));
   const handle = await fs.open(partial, 'wx', old?.mode);
   return {
     write: writerTo(handle, path),

@@ -4,7 +4,7 @@ import { times } from '../../support/numbers.js';
 import { fromBytes } from '../../tensor/creation.js';
 import type { ByteSource } from '../bytes/source.js';
 import type { FormatReader, FormatWriter, RowIds, StoredTensor } from '../format.js';
-import { chooseIdName } from '../ids.js';
+import { chooseIdName, IdsNotFound } from '../ids.js';
 import { PICKLE } from '../lookalikes.js';
 import { fileError, quote, tensorError } from '../messages.js';
 import { checkDistinct } from '../stored/entries.js';
@@ -115,7 +115,7 @@ export const reader: FormatReader = {
     const asked = choices.find((name) => name === id);
     if (id !== asked && !shared?.includes('id')) {
       const problem = `has no list of strings or integers named ${quote(id!)}; it has ${show(choices)}`;
-      throw fileError('INVALID_ARGUMENT', file, problem);
+      throw new IdsNotFound(file, problem);
     }
     const idName = asked ?? chooseIdName(lists) ?? (lists.length === 1 ? lists[0] : undefined);
     const named = new Map(Object.entries(dtypes));

@@ -1,7 +1,7 @@
 /** Works out from a table's first rows what separates its cells, and what each column is. */
 import { show } from '../../support/errors.js';
 import { times } from '../../support/numbers.js';
-import { chooseIdName } from '../ids.js';
+import { chooseIdName, IdsNotFound } from '../ids.js';
 import { fileError, lineError, quote } from '../messages.js';
 import { option, type ReaderOptions } from '../options.js';
 import { hasFraction, holdsNumbers, isText, isVector, SPACES, splitRows, type Row } from './csv-cells.js';
@@ -46,7 +46,7 @@ function findIdColumn(file: string, names: readonly string[] | undefined, width:
   if (named >= 0) return names!.includes(id) ? names!.indexOf(id) : named;
   if (/^[1-9]\d*$/.test(id) && Number(id) <= width) return Number(id) - 1;
   const choices = names ? `its columns are ${show(names)}` : `with no header, give a number from 1 to ${width}`;
-  throw fileError('INVALID_ARGUMENT', file, `has no column ${quote(id)}; ${choices}`);
+  throw new IdsNotFound(file, `has no column ${quote(id)}; ${choices}`);
 }
 
 function namedColumns(file: string, names: readonly string[] | undefined, field: string): number[] {

@@ -1,8 +1,8 @@
 /** Rows as JSON: records one after another, an array of them, or an object that holds such an array. */
 import { show } from '../../support/errors.js';
 import type { FormatReader } from '../format.js';
+import { IdsNotFound } from '../ids.js';
 import { isRecord, parseWithNonFinite } from '../json.js';
-import { fileError } from '../messages.js';
 import { option, type ReaderOptions } from '../options.js';
 import { JsonCursor } from './json-cursor.js';
 import { hasField, isNumbers, Records, VECTOR_KEY, vectorsIn } from './json-records.js';
@@ -123,7 +123,7 @@ class Wrapper {
 export function jsonReader(lines: boolean): FormatReader {
   return {
     async read(source, context) {
-      const { options } = context;
+      const options = { field: context.jsonField, ...context.options };
       const cursor = new JsonCursor(new TextWindow(source, context));
       const records = new Records(source.name, cursor, context);
       const readRecord = async (): Promise<void> => {
@@ -140,7 +140,7 @@ export function jsonReader(lines: boolean): FormatReader {
       else await new Wrapper(cursor, records, options).read();
       if ((await cursor.peek()) !== '') throw cursor.fail('has more after the end of the JSON value');
       if (options.id !== undefined && records.names.ids === undefined) {
-        throw fileError('INVALID_ARGUMENT', source.name, `has no ids under ${show(options.id)}`);
+        throw new IdsNotFound(source.name, `has no ids under ${show(options.id)}`);
       }
       return records.rows.finish(records.names);
     },

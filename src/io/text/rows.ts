@@ -103,6 +103,7 @@ export class Rows {
     return {
       tensors: [{ name, dtype: this.#format.name, shape, byteLength: values.byteLength, readInto }],
       metadata: {},
+      isText: true,
       ids: idName === undefined ? undefined : this.#rowIds(idName),
       notes,
     };
