@@ -3,6 +3,7 @@ import { FLOAT64 } from '../formats/dtypes.js';
 import { onDisk } from '../io/bytes/disk.js';
 import { outputFor, type Output } from '../io/bytes/sink.js';
 import { familyOf, formatToWrite } from '../io/choosing.js';
+import { nameRows } from '../io/ids.js';
 import { fileError } from '../io/messages.js';
 import {
   checkOptions,
@@ -72,8 +73,7 @@ function destinationOf(output: string, force: boolean): Output {
 /** Ids go with the rows that they name. */
 function selected(file: OpenContents, globs: readonly string[] | undefined): OpenContents {
   const tensors = globs ? selectTensors(file, '--tensor', globs) : file.tensors;
-  const named = tensors.some(({ shape }) => shape[0] === file.ids?.count);
-  return { ...file, tensors, ids: named ? file.ids : undefined };
+  return { ...file, tensors, ids: file.ids && nameRows(file.ids, tensors) ? file.ids : undefined };
 }
 
 async function run(file: OpenContents, output: string, options: WriterOptions, flags: ConvertFlags): Promise<Report> {

@@ -14,8 +14,11 @@ export function shownAsText(): (bytes: Uint8Array) => string {
   return (bytes) => decoder.decode(bytes, { stream: true }).replace(/[^\n\t]+/g, printable);
 }
 
+/** Fields may be added within a version, but none may go or change its meaning. */
+const REPORT_VERSION = 1;
+
 export function printJson(report: object, stream?: NodeJS.WritableStream): void {
-  printLines([toJson(report)], stream);
+  printLines([toJson({ version: REPORT_VERSION, ...report })], stream);
 }
 
 export function tableLines<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): string[] {

@@ -1,12 +1,15 @@
 /** The ids of a file's rows, and how they travel in a format that has only metadata for them. */
 import { DemitensorError } from '../support/errors.js';
-import type { Contents, RowId, RowIds } from './format.js';
+import type { Contents, Entry, RowId, RowIds } from './format.js';
 import { isRecord } from './json.js';
-import { fileError, printable } from './messages.js';
+import { fileError, printable, quote } from './messages.js';
 import type { Metadata } from './metadata.js';
+import { checkVersion } from './versions.js';
 
-/** Its value is JSON: `{ "name": "id", "ids": [...] }`. Another layout would get another key. */
-const METADATA_KEY = 'demitensor.ids.v1';
+const VERSION = 1;
+/** Its value is JSON: `{ "name": "id", "ids": [...] }`. */
+const METADATA_KEY = `demitensor.ids.v${VERSION}`;
+export const IDS_KEY = /^demitensor\.ids\.v(\d+)$/;
 /** Metadata is held in memory whole, and more than once. */
 const MOST_METADATA_CHARACTERS = 1 << 23;
 
@@ -40,6 +43,11 @@ export function listedIds(name: string, ids: readonly RowId[]): RowIds {
   return { name, count: ids.length, batches: () => [ids] };
 }
 
+/** Whether some tensor has a row for each. */
+export function nameRows({ count }: RowIds, tensors: readonly Entry[]): boolean {
+  return tensors.some(({ shape }) => shape[0] === count);
+}
+
 export async function allIds(ids: RowIds): Promise<RowId[]> {
   const all: RowId[] = [];
   for await (const batch of ids.batches()) for (const id of batch) all.push(id);
@@ -59,6 +67,10 @@ export async function metadataWithIds(metadata: Metadata, ids: RowIds): Promise<
 
 /** Moves any ids out of the metadata. */
 export function withIdsFromMetadata<T extends Contents>(file: string, contents: T): T {
+  for (const key of Object.keys(contents.metadata)) {
+    const version = IDS_KEY.exec(key)?.[1];
+    if (version) checkVersion(file, `metadata ${quote(key)}`, Number(version), VERSION);
+  }
   if (!Object.hasOwn(contents.metadata, METADATA_KEY)) return contents;
   const { [METADATA_KEY]: text, ...metadata } = contents.metadata;
   let value: unknown;
@@ -70,5 +82,9 @@ export function withIdsFromMetadata<T extends Contents>(file: string, contents: 
   if (!isRecord(value) || typeof value.name !== 'string' || !Array.isArray(value.ids) || !value.ids.every(isRowId)) {
     throw fileError('INVALID_FILE', file, `metadata "${METADATA_KEY}" is not a name and a list of ids`);
   }
-  return { ...contents, metadata, ids: listedIds(value.name, value.ids) };
+  const ids = listedIds(value.name, value.ids);
+  if (nameRows(ids, contents.tensors)) return { ...contents, metadata, ids };
+  // Other tools copy metadata, whatever they do to the tensors.
+  const note = `its ${ids.count} ids were left out, since no tensor has so many rows`;
+  return { ...contents, metadata, notes: [...(contents.notes ?? []), note] };
 }

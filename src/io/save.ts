@@ -3,7 +3,7 @@ import { DemitensorError } from '../support/errors.js';
 import { outputFor, type Destination } from './bytes/sink.js';
 import { formatToWrite } from './choosing.js';
 import type { Entry, RowIds } from './format.js';
-import { isRowId, listedIds } from './ids.js';
+import { IDS_KEY, isRowId, listedIds, nameRows } from './ids.js';
 import { isRecord } from './json.js';
 import { originOf, withOrigin, type Metadata } from './metadata.js';
 import { checkOptions, namesOf, WRITER_OPTIONS, type SaveOptions } from './options.js';
@@ -16,6 +16,8 @@ import { writeFile } from './writing.js';
 /** The writer checks the values. */
 function readMetadata(given: unknown, inherited: Metadata | undefined): Metadata {
   if (!isRecord(given)) throw invalidArgument('save', 'metadata', 'a plain object', given);
+  const reserved = Object.keys(given).find((key) => IDS_KEY.test(key));
+  if (reserved) throw new DemitensorError('INVALID_ARGUMENT', `save: the key "${reserved}" is reserved; pass ids`);
   return withOrigin({ ...given } as Metadata, originOf(given) ?? originOf(inherited));
 }
 
@@ -23,7 +25,8 @@ function readIds(given: unknown, tensors: readonly Entry[]): RowIds | undefined 
   if (given === undefined) return undefined;
   const ids: unknown[] | undefined = Array.isArray(given) ? Array.from(given) : undefined;
   if (!ids?.every(isRowId)) throw invalidArgument('save', 'ids', 'an array of strings or finite numbers', given);
-  if (tensors.some(({ shape }) => shape[0] === ids.length)) return listedIds('id', ids);
+  const listed = listedIds('id', ids);
+  if (nameRows(listed, tensors)) return listed;
   throw new DemitensorError('INVALID_SHAPE', `save: there are ${ids.length} ids, and no tensor has so many rows`);
 }
 

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
+import { checkResumable } from '../../src/cli/training/settings.js';
 import { times } from '../../src/support/numbers.js';
 import { folderWith, takeApart } from '../io/files.js';
 import { seeded } from '../support/random.js';
@@ -32,6 +33,7 @@ const FILES = {
   'test.csv': table(20, 3),
 };
 const TRAIN = 'train net solver --train train.csv';
+const SETTINGS_V1 = '{"version":1,"batchSize":8,"rows":50,"dtype":"float32","lossScale":true}';
 
 /** Compiling takes most of a short run, and this backend does that soonest. */
 const ON_WASM = 'process.env.DEMITENSOR_BACKEND = "wasm";';
@@ -96,6 +98,11 @@ describe('train', { concurrency: 2 }, () => {
       [15, 30],
     );
     assert.deepEqual([curve.length, curve.at(-1)], [40, { step: 40, loss: report.trainLoss }]);
+    const fields =
+      `version net dtype parameters batchSize ranks lossScale evaluatedOn warnings iterations resumedAt skipped
+      seconds trainLoss loss accuracy outputs curve tests checkpoint model`.split(/\s+/);
+    assert.deepEqual([report.version, fields.filter((field) => !(field in report))], [1, []]);
+    assert.equal(takeApart(join(folder, report.checkpoint)).metadata['demitensor.train'], SETTINGS_V1);
     const saved = () => takeApart(join(folder, model)).tensors;
     const before = saved();
     assert.deepEqual([...before.keys()], ['../out.weight', '../out.bias']);
@@ -107,6 +114,13 @@ describe('train', { concurrency: 2 }, () => {
       /batches of 8 from 50 rows, but this run has batches of 4/,
     );
     assert.deepEqual(saved(), before);
+  });
+
+  it("reads version 1 of a checkpoint's settings, and no later one", () => {
+    const now = { batchSize: 8, rows: 50, dtype: 'float16', lossScale: false };
+    const check = (text: string) => checkResumable('c', { 'demitensor.train': text }, now);
+    assert.deepEqual(check(SETTINGS_V1), ['c was trained in float32, and goes on in float16 --no-loss-scale']);
+    assert.throws(() => check('{"version":2}'), { code: 'UNSUPPORTED_FORMAT', message: /version 2.*upgrade/ });
   });
 
   it("shows a bar and a curve on a terminal, and a net's name as text", async () => {

@@ -146,16 +146,20 @@ describe('layout version 1', () => {
       { blockSize: [1, 3] },
       { bitOrder: 'big' },
       { offset: 1 },
+      { padding: 'other' },
     ];
     for (const change of changes) {
       await assert.rejects(
-        load(build([codes, scale], described(change))),
+        load(build([codes, scale, ['other', 'F32', [1], Float32Array.of(1)]], described(change))),
         { code: 'INVALID_FILE', message: /"w"/ },
         JSON.stringify(change),
       );
     }
-    for (const change of [{ version: 2 }, { dtype: 'int3' }]) {
-      await assert.rejects(open(build([codes, scale], described(change))), { code: 'UNSUPPORTED_FORMAT' });
+    for (const [change, message] of [
+      [{ version: 2, dtype: 7 }, /"w" has layout version 2.*upgrade/],
+      [{ dtype: 'int3' }, /"w" is quantised as "int3"/],
+    ] as const) {
+      await assert.rejects(open(build([codes, scale], described(change))), { code: 'UNSUPPORTED_FORMAT', message });
     }
   });
 });

@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
 import { BUILT_IN_FORMATS } from '../../src/formats/dtypes.js';
 import { fromBytes, randn, tensor, zeros } from '../../src/index.js';
@@ -285,10 +284,5 @@ describe('writing text', () => {
     const { tensors, ids } = await load(bytes, { id: 'ids' });
     assert.deepEqual([[...tensors.keys()], ids], [['x'], [-5, '4611686018427387905']]);
     assert.deepEqual([...(await load(bytes)).tensors.keys()], ['ids', 'x']);
-  });
-
-  it('still reads version 1 of ids in metadata', async () => {
-    const { ids, metadata } = await load(readFileSync(new URL('fixtures/ids-v1.safetensors', import.meta.url)));
-    assert.deepEqual([ids, metadata], [['a', 2], {}]);
   });
 });

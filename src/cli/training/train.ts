@@ -18,6 +18,7 @@ import type { DataFlags } from './data.js';
 import { evaluator } from './evaluation.js';
 import { filesIn, prepareFolder } from './folder.js';
 import { Monitor } from './report.js';
+import { checkResumable, metadataOf, samplingOf, type RunSettings } from './settings.js';
 import { setUp, type Setup } from './setup.js';
 
 export interface TrainFlags extends DataFlags, Pick<TrainerOptions<NetBatch>, 'dtype' | 'gradientDtype'> {
@@ -38,9 +39,6 @@ export interface TrainFlags extends DataFlags, Pick<TrainerOptions<NetBatch>, 'd
   readonly mpi?: boolean;
 }
 
-/** A step says where in the data a run is only as long as these stay the same. */
-const SAMPLING = 'demitensor.sampling';
-const PRECISION = 'demitensor.precision';
 const REPORTS = 20;
 
 /** Ranks on one machine share its cores. */
@@ -58,26 +56,9 @@ function checkAgreed(group: Group, plan: string): void {
   if (first !== plan) throw new DemitensorError('MPI_ERROR', `rank ${group.rank} has ${plan}, but rank 0 has ${first}`);
 }
 
-function precisionOf({ dtype }: Setup, { fakeQuantize, lossScale }: TrainFlags): string {
-  return [
-    dtype,
-    ...(fakeQuantize ? [`--fake-quantize ${fakeQuantize}`] : []),
-    ...(lossScale ? [] : ['--no-loss-scale']),
-  ].join(' ');
-}
-
-async function resume(
-  { trainer, warnings }: Setup,
-  path: string,
-  run: Readonly<Record<string, string>>,
-  seed: number | undefined,
-): Promise<void> {
+async function resume({ trainer, warnings }: Setup, path: string, settings: RunSettings, seed?: number): Promise<void> {
   const { metadata } = await trainer.restore(path);
-  const differs = (key: string): boolean => (metadata[key] ?? run[key]) !== run[key];
-  if (differs(SAMPLING))
-    throw fileError('INVALID_FILE', path, `was trained on ${metadata[SAMPLING]}, but this run has ${run[SAMPLING]}`);
-  if (differs(PRECISION))
-    warnings.push(`${path} was trained in ${metadata[PRECISION]}, and goes on in ${run[PRECISION]}`);
+  warnings.push(...checkResumable(path, metadata, settings));
   if ((seed ?? trainer.seed) !== trainer.seed)
     warnings.push(`--seed is ignored: the checkpoint has its own, ${trainer.seed}`);
 }
@@ -96,14 +77,15 @@ export async function train(netPath: string, solverPath: string, flags: TrainFla
     );
 
   const batchSize = net.batchSize.train * ranks;
-  const sampling = `batches of ${batchSize} from ${samples ? `${samples.data.shape[0]} rows` : 'DummyData'}`;
-  const metadata = { [SAMPLING]: sampling, [PRECISION]: precisionOf(setup, flags) };
-  if (group) checkAgreed(group, `${steps} steps on ${sampling}`);
+  const { fakeQuantize, lossScale } = flags;
+  const settings = { batchSize, rows: samples?.data.shape[0], dtype: setup.dtype, fakeQuantize, lossScale };
+  const metadata = metadataOf(settings);
+  if (group) checkAgreed(group, `${steps} steps on ${samplingOf(settings)}`);
   else if ((currentLaunch()?.ranks ?? 1) > 1) warnings.push('without --mpi, each process of mpiexec trains by itself');
   const files = flags.out === undefined ? undefined : filesIn(flags.out);
   if (files) {
     const resumes = broadcastJson(group, await atRoot(group, () => prepareFolder(flags.out!, flags)));
-    if (resumes) await resume(setup, files.checkpoint, metadata, flags.seed);
+    if (resumes) await resume(setup, files.checkpoint, settings, flags.seed);
     else if (flags.resume) warnings.push(`there is no ${files.checkpoint}, so training starts from the beginning`);
   }
   if (rank === 0 && !flags.json && warnings.length > 0)

@@ -12,6 +12,7 @@ import { zeroPointFormat } from '../../tensor/sides.js';
 import { ROLES, type Contents, type Entry, type Quantization, type Role, type StoredTensor } from '../format.js';
 import { isSizes, parseJsonObject } from '../json.js';
 import { blaming, quote, tensorError } from '../messages.js';
+import { checkVersion } from '../versions.js';
 import { bitsOf } from './layout.js';
 
 export const DESCRIPTION_PREFIX = 'demitensor.quantized.';
@@ -79,10 +80,11 @@ function readCoding(
   fields: Fields,
 ): Omit<Quantization<never>, 'companions'> & { scheme: Scheme; shape: number[] } {
   const { version, dtype, shape, blockSize, bitOrder } = Object.fromEntries(fields);
+  checkVersion(file, `tensor ${quote(name)}`, version, VERSION);
   const scheme = findScheme(dtype);
-  if (version !== VERSION || !scheme) {
-    const found = `is quantised as ${show(dtype)} in layout version ${show(version)}`;
-    throw tensorError('UNSUPPORTED_FORMAT', file, name, `${found}, which this version of demitensor cannot read`);
+  if (!scheme) {
+    const problem = `is quantised as ${show(dtype)}, which this demitensor does not know; a later one may`;
+    throw tensorError('UNSUPPORTED_FORMAT', file, name, problem);
   }
   const { family, multiple } = scheme;
   const known = ['version', 'dtype', 'shape', 'padding', ...CODING_FIELDS[family]];
@@ -144,7 +146,11 @@ function assembleOne(
     companions.set(role, companion);
     loose.delete(companion.name);
   }
-  loose.delete(fields.get('padding') as string);
+  const padding = loose.get(fields.get('padding') as string);
+  if (padding) {
+    check('padding', padding, UINT8.name, [1], [2], [3]);
+    loose.delete(padding.name);
+  }
   return { ...codes, dtype: scheme.name, shape, quantization: { blockSize, bitOrder, companions } };
 }
 
