@@ -150,7 +150,8 @@ it('knows dtypes by their usual spellings, and asks where one is ambiguous', () 
     float6_e3m2fn: 'F6_E3M2',
     float4_e2m1fn: 'F4 fp4 e2m1',
     q4_k: 'Q4_K q4-k',
-    int8: 'int8 torch.int8',
+    int8: 'int8 torch.int8 I8',
+    uint4: 'u4',
   };
   for (const [name, list] of Object.entries(spellings)) {
     for (const spelling of list.split(' ')) assert.equal(parseTarget(spelling), name);

@@ -89,6 +89,23 @@ it('says what is wrong with a text archive', async () => {
   await assert.rejects(saved(tensor(1, { dtype: 'bfloat16' }), { format: 'cereal' }), /bfloat16, which cereal lacks/);
 });
 
+it('keeps the digits of 64-bit integers in text archives', async () => {
+  const archives = [
+    '{"value0": 18446744073709551615, "value1": [-9007199254740993, 1], "value2": 9007199254740992}',
+    `<cereal><value0>18446744073709551615</value0>
+     <value1 size="dynamic"><value0>-9007199254740993</value0><value1>1</value1></value1>
+     <value2>9007199254740992</value2></cereal>`,
+  ].map((text) => Buffer.from(text));
+  for (const archive of archives) {
+    assert.deepEqual(valuesOf(await load(archive)), {
+      value0: ['uint64', 2n ** 64n - 1n],
+      value1: ['int64', [-(2n ** 53n) - 1n, 1n]],
+      value2: ['float32', 2 ** 53],
+    });
+    await assert.rejects(load(archive, { dtype: 'int64' }), /"value0" cannot be read: .* not a value of int64/);
+  }
+});
+
 it("finds the widths of an LBANN matrix's sizes and elements", async () => {
   const [x, data] = [
     half([

@@ -87,6 +87,11 @@ it('says what is wrong with an npy file', async () => {
   for (const [file, code, message] of cases) await assert.rejects(open(file), { code, message });
 });
 
+it('says what to do about an array of text', async () => {
+  await assert.rejects(load(npy(headerOf('<U1', '1,'), hex('61000000'))), /holds text, not numbers; .*--tensor/);
+  await assert.rejects(load(npy(headerOf('|S1', '1,'), hex('61'))), /holds byte strings, .*list of str/);
+});
+
 it('refuses to write what npy or npz cannot hold', async () => {
   const x = zeros([2, 32]);
   await assert.rejects(saved({ a: x, b: x }, { format: 'npy' }), /one tensor, not 2/);

@@ -214,6 +214,13 @@ describe('the path of a save', () => {
     assert.deepEqual([statSync(join(folder, 'm')).mode & 0o777, takeApart(join(folder, 'm')).tensors.size], [0o660, 1]);
   });
 
+  it('may be a link to a file that is not there yet', { skip: process.platform === 'win32' }, async () => {
+    const [folder, other] = [folderWith(), folderWith()];
+    symlinkSync(join(other, 'm'), join(folder, 'link'));
+    await save(join(folder, 'link'), { x });
+    assert.deepEqual([lstatSync(join(folder, 'link')).isSymbolicLink(), readdirSync(other)], [true, ['m']]);
+  });
+
   it('may be as long as a name can be, but not a folder or in a missing one', async () => {
     const folder = folderWith();
     await save(join(folder, 'm'.repeat(255)), { x });

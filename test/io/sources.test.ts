@@ -6,9 +6,11 @@ import { createServer, type IncomingMessage, type ServerResponse } from 'node:ht
 import type { AddressInfo } from 'node:net';
 import { Readable } from 'node:stream';
 import { after, it } from 'node:test';
+import { gzipSync } from 'node:zlib';
 import { arange, randn } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
 import { build, folderWith } from './files.js';
+import { buildGguf, F32, splitKeys } from './gguf-files.js';
 import { assertSameTensor, loadOne, saved } from './tensors.js';
 
 const x = randn([1000, 256], { seed: 1 });
@@ -56,6 +58,13 @@ it('fetches only the header and the rows that are asked for', async () => {
 const SERVERS: Record<string, () => Handler> = {
   'ignores Range': () => whole,
   'stops giving ranges': () => thenBy(whole),
+  'then compresses the whole, under a weak tag': () => {
+    const first = ranges(FILE, { headers: { etag: '"a"' } });
+    return (request, response) =>
+      request.headers.range!.startsWith('bytes=0-')
+        ? first(request, response)
+        : response.writeHead(200, { etag: 'W/"a"', 'content-encoding': 'gzip' }).end(gzipSync(FILE, { level: 1 }));
+  },
   'gives less than was asked for': () => ranges(FILE, { most: 50_000 }),
   'does not know the size': () => ranges(FILE, { headers: { 'content-range': 'bytes 0-65535/*' } }),
   redirects: () => (request, response) =>
@@ -75,6 +84,16 @@ it('reads any format, and the shards beside an index', async () => {
   };
   const url = serve((request, response) => ranges(files[request.url!])(request, response), Object.keys(files)[0]);
   assert.deepEqual((await loadOne(url)).toArray(), [3]);
+});
+
+it('finds the parts of a GGUF model whose name has escapes', async () => {
+  const paths = [1, 2].map((part) => `/my%20m%C3%B6del%2B-0000${part}-of-00002.gguf`);
+  const part = (at: number) => buildGguf(splitKeys(at, 2, 2), [[`t${at}`, F32, [1], Float32Array.of(at)]]);
+  const url = serve((request, response) => {
+    const at = paths.indexOf(request.url!);
+    return at < 0 ? response.writeHead(404).end() : ranges(part(at))(request, response);
+  }, paths[0]);
+  assert.deepEqual([...(await load(url)).tensors.keys()], ['t0', 't1']);
 });
 
 it('says what a server did wrong, without the query', async () => {

@@ -61,6 +61,12 @@ describe('CSV', () => {
     ['columns of text', 'id,title,x,y,note\na,"A, ""b""\nc",1.5,-2,\nb,B,0.25,4,n\nc,1984,5,6,\n', IDS],
     ['columns by their prefix', 'year,e0,e1\n1999,1.5,-2\n2000,0.25,4\n2001,5,6\n', undefined, { field: 'e' }],
     ['whole vectors in cells', 'id,n,v\na,1,"[1.5, -2]"\nb,2,[ 0.25  4. ]\nc,3,"{5,6}"\n', IDS],
+    [
+      "lists of NumPy's scalars",
+      'id,v\na,"[np.float32(1.5), np.float32(-2.0)]"\nb,"[np.float64(0.25), 4]"\nc,"[np.int8(5), np.uint8(6)]"\n',
+      IDS,
+    ],
+    ['tabs and lines in quoted text', 'id\ttext\tv\na\t"p\tq\nr"\t[1.5,-2]\nb\t5" disk\t[0.25,4]\nc\t\t[5,6]\n', IDS],
     ["savetxt's comments", '# 3 2\n# run 7\n# made by a model\n1.5 -2\n0.25 4\n5 6\n# the end\n'],
     ['the same with commas', '# 0,1\n1.5,-2\n0.25,4\n5,6\n# 3 rows\n'],
     ['words that look like a comment or a guard', "a 1.5 -2\n# 0.25 4\n'- 5 6\n", ['a', '#', "'-"]],
@@ -107,6 +113,8 @@ describe('CSV', () => {
     ['id,x\na,1\n', /no column "key"; its columns are \["id", "x"\]/, { id: 'key' }],
     [`x,y\n1,2${' '.repeat(1e6)}z\n1,2\n`, /line 2: /],
     ['x,y\n', /no rows of numbers/],
+    ['id,v\na,tensor([0.5])\n', /no rows of numbers at its start; line 2 is \["a", "tensor\(\[0.5\]\)"\]/],
+    ['id\ttext\tv\na\t"p\t[1,2]\nb\tq"\t[3,4]\nc\tr\t[5,6]\n', /line 2: has a quote that is not closed/],
     [Buffer.from('\ufeff1,2\n', 'utf16le'), /not UTF-8/],
     [`${'1,2\r\n'.repeat(50_000)}3\n`, /line 50001: has 1 field,/],
   ]);

@@ -1,6 +1,6 @@
 /** The arguments and help of `train`. */
 import { InvalidArgumentError, type Command } from 'commander';
-import { parseCount, parseDtype, parseSeed, parseTarget } from '../arguments.js';
+import { parseCount, parseDtype, parseSeed, parseShape, parseTarget } from '../arguments.js';
 import { JSON_HELP, refuseFlags } from '../help.js';
 import type { TrainFlags } from './train.js';
 
@@ -31,7 +31,9 @@ function dtypeAmong(...accepted: string[]): (text: string) => string {
 }
 
 function parseSampleShape(text: string): number[] {
-  return text.split(/[x×,]/i).map((size) => parseCount(size.trim()));
+  const shape = parseShape(text);
+  if (shape.length > 0 && shape.every((size) => size > 0)) return shape;
+  throw new InvalidArgumentError('Use sizes from 1 up, such as 3x32x32.');
 }
 
 async function train(net: string, solver: string, flags: TrainFlags, command: Command): Promise<void> {

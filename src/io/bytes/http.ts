@@ -23,7 +23,18 @@ function rangeOf({ headers }: Reply): { start: number; length: number; total: nu
   return start <= last && last < total ? { start, length: last + 1 - start, total } : undefined;
 }
 
-const versionOf = ({ headers }: Reply): string | null => headers.get('etag') ?? headers.get('last-modified');
+/** A server that compresses a whole file marks the same tag as weak. */
+const versionOf = ({ headers }: Reply): string | null =>
+  headers.get('etag')?.replace(/^W\//, '') ?? headers.get('last-modified');
+
+/** As a file's name is written, since the names of a model's other parts are made from it. */
+function decodedPath({ pathname }: URL): string {
+  try {
+    return decodeURIComponent(pathname);
+  } catch {
+    return pathname;
+  }
+}
 
 class HttpSource implements ByteSource {
   /** Without the query, which may hold a token. */
@@ -37,7 +48,7 @@ class HttpSource implements ByteSource {
   #whole?: Promise<Spool>;
 
   constructor(url: URL, timeout = DEFAULT_TIMEOUT) {
-    this.name = url.origin + url.pathname;
+    this.name = url.origin + decodedPath(url);
     this.#url = url;
     this.#timeout = timeout;
   }

@@ -60,6 +60,13 @@ async function occupantOf(path: string, replace: boolean): Promise<Stats | undef
   return occupant;
 }
 
+/** Unlike `realpath`, it follows a link to a file that is not there yet. A loop has been refused by `stat`. */
+async function behindLinks(path: string): Promise<string> {
+  const { fs, paths } = diskFor(path);
+  const target = await fs.readlink(path).catch(() => undefined);
+  return target === undefined ? path : behindLinks(paths.resolve(await fs.realpath(paths.dirname(path)), target));
+}
+
 /** Writes beside the path and renames at the end, so that the path holds the old file or the whole new one. */
 async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
   const { fs, paths } = diskFor(path);
@@ -69,7 +76,7 @@ async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
     const device = await fs.open(path, 'w');
     return { write: writerTo(device, path), finish: () => device.close(), abort: () => device.close() };
   }
-  const final = old ? await fs.realpath(path) : path;
+  const final = await behindLinks(path);
   const partial = paths.join(paths.dirname(final), partialName(paths.basename(final)));
   const handle = await fs.open(partial, 'wx', old?.mode);
   return {

@@ -1,14 +1,14 @@
 /** cereal's JSON archive. Like cereal, it has NaN and Infinity without quotes, which strict JSON does not allow. */
 import { FLOAT16 } from '../../formats/dtypes.js';
 import type { FormatReader, FormatWriter } from '../format.js';
-import { parseJsonObject, parseWithNonFinite } from '../json.js';
+import { parseJsonObject, parseWithLongIntegers } from '../json.js';
 import { asUtf8, JSON_ARRAYS, nestedText } from '../text/writing.js';
 import { contentsOf, readArchive } from './tree.js';
 import { cerealCells, cerealFormat } from './values.js';
 
 export const reader: FormatReader = {
   async read(source, { options }) {
-    const root = parseJsonObject(await readArchive(source), source.name, 'the archive', parseWithNonFinite);
+    const root = parseJsonObject(await readArchive(source), source.name, 'the archive', parseWithLongIntegers);
     return contentsOf(source.name, root, options.dtype);
   },
 };

@@ -3,6 +3,7 @@ import { BOOL, FLOAT16, FLOAT32, FLOAT64, formatOf } from '../../formats/dtypes.
 import { sameShape } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
 import { tensor } from '../../tensor/creation.js';
+import type { Tensor } from '../../tensor/tensor.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, StoredTensor } from '../format.js';
 import { isRecord } from '../json.js';
@@ -21,13 +22,19 @@ export async function readArchive(source: ByteSource): Promise<Uint8Array> {
   return readBytes(source, 0, source.byteLength);
 }
 
-type Leaf = number | boolean;
+/** A bigint is an integer that no double holds, such as a seed. */
+type Leaf = number | boolean | bigint;
+
+/** In JSON, long integers and those that are not finite arrive as text too. */
+export function numberOf(text: string): number | bigint | undefined {
+  return /^-?\d{16,20}$/.test(text) && BigInt(text) !== BigInt(Number(text)) ? BigInt(text) : parseNumber(text);
+}
 
 /** The GPU's half is saved as an object around a float. */
 function leafOf(node: unknown): Leaf | undefined {
   const value = isRecord(node) && Object.keys(node).length === 1 ? node.value0 : node;
-  if (typeof value === 'string') return parseNumber(value);
-  return typeof value === 'number' || typeof value === 'boolean' ? value : undefined;
+  if (typeof value === 'string') return numberOf(value);
+  return ['number', 'boolean', 'bigint'].includes(typeof value) ? (value as Leaf) : undefined;
 }
 
 /** Gives the shape, if the node is a number or vectors of equal lengths. */
@@ -52,6 +59,28 @@ function narrowestDtype(leaves: readonly Leaf[], values: Float64Array): string {
   return ([FLOAT16, FLOAT32].find(holds) ?? FLOAT64).name;
 }
 
+/** The leaves as 64-bit integers, if a double would round some of them. */
+function asLongIntegers(leaves: readonly Leaf[], dtype: string | undefined): Tensor | undefined {
+  if (!leaves.some((leaf) => typeof leaf === 'bigint')) return undefined;
+  if (!leaves.every((leaf) => Number.isInteger(Number(leaf)))) return undefined;
+  const integers = leaves.map(BigInt);
+  const holders = { int64: BigInt64Array, uint64: BigUint64Array };
+  for (const [name, array] of Object.entries(holders)) {
+    const held = (dtype ?? name) === name ? new array(integers) : undefined;
+    if (held?.every((integer, at) => integer === integers[at])) return tensor(held);
+  }
+  return undefined;
+}
+
+function asDoubles(file: string, name: string, leaves: readonly Leaf[], dtype: string | undefined): Tensor {
+  const values = Float64Array.from(leaves, Number);
+  const format = formatOf(file, dtype ?? narrowestDtype(leaves, values));
+  const misfit = misfitIn(format);
+  const stray = values.findIndex((value) => misfit(value) !== undefined);
+  if (stray < 0) return tensor(values, { dtype: format.name });
+  throw tensorError('INVALID_FILE', file, name, `cannot be read: ${misfit(values[stray])}; see ${option('dtype')}`);
+}
+
 /** Names are the paths to the values, joined with dots. Strings become metadata. */
 export function contentsOf(file: string, root: Iterable<[string, unknown]>, dtype: string | undefined): Contents {
   const tensors: StoredTensor[] = [];
@@ -71,16 +100,10 @@ export function contentsOf(file: string, root: Iterable<[string, unknown]>, dtyp
       return;
     }
     checkStoredShape(file, name, shape);
-    const values = Float64Array.from(leaves, Number);
-    const format = formatOf(file, dtype ?? narrowestDtype(leaves, values));
-    const misfit = misfitIn(format);
-    const stray = values.findIndex((value) => misfit(value) !== undefined);
-    if (stray >= 0) {
-      throw tensorError('INVALID_FILE', file, name, `cannot be read: ${misfit(values[stray])}; see ${option('dtype')}`);
-    }
-    const bytes = tensor(values, { dtype: format.name }).toBytes();
+    const values = asLongIntegers(leaves, dtype) ?? asDoubles(file, name, leaves, dtype);
+    const bytes = values.toBytes();
     const readInto: StoredTensor['readInto'] = async (target, at) => target.set(bytes.subarray(at, at + target.length));
-    tensors.push({ name, dtype: format.name, shape, byteLength: bytes.length, readInto });
+    tensors.push({ name, dtype: values.dtype, shape, byteLength: bytes.length, readInto });
   }
   for (const [name, node] of root) visit(name, node);
   checkDistinct(file, tensors);

@@ -5,9 +5,8 @@ import { DemitensorError, messageOf } from '../../support/errors.js';
 import type { FormatReader, FormatWriter } from '../format.js';
 import { decodeUtf8, MOST_LEVELS, MOST_VALUES } from '../json.js';
 import { fileError, lineError, quote, tensorError } from '../messages.js';
-import { parseNumber } from '../text/numbers.js';
 import { asUtf8, nestedText, type Nesting } from '../text/writing.js';
-import { contentsOf, readArchive } from './tree.js';
+import { contentsOf, numberOf, readArchive } from './tree.js';
 import { cerealCells, cerealFormat } from './values.js';
 
 const ROOT = 'cereal';
@@ -21,7 +20,7 @@ interface Element {
 function valueOf({ text, children }: Element): unknown {
   if (children) return Array.isArray(children) ? children : Object.fromEntries(children);
   const word = text.trim();
-  return parseNumber(word) ?? (word === 'true' || word === 'false' ? word === 'true' : text);
+  return numberOf(word) ?? (word === 'true' || word === 'false' ? word === 'true' : text);
 }
 
 /** The root's members, as the JSON archive would give them. */

@@ -35,6 +35,10 @@ function whyUnreadable(header: Header): string {
     const example = { V1: ', such as float8_e4m3fn', V2: ', such as bfloat16' }[code] ?? '';
     return `is ${code}, as ml_dtypes saves its types without their names; name it with ${option('dtype')}${example}`;
   }
+  if (/^[US]/.test(code)) {
+    const advice = 'in an npz file, one list of str may be the ids, and open (--tensor) reads the other arrays';
+    return `holds ${code[0] === 'U' ? 'text' : 'byte strings'}, not numbers; ${advice}`;
+  }
   return `is ${quote(header.descr)}; only booleans, integers and floats of up to 64 bits can be read`;
 }
 

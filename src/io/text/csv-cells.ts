@@ -28,17 +28,33 @@ export function splitRows(text: string, delimiter: string, firstLine: number, wh
   const quoted = delimiter !== SPACES && text.includes('"');
   const parser = new Papa.Parser({ delimiter, newline: '\n', fastMode: !quoted });
   const { data, errors, meta } = parser.parse(text, 0, !whole) as Papa.ParseResult<string[]>;
-  const malformed = new Set(errors.map(({ row }) => row));
+  const faulty = new Set(errors.map(({ row }) => row));
   const rows: Row[] = [];
   let line = firstLine;
   data.forEach((split, index) => {
     const cells = delimiter === SPACES ? wordsOf(split) : split;
     const width = cells.findLastIndex((cell) => cell.trim() !== '') + 1;
     const comment = split[0] === '#' || split[0].startsWith('# ');
-    if (width > 0 || malformed.has(index)) rows.push({ line, cells, width, malformed: malformed.has(index), comment });
+    const malformed = faulty.has(index) || (quoted && joinsRows(cells, delimiter));
+    if (width > 0 || malformed) rows.push({ line, cells, width, malformed, comment });
     line += quoted ? cells.reduce((count, cell) => count + countLines(cell), 1) : 1;
   });
   return [rows, whole ? text.length : meta.cursor];
+}
+
+/**
+ * Plain TSV has no quoting, so a quote that starts one row's text and one that ends a later row's would join them.
+ * Then the first line of that cell completes a row of its own.
+ */
+function joinsRows(cells: readonly string[], delimiter: string): boolean {
+  return (
+    delimiter === '\t' &&
+    cells.some((cell, column) => {
+      const end = cell.indexOf('\n');
+      const swallowed = end < 0 ? [] : cell.slice(0, end).split(delimiter).slice(1);
+      return swallowed.length === cells.length - 1 - column && swallowed.some(holdsNumbers);
+    })
+  );
 }
 
 /** A number whose comma could be decimal or separate thousands. */
@@ -49,10 +65,14 @@ export function numberIn(cell: string): number | undefined {
   return parseNumber(cell) ?? parseNumber(cell.trim().replace(',', '.'));
 }
 
+/** Since NumPy 2, this is how Python prints a list of an array's elements. */
+const NUMPY_SCALAR = /^np\.(?:float|u?int)\d+\((.*)\)$/;
+
 /** The items of a cell that is a whole vector, as pandas, NumPy and PostgreSQL print one. */
 export function itemsIn(cell: string): string[] | undefined {
   const inner = /^\s*[[{]([^]*)[\]}]$/.exec(cell.trimEnd())?.[1].trim();
-  return inner === undefined ? undefined : inner.split(inner.includes(',') ? ',' : /\s+/).map((item) => item.trim());
+  const items = inner?.split(inner.includes(',') ? ',' : /\s+/).map((item) => item.trim());
+  return inner?.startsWith('np.') ? items!.map((item) => item.replace(NUMPY_SCALAR, '$1')) : items;
 }
 
 export function isVector(cell: string): boolean {

@@ -77,7 +77,11 @@ function findSuspect(data: readonly Row[], values: readonly number[]): number | 
 const INDEX_NAME = /^(index|idx|level_0|unnamed: 0(\.\d+)*)$/i;
 
 export function findColumns(file: string, sample: readonly Row[], options: ReaderOptions): Columns {
-  if (!sample.some(hasNumbers)) throw fileError('INVALID_FILE', file, 'has no rows of numbers at its start');
+  if (!sample.some(hasNumbers)) {
+    const row = sample.at(1) ?? sample.at(0);
+    const found = row ? `; line ${row.line} is ${show(row.cells)}` : '';
+    throw fileError('INVALID_FILE', file, `has no rows of numbers at its start${found}`);
+  }
   const rows = withoutRemarks(sample, options);
   const header = findHeader(file, rows, options);
   const data = rows.slice(header ? rows.indexOf(header) + 1 : rows.findIndex(hasNumbers));

@@ -27,12 +27,13 @@ function spellingsOf({ name, bits }: FloatFormat): string[] {
 
 const FLOATS = BUILT_IN_FORMATS.filter((format) => format.kind === 'float');
 
-/** A floating dtype's own name, or else the text in lower case. */
+/** A dtype's own name, or else the text in lower case. Integers are also `i8`, `u16` and the like. */
 function respelled(text: string): string {
   const typed = text
     .trim()
     .toLowerCase()
     .replace(/^torch\./, '')
+    .replace(/^(?:i|(u))(?=\d+$)/, '$1int')
     .replaceAll('-', '_');
   const spelling = NICKNAMES.get(typed) ?? typed;
   const matches = FLOATS.filter((format) => spellingsOf(format).includes(spelling)).map(({ name }) => name);
@@ -40,9 +41,9 @@ function respelled(text: string): string {
   return matches[0] ?? spelling;
 }
 
-/** Any plain dtype. Integers are also `i8`, `u16` and the like. */
+/** Any plain dtype. */
 export function parseDtype(text: string): string {
-  const name = respelled(text).replace(/^(?:i|(u))(?=\d+$)/, '$1int');
+  const name = respelled(text);
   if (findFormat(name)) return name;
   throw new SpellingError(`Use a dtype: ${BUILT_IN_FORMATS.map((format) => format.name).join(', ')}.`);
 }
