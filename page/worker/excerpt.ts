@@ -4,7 +4,7 @@ import type { RowId, RowIds, StoredTensor } from '../../src/io/format.js';
 import { checkReadable, readQuantizedRows, readTensor, type OpenContents } from '../../src/io/reading.js';
 import { product, times } from '../../src/support/numbers.js';
 import { formatElement } from '../../src/tensor/printing.js';
-import type { Element } from '../../src/tensor/reading.js';
+import type { TensorElement } from '../../src/tensor/reading.js';
 import type { Tensor } from '../../src/tensor/tensor.js';
 import { matrixOf } from '../matrix.js';
 import type { Corner, Excerpt } from '../protocol.js';
@@ -24,7 +24,7 @@ async function readRun(file: string, stored: StoredTensor, { row, column }: Corn
 
 async function readCells(file: string, stored: StoredTensor, corner: Corner, count: number): Promise<string[]> {
   const run = await readRun(file, stored, corner, count);
-  return (run.toArray() as Element[]).map((value) => formatElement(value, findFormat(run.dtype)!));
+  return (run.toArray() as TensorElement[]).map((value) => formatElement(value, findFormat(run.dtype)!));
 }
 
 async function idsFrom(ids: RowIds, first: number, count: number): Promise<RowId[]> {
