@@ -13,7 +13,6 @@ import {
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after } from 'node:test';
-import { save, type SaveOptions, type TensorTree } from '../../src/io/index.js';
 
 export type Raw = [name: string, tag: string, shape: number[], data: ArrayBufferView];
 
@@ -90,19 +89,6 @@ export function writeSparse(
   for (const [offset, data] of patches) writeSync(descriptor, bytesOf(data), 0, data.byteLength, start.length + offset);
   closeSync(descriptor);
   return path;
-}
-
-/** What `save` writes to a stream. */
-export async function saved(tensors: TensorTree, options?: SaveOptions) {
-  const chunks: Uint8Array[] = [];
-  let closed = false;
-  await save(
-    new WritableStream({ write: (chunk) => void chunks.push(chunk), close: () => void (closed = true) }),
-    tensors,
-    options,
-  );
-  assert.ok(closed);
-  return Buffer.concat(chunks);
 }
 
 export const INDEX = 'model.safetensors.index.json';

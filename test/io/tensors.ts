@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { formatOf } from '../../src/formats/dtypes.js';
 import { fromBytes } from '../../src/index.js';
-import { load, save, type OpenOptions, type SaveOptions } from '../../src/io/index.js';
+import { load, save, type OpenOptions, type SaveOptions, type TensorTree } from '../../src/io/index.js';
 import type { Random } from '../support/random.js';
 
 /** Any bits, with zeros for padding. */
@@ -18,10 +18,13 @@ export function assertSameTensor(actual, expected) {
   assert.ok(Buffer.from(actual.toBytes()).equals(expected.toBytes()), `${actual}\nis not\n${expected}`);
 }
 
-/** The bytes that `save` writes. */
-export async function saved(tensors: Parameters<typeof save>[1], options: SaveOptions) {
+/** What `save` writes to a stream, which it must close. */
+export async function saved(tensors: TensorTree, options?: SaveOptions) {
   const chunks: Uint8Array[] = [];
-  await save(new WritableStream({ write: (chunk) => void chunks.push(chunk) }), tensors, options);
+  let closed = false;
+  const stream = new WritableStream({ write: (chunk) => void chunks.push(chunk), close: () => void (closed = true) });
+  await save(stream, tensors, options);
+  assert.ok(closed);
   return Buffer.concat(chunks);
 }
 

@@ -6,7 +6,8 @@ import { describe, it } from 'node:test';
 import { quantize, tensor, zeros } from '../../src/index.js';
 import { load, open, save } from '../../src/io/index.js';
 import { seeded } from '../support/random.js';
-import { folderWith, saved, takeApart, writeSparse } from './files.js';
+import { folderWith, takeApart, writeSparse } from './files.js';
+import { saved } from './tensors.js';
 import * as gguf from './gguf-files.js';
 import { AWKWARD_KEYS, buildGguf, list, number, splitKeys, string, uint32, type Key, type Raw } from './gguf-files.js';
 

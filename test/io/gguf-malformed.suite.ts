@@ -4,7 +4,8 @@ import { it } from 'node:test';
 import { DemitensorError } from '../../src/index.js';
 import { open } from '../../src/io/index.js';
 import { seeded } from '../support/random.js';
-import { folderWith, saved, writeSparse } from './files.js';
+import { folderWith, writeSparse } from './files.js';
+import { saved } from './tensors.js';
 import * as gguf from './gguf-files.js';
 import { buildGguf, list, number, string, u32, u64, uint32, type Raw, type Value } from './gguf-files.js';
 

@@ -5,8 +5,8 @@ import { describe, it } from 'node:test';
 import { SCHEMES } from '../../src/formats/schemes.js';
 import { QuantizedTensor, zeros } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
-import { build, saved, takeApart } from './files.js';
-import { assertSameTensor, hex } from './tensors.js';
+import { build, takeApart } from './files.js';
+import { assertSameTensor, hex, saved } from './tensors.js';
 
 const fixture = (name: string) => readFileSync(new URL(`fixtures/${name}`, import.meta.url));
 

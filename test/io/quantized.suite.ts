@@ -5,7 +5,8 @@ import { SCHEMES } from '../../src/formats/schemes.js';
 import { fromBytes, quantize, QuantizedTensor, randn, tensor } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
 import { seeded } from '../support/random.js';
-import { assertHolds, build, folderWith, INDEX, saved, takeApart, type Raw } from './files.js';
+import { assertHolds, build, folderWith, INDEX, takeApart, type Raw } from './files.js';
+import { saved } from './tensors.js';
 import { assertSameQuantized, VARIANTS } from './quantized.js';
 
 describe('a quantised tensor in safetensors', () => {

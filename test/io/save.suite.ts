@@ -6,7 +6,8 @@ import { pathToFileURL } from 'node:url';
 import { defineFloat, fromBytes, quantize, tensor, zeros } from '../../src/index.js';
 import { load, open, save } from '../../src/io/index.js';
 import { seeded } from '../support/random.js';
-import { build, bytesOf, folderWith, saved, SHARED_DTYPES, takeApart, withHeader, type Raw } from './files.js';
+import { build, bytesOf, folderWith, SHARED_DTYPES, takeApart, withHeader, type Raw } from './files.js';
+import { saved } from './tensors.js';
 
 const x = tensor([1, 2]);
 const lazy = (read: () => unknown, dtype = 'float32') => ({ dtype, shape: [2], read }) as never;
