@@ -6,7 +6,7 @@ import { before, describe, it } from 'node:test';
 import { llama } from '../scripts/setup.js';
 import { quantize, randn, tensor } from '../src/index.js';
 import { load, open, save } from '../src/io/index.js';
-import { COMMAND } from '../test/cli/command.js';
+import { succeeds } from '../test/cli/command.js';
 import { run, temporaryFolder } from '../test/package/support.js';
 import { assertSameBits } from './support/compare.js';
 import { openPeer } from './support/peer.js';
@@ -96,7 +96,7 @@ describe('llama.cpp', () => {
   const LETTER = `[${LETTERS[0]}-${LETTERS.at(-1)}]`;
   const pathOf = (name: string) => join(llama(), 'bin', `llama-${name}`);
   const tool = (name: string, ...args: string[]) => run(folder, [pathOf(name), ...args]);
-  const convert = (...args: string[]) => run(folder, [...COMMAND, 'convert', ...args]);
+  const convert = (...args: string[]) => succeeds(folder, ['convert', ...args]);
 
   /** The tools may exit before their logging thread has printed the last lines. They give the same each time. */
   function printed(expected: RegExp, name: string, ...args: string[]) {
@@ -109,6 +109,7 @@ describe('llama.cpp', () => {
     }
   }
 
+  let original: number;
   const perplexityOf = (model: string) =>
     Number(printed(/Final estimate: PPL = ([\d.]+) /, 'perplexity', '-m', model, '-f', 'text', '-c', String(CONTEXT)));
 
@@ -121,12 +122,13 @@ describe('llama.cpp', () => {
       return printed(new RegExp(`^(${LETTER}{${CONTEXT}})`), 'completion', ...args);
     });
     writeFileSync(join(folder, 'text'), passages.join(''));
+    original = perplexityOf('f16.gguf');
   });
 
   for (const scheme of SCHEMES) {
     it(`runs our ${scheme} with the perplexity of its own`, async (test) => {
       const [ours, theirs] = [`ours-${scheme}.gguf`, `theirs-${scheme}.gguf`];
-      convert('f16.gguf', ours, '--to', scheme);
+      await convert('f16.gguf', ours, '--to', scheme);
       tool('quantize', '--pure', 'f16.gguf', theirs, scheme, '1');
       assert.deepEqual(await peer('read', join(folder, ours)), await peer('read', join(folder, theirs)));
       const { tensors } = await load(join(folder, theirs));
@@ -143,7 +145,7 @@ describe('llama.cpp', () => {
     const matrix = randn([2, 32], { seed: 1 });
     for (const name of await peer('tensor_names')) if (!tensors.has(name)) tensors.set(name, matrix);
     await save(join(folder, 'all.gguf'), tensors);
-    convert('all.gguf', 'our-all.gguf', '--to', 'q8_0');
+    await convert('all.gguf', 'our-all.gguf', '--to', 'q8_0');
     tool('quantize', '--pure', 'all.gguf', 'their-all.gguf', 'q8_0', '1');
     const [ours, theirs] = [
       await peer('read', join(folder, 'our-all.gguf')),
@@ -158,16 +160,16 @@ describe('llama.cpp', () => {
     const weight = tensors.get(name)!.to('float16');
     tensors.set(name, weight.reshape([-1, 2, 16]).take([1, 0], { axis: 1 }).reshape(weight.shape));
     await save(join(folder, 'damaged.gguf'), tensors);
-    const [damaged, whole] = ['damaged.gguf', 'f16.gguf'].map(perplexityOf);
-    test.diagnostic(`float16: ${whole}, damaged ${damaged}`);
-    assert.ok(damaged > 1.5 * whole);
+    const damaged = perplexityOf('damaged.gguf');
+    test.diagnostic(`float16: ${original}, damaged ${damaged}`);
+    assert.ok(damaged > 1.5 * original);
   });
 
-  it('runs the parts that we split, and we join the parts that it splits', () => {
-    convert('f16.gguf', 'ours.gguf', '--split-size', '1.2M');
-    assert.equal(perplexityOf('ours-00001-of-00003.gguf'), perplexityOf('f16.gguf'));
+  it('runs the parts that we split, and we join the parts that it splits', async () => {
+    await convert('f16.gguf', 'ours.gguf', '--split-size', '1.2M');
+    assert.equal(perplexityOf('ours-00001-of-00003.gguf'), original);
     tool('gguf-split', '--split-max-tensors', '12', '--no-tensor-first-split', 'f16.gguf', 'theirs');
-    convert('theirs-00001-of-00003.gguf', 'joined.gguf');
+    await convert('theirs-00001-of-00003.gguf', 'joined.gguf');
     assertSameFiles(folder, 'joined.gguf', 'f16.gguf');
   });
 });

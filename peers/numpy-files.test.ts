@@ -76,8 +76,6 @@ it('refuses pickles and arrays that are not numbers, and says what to do', async
     'structured.npy': /structured array; in Python/,
     'complex.npy': /"<c8"; only booleans, integers and floats/,
     'mixed.npz': /"y.npy": holds pickled Python objects/,
-    'model.pt': /PyTorch checkpoint.*safetensors.torch.save_file/,
-    'old.pth': /pickle.*safetensors.torch.save_file/,
   };
   for (const [name, message] of Object.entries(messages)) await assert.rejects(load(join(folder, name)), { message });
   const mixed = await open(join(folder, 'mixed.npz'));

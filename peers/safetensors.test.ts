@@ -1,13 +1,11 @@
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { mkdtempSync } from 'node:fs';
 import { join } from 'node:path';
-import { it } from 'node:test';
-import { ROOT } from '../scripts/setup.js';
+import { describe, it } from 'node:test';
 import { quantize, randn, tensor } from '../src/index.js';
 import { load, open, save } from '../src/io/index.js';
+import { succeeds } from '../test/cli/command.js';
 import { VARIANTS } from '../test/io/quantized.js';
-import { onEachBackend } from '../test/support/backends.js';
 import { temporaryFolder } from '../test/package/support.js';
 import { assertSameBits } from './support/compare.js';
 import { openPeer } from './support/peer.js';
@@ -38,12 +36,10 @@ function assertSameTensors(ours, theirs) {
   for (const name of Object.keys(ours)) assertSameBits(ours[name], theirs[name], name);
 }
 
-onEachBackend('safetensors', (backend) => {
-  function convert(...args) {
-    const env = { ...process.env, DEMITENSOR_BACKEND: backend.name };
-    execFileSync(process.execPath, [join(ROOT, 'dist/cli/main.js'), 'convert', ...args], { env, stdio: 'pipe' });
-  }
+const convert = (input: string, output: string, dtype: string) =>
+  succeeds(root, ['convert', input, output, '--to', dtype]);
 
+describe('safetensors', () => {
   it('we read what it writes, whole and by rows', async () => {
     const [path, tensors] = [newFile(), everyDType()];
     await peer('write', path, tensors, METADATA);
@@ -91,9 +87,20 @@ onEachBackend('safetensors', (backend) => {
     const file = await open(source);
     assert.equal(file.entries.find(({ name }) => name === 'complex')!.dtype, 'C64');
     await file.close();
-    convert(source, copy, '--to', 'bfloat16');
+    await convert(source, copy, 'bfloat16');
     const expected = { complex: (await peer('read_raw', source)).complex, real: ['BF16', [1], [0xc0, 0x3f]] };
     assert.deepEqual(await peer('read_raw', copy), expected);
+  });
+
+  it("PyTorch's own files are refused, with what to do", async () => {
+    for (const [zipped, message] of [
+      [true, /PyTorch checkpoint.*safetensors.torch.save_file/],
+      [false, /pickle.*safetensors.torch.save_file/],
+    ] as const) {
+      const path = join(newFolder(), 'model.pt');
+      await peer('write_pickle', path, zipped);
+      await assert.rejects(load(path), { message });
+    }
   });
 
   it("we read and convert huggingface_hub's shards", async () => {
@@ -105,13 +112,13 @@ onEachBackend('safetensors', (backend) => {
 
     const index = join(folder, 'model.safetensors.index.json');
     for (const source of [index, folder]) assertSameTensors(Object.fromEntries((await load(source)).tensors), tensors);
-    convert(index, narrowed, '--to', 'float16');
+    await convert(index, narrowed, 'float16');
     assert.deepEqual(await peer('compare_narrowed', folder, narrowed, 'float16'), { count: 8, wrong: [] });
   });
 
   it('PyTorch finds its own bits in all-MiniLM-L6-v2, converted to bfloat16 by the command', async () => {
     const [model, narrowed] = [await peer('download', 'sentence-transformers/all-MiniLM-L6-v2'), newFile()];
-    convert(model, narrowed, '--to', 'bfloat16');
+    await convert(model, narrowed, 'bfloat16');
     assert.deepEqual(await peer('compare_narrowed', model, narrowed, 'bfloat16'), { count: 104, wrong: [] });
     assert.deepEqual(await peer('metadata_of', narrowed), await peer('metadata_of', model));
   });

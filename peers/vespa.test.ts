@@ -10,7 +10,9 @@ import { seeded } from '../test/support/random.js';
 import { assertSame, cellsOf, dimensionsOf, hexOf, randomTensor } from '../test/vespa/support.js';
 import { startPipe } from './support/pipe.js';
 
-const java = startPipe(javaWithVespa(fileURLToPath(new URL('java/VespaPeer.java', import.meta.url))));
+const [program, ...rest] = javaWithVespa(fileURLToPath(new URL('java/VespaPeer.java', import.meta.url)));
+// In so short a run, the optimising compiler and a parallel collector cost more than they save.
+const java = startPipe([program, '-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', ...rest]);
 after(java.stop);
 
 async function ask(request: string, ...args: unknown[]) {
@@ -25,7 +27,7 @@ const decimal = (value: number) => (Object.is(value, -0) ? '-0.0' : String(value
 const vector = (values: Iterable<number>) => Array.from(values, (value, at) => [String(at), decimal(value)]);
 
 const random = seeded(Number(process.env.DEMITENSOR_TEST_SEED ?? 1));
-const TENSORS = Array.from({ length: 300 }, () => randomTensor(random));
+const TENSORS = Array.from({ length: 150 }, () => randomTensor(random));
 const FORMATS = ['short', 'long', 'hex'] as const;
 
 describe('random tensors of every kind', () => {

@@ -38,14 +38,10 @@ def loadz(path):
 
 
 def save_unreadable(folder):
-    import torch
-
     np.save(f"{folder}/object.npy", np.array([[1], [2, 3]], object))
     np.save(f"{folder}/structured.npy", np.zeros(2, [("größe", "f4"), ("名", "i2", (2,))]))
     np.save(f"{folder}/complex.npy", np.zeros(2, np.complex64))
     np.savez(f"{folder}/mixed.npz", x=np.ones(2), y=np.array([{}], object))
-    torch.save({"w": torch.ones(2)}, f"{folder}/model.pt")
-    torch.save({"w": torch.ones(2)}, f"{folder}/old.pth", _use_new_zipfile_serialization=False)
 
 
 def save_text(folder, array, ids):

@@ -43,6 +43,10 @@ def write_complex(path):
     save_file({"complex": torch.tensor([1 + 2j, 3 - 4j]), "real": torch.tensor([1.5])}, path)
 
 
+def write_pickle(path, zipped):
+    torch.save({"w": torch.ones(2)}, path, _use_new_zipfile_serialization=zipped)
+
+
 def read(path):
     with safetensors.safe_open(path, "pt") as file:
         return {"tensors": {name: array_of(file.get_tensor(name)) for name in file.keys()}, "metadata": file.metadata()}
@@ -107,4 +111,15 @@ def metadata_of(path):
         return file.metadata()
 
 
-serve(write, write_shards, write_complex, read, read_raw, widen_quantized, download, compare_narrowed, metadata_of)
+serve(
+    write,
+    write_shards,
+    write_complex,
+    write_pickle,
+    read,
+    read_raw,
+    widen_quantized,
+    download,
+    compare_narrowed,
+    metadata_of,
+)

@@ -29,21 +29,21 @@ let turn: Promise<unknown> = Promise.resolve();
 after(() => resident?.kill());
 
 /** Runs the built command in a process that the whole test file shares, since a start costs more than most runs do. */
-export function finished(folder: string, line: string) {
+export function finished(folder: string, line: string | string[]) {
   const ask = (resolve: (outcome: Outcome) => void, reject: (error: Error) => void) => {
     resident ??= fork(new URL('resident.js', import.meta.url), [COMMAND[1]], { execArgv: [] });
     resident.removeAllListeners('exit').once('exit', (status, signal) => {
       resident = undefined;
       reject(new Error(`"${line}" ended its process, with ${signal ?? status}`));
     });
-    resident.once('message', resolve).send({ folder, args: line.split(' ') });
+    resident.once('message', resolve).send({ folder, args: Array.isArray(line) ? line : line.split(' ') });
   };
   const outcome = turn.then(() => new Promise(ask));
   turn = outcome.catch(() => {});
   return outcome;
 }
 
-export async function succeeds(folder: string, line: string) {
+export async function succeeds(folder: string, line: string | string[]) {
   const { status, stdout, stderr } = await finished(folder, line);
   assert.deepEqual({ status, stderr }, { status: 0, stderr: '' });
   return stdout;
