@@ -2,9 +2,23 @@ import picomatch from 'picomatch';
 import type { StoredTensor } from '../io/format.js';
 import { fileError, quote } from '../io/messages.js';
 import type { OpenContents } from '../io/reading.js';
+import { times } from '../support/numbers.js';
 
-/** Names are not paths: `*` crosses dots, slashes and line ends. */
-const AS_NAMES = { bash: true, dot: true, flags: 's', windows: false };
+/** Without `posix`, `[!0]` would match 0. */
+const OPTIONS = { bash: true, posix: true, flags: 's', windows: false };
+
+/** Names are not paths, so picomatch sees private characters for their dots and slashes. */
+const asPlain = (text: string): string => text.replaceAll('.', '\ue000').replaceAll('/', '\ue001');
+
+/** picomatch would take `{0..11}` for the characters `[0-11]`. As in a shell, a leading zero sets the width. */
+function withRangesListed(glob: string): string {
+  return glob.replace(/\{(\d{1,4})\.\.(\d{1,4})\}/g, (_range, ...bounds: string[]) => {
+    const [low, high] = bounds.slice(0, 2).sort((a, b) => Number(a) - Number(b));
+    const width = low.startsWith('0') ? low.length : 0;
+    const numbers = times(Number(high) - Number(low) + 1, (at) => String(Number(low) + at).padStart(width, '0'));
+    return numbers.length > 1 ? `{${numbers.join()}}` : low;
+  });
+}
 
 /** The tensors that any glob matches, in the file's order. A glob that matches none is probably mistyped, and throws. */
 export function selectTensors(file: OpenContents, flag: string, globs: readonly string[]): StoredTensor[] {
@@ -12,8 +26,8 @@ export function selectTensors(file: OpenContents, flag: string, globs: readonly 
   for (const glob of globs) {
     // A tensor's own name means that tensor, whatever brackets it has.
     const named = file.tensors.filter(({ name }) => name === glob);
-    const isMatch = picomatch(glob, AS_NAMES);
-    const matches = named.length > 0 ? named : file.tensors.filter(({ name }) => isMatch(name));
+    const isMatch = picomatch(asPlain(withRangesListed(glob)), OPTIONS);
+    const matches = named.length > 0 ? named : file.tensors.filter(({ name }) => isMatch(asPlain(name)));
     if (matches.length === 0) {
       const near = file.tensors.find(({ name }) => name.toLowerCase().includes(glob.replaceAll('*', '').toLowerCase()));
       const hint = near ? `; a glob must match a whole name, in its case, such as ${quote(near.name)}` : '';

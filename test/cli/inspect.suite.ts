@@ -82,6 +82,26 @@ describe('inspect', { concurrency: 2 }, () => {
     await fails(folder, 'inspect m --tensor z --tensor enc', /--tensor "enc" matches no tensor.*"enc\/0.w"/);
   });
 
+  it('reads ranges and negated sets as a shell does', async () => {
+    const names = ['l.0', 'l.1', 'l.5', 'l.11', 'l.12', 'l.05', 'l/5', '../l', 'l.{a..c}'];
+    const here = folderWith({ m: build(names.map((name): Raw => [name, 'U8', [], Uint8Array.of(0)])) });
+    for (const [glob, expected] of Object.entries({
+      'l.{1..11}': ['l.1', 'l.5', 'l.11'],
+      'l.{04..11}': ['l.11', 'l.05'],
+      '*{a..c}': ['l.{a..c}'],
+      'l.[!0-1]': ['l.5'],
+      'l?5': ['l.5', 'l/5'],
+      '*l': ['../l'],
+    })) {
+      const { tensors } = await reportOf(here, `inspect m --tensor ${glob}`);
+      assert.deepEqual(
+        tensors.map(({ name }) => name),
+        expected,
+        glob,
+      );
+    }
+  });
+
   it('refuses a damaged file, bad rows, and too many', async () => {
     await fails(folder, 'inspect cut', /cut: tensor "step".*truncated/);
     await fails(folder, 'inspect m --rows 3', /A:B/, 2);
