@@ -76,15 +76,17 @@ function selected(file: OpenContents, globs: readonly string[] | undefined): Ope
   return { ...file, tensors, ids: file.ids && nameRows(file.ids, tensors) ? file.ids : undefined };
 }
 
-async function run(file: OpenContents, output: string, options: WriterOptions, flags: ConvertFlags): Promise<Report> {
+async function run(whole: OpenContents, output: string, options: WriterOptions, flags: ConvertFlags): Promise<Report> {
   const { keep = [], force = false, fromBlock, splitSize } = flags;
+  const file = selected(whole, flags.tensor);
   await checkOverlap(file, output, force);
   const format = formatToWrite('convert', output, options, file.format === GGUF.name ? GGUF : undefined);
   const isGguf = familyOf(format) === GGUF.name;
   const target = targetOf(flags);
-  const steps = await planConversion(file, {
+  const steps = await planConversion(whole, {
     target,
-    keep: selectTensors(file, '--keep', keep),
+    chosen: file.tensors,
+    keep: selectTensors(whole, '--keep', keep),
     fromBlock,
     runnable: isGguf && isModel(file.metadata),
   });
@@ -116,7 +118,7 @@ export async function convert(input: string, output: string, flags: ConvertFlags
   const textDtype = targetOf(flags)?.format && FLOAT64.name;
   const file = await openInput('convert', input, flags, { textDtype, shared: taken });
   try {
-    const report = await run(selected(file, flags.tensor), output, options, flags);
+    const report = await run(file, output, options, flags);
     const stream = output === STANDARD ? process.stderr : process.stdout;
     if (flags.json) printJson(report, stream);
     else printLines(reportLines(report), stream);

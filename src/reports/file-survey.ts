@@ -25,7 +25,7 @@ export function bytesToSurvey(tensors: readonly StoredTensor[]): number {
 export async function planSurvey(
   file: OpenContents,
   choices: readonly Choice[],
-  request: Pick<Request, 'keep' | 'fromBlock'>,
+  request: Pick<Request, 'chosen' | 'keep' | 'fromBlock'>,
 ): Promise<Surveyor> {
   const runnable = file.format === GGUF.name && isModel(file.metadata);
   const plans = await Promise.all(

@@ -47,6 +47,16 @@ describe('an fp8 checkpoint', { concurrency: 2 }, () => {
     assert.match(await succeeds(folder, 'inspect in --stats'), /Note: scales such as "a.weight_scale" are not applied/);
   });
 
+  it('keeps to its scales when --tensor names only the weights, whatever the other tensors are', async () => {
+    const folder = folderWith({
+      in: build([codes('a.weight', 1, 2), floats('a.weight_scale', [], [0.25]), codes('lost.weight', 1, 2)]),
+    });
+    await succeeds(folder, 'convert in out --to f32 --tensor a.weight');
+    assertHolds(join(folder, 'out'), [floats('a.weight', [1, 2], [0.5, 0.5])]);
+    assert.equal(takeApart(join(folder, 'out')).tensors.size, 1);
+    assert.match(await succeeds(folder, 'compare in --to f16 --tensor a.weight'), /float16 +4 B/);
+  });
+
   it('is widened by blocks of a stated size, and never of an inferred one', async () => {
     const [rows, columns, groups] = [1000, 1100, 9];
     const scales = Array.from({ length: 8 * groups }, (_, at) => at + 1);

@@ -35,7 +35,8 @@ async function measure(
   signal?: AbortSignal,
 ): Promise<Survey> {
   const tensors = tensor ? selectTensors(file, '--tensor', tensor) : file.tensors;
-  const measureTensors = await planSurvey(file, choices, { keep: selectTensors(file, '--keep', keep), fromBlock });
+  const request = { chosen: tensors, keep: selectTensors(file, '--keep', keep), fromBlock };
+  const measureTensors = await planSurvey(file, choices, request);
   return withProgress('Measuring', bytesToSurvey(tensors), (advance) =>
     measureTensors(tensors, (bytes) => {
       signal?.throwIfAborted();

@@ -1,9 +1,9 @@
 /** Turns the bytes of one file's header into keys, values and the places of tensors. */
-import { checkSize } from '../../ops/shapes.js';
 import { times } from '../../support/numbers.js';
 import type { ByteSource } from '../bytes/source.js';
-import { blaming, fileError, quote } from '../messages.js';
+import { fileError, quote } from '../messages.js';
 import type { MetadataValue, NumberArray } from '../metadata.js';
+import { checkStoredShape } from '../stored/entries.js';
 import { Cursor, LENGTH_BYTES } from './cursor.js';
 import { ARRAY, BOOL, LATEST_VERSION, MAGIC, NUMBER_TYPES, STRING, typesOfEmptyLists } from './layout.js';
 import { tensorTypeOf, type TensorType } from './tensor-types.js';
@@ -85,7 +85,7 @@ async function readTensorInfo(cursor: Cursor, file: string, name: string): Promi
   const rank = Math.min((await cursor.need(4)).uint32(), MOST_AXES_READ);
   await cursor.need(8 * rank + 4 + 8);
   const shape = times(rank, () => cursor.uint64()).reverse();
-  blaming(file, name, undefined, () => checkSize('read', shape));
+  checkStoredShape(file, name, shape);
   return { name, shape, type: tensorTypeOf(cursor.uint32()), offset: cursor.uint64() };
 }
 

@@ -5,13 +5,14 @@
 import { findFormat, FLOAT32, UINT8 } from '../../formats/dtypes.js';
 import { BIT_ORDERS, type BitOrder } from '../../formats/layouts.js';
 import { findScheme, rowBytesOf, type Scheme } from '../../formats/schemes.js';
-import { checkSize, sameShape } from '../../ops/shapes.js';
+import { sameShape } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
 import { roundUp } from '../../support/numbers.js';
 import { zeroPointFormat } from '../../tensor/sides.js';
 import { ROLES, type Contents, type Entry, type Quantization, type Role, type StoredTensor } from '../format.js';
 import { isSizes, parseJsonObject } from '../json.js';
-import { blaming, quote, tensorError } from '../messages.js';
+import { quote, tensorError } from '../messages.js';
+import { checkStoredShape } from '../stored/entries.js';
 import { checkVersion } from '../versions.js';
 import { bitsOf } from './layout.js';
 
@@ -106,7 +107,7 @@ function readCoding(
       `is ${scheme.name}, whose ${quote(wrong)} cannot be ${show(fields.get(wrong))}`,
     );
   }
-  blaming(file, name, undefined, () => checkSize('read', shape as number[]));
+  checkStoredShape(file, name, shape as number[]);
   return {
     scheme,
     shape: shape as number[],

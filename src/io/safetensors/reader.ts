@@ -1,13 +1,13 @@
 import { findFormat } from '../../formats/dtypes.js';
 import { findScheme } from '../../formats/schemes.js';
-import { checkSize } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
 import { product } from '../../support/numbers.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, Entry, FormatReader } from '../format.js';
 import { isRecord, isSizes, parseJsonObject } from '../json.js';
-import { blaming, fileError, quote, tensorError } from '../messages.js';
+import { fileError, quote, tensorError } from '../messages.js';
 import type { Metadata } from '../metadata.js';
+import { checkStoredShape } from '../stored/entries.js';
 import { bitsOf, DTYPES_BY_TAG, FORMAT_NAME, LENGTH_BYTES, METADATA_KEY, MOST_HEADER_BYTES } from './layout.js';
 import { assemble } from './quantized.js';
 
@@ -55,7 +55,7 @@ function readEntry(file: string, name: string, fields: unknown): PlacedEntry {
     throw invalid(`must have a dtype such as "F32", not ${show(tag)}`);
   }
   if (!isSizes(shape)) throw invalid(`must have a shape of whole numbers from 0 to 2^53 - 1, not ${show(shape)}`);
-  blaming(file, name, undefined, () => checkSize('read', shape));
+  checkStoredShape(file, name, shape);
   if (!isSizes(offsets) || offsets.length !== 2 || offsets[0] > offsets[1]) {
     throw invalid(`must have data_offsets of a start and an end, in that order, not ${show(offsets)}`);
   }

@@ -2,20 +2,15 @@
 import { findFormat } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { checkSize } from '../../ops/shapes.js';
-import { messageOf } from '../../support/errors.js';
 import { product } from '../../support/numbers.js';
 import type { TensorEntry } from '../format.js';
-import { fileError, quote, tensorError } from '../messages.js';
+import { blaming, fileError, quote, tensorError } from '../messages.js';
 
 /** The name of a tensor in a format that has no names. */
 export const SOLE_NAME = 'array';
 
 export function checkStoredShape(file: string, name: string, shape: readonly number[]): void {
-  try {
-    checkSize('is too large', shape);
-  } catch (error) {
-    throw tensorError('TOO_LARGE', file, name, messageOf(error));
-  }
+  blaming(file, name, undefined, () => checkSize('read', shape));
 }
 
 export function checkDistinct(file: string, tensors: readonly { name: string }[]): void {

@@ -19,6 +19,8 @@ export interface Step extends Valued {
 
 export interface Request {
   readonly target?: Target;
+  /** The tensors to write; all by default. Scales are looked for among the others too. */
+  readonly chosen?: readonly StoredTensor[];
   readonly keep: readonly StoredTensor[];
   /** Whether llama.cpp must be able to run the result. */
   readonly runnable: boolean;
@@ -43,7 +45,7 @@ function misfit({ shape }: StoredTensor, { scheme, format }: Target): Reason | u
 
 /** A step for each tensor that is written. The scales that are applied have none. */
 export async function planConversion(file: OpenContents, request: Request): Promise<Step[]> {
-  const { target, keep, runnable, fromBlock } = request;
+  const { target, chosen = file.tensors, keep, runnable, fromBlock } = request;
   const asked = new Set(keep);
   const scales = findScales(file.tensors);
 
@@ -57,11 +59,14 @@ export async function planConversion(file: OpenContents, request: Request): Prom
   }
 
   let elements = 0;
-  const steps = file.tensors.map((stored): Step => {
-    const firstIndex = elements;
-    elements += product(stored.shape);
-    return { stored, firstIndex, kept: reasonToKeep(stored) };
-  });
+  const wanted = new Set(chosen);
+  const steps = file.tensors
+    .map((stored): Step => {
+      const firstIndex = elements;
+      elements += product(stored.shape);
+      return { stored, firstIndex, kept: reasonToKeep(stored) };
+    })
+    .filter(({ stored }) => wanted.has(stored));
   const converted = steps.filter(({ kept }) => !kept).map(({ stored }) => stored);
   const scalings = await scalingsOf(file, converted, fromBlock);
   const applied = new Set(Array.from(scalings.values(), ({ scale }) => scale));
