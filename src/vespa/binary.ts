@@ -1,12 +1,10 @@
 /** The typed binary format. It is big-endian, and a count takes one byte below 128, or four with the top bit set. */
 import { allocateStorage } from '../backends/memory.js';
-import type { View } from '../kernels/view.js';
-import { allocate, viewOver } from '../ops/buffers.js';
+import { allocate } from '../ops/buffers.js';
 import { swapBytes } from '../ops/byte-order.js';
 import { invalidArgument, readOptions } from '../support/arguments.js';
 import { bytesIn, spanOf } from '../support/buffers.js';
 import { show } from '../support/errors.js';
-import { nodeProcess } from '../support/host.js';
 import { product, times } from '../support/numbers.js';
 import { wrap } from '../tensor/tensor.js';
 import { Addresses } from './labels.js';
@@ -131,57 +129,32 @@ export function checkEnd(operation: string, { text }: TensorType, end: number, l
   if (end < length) throw malformed(operation, `the ${text} is followed by ${length - end} more bytes`);
 }
 
-/** Up to here, Node swaps bytes in less time than it takes to launch a kernel. */
-const FEW_BYTES = 1 << 13;
-const NODE_SWAPS = { 2: 'swap16', 4: 'swap32', 8: 'swap64' } as const;
-
-/** The one block of a tensor with no labels, as of an embedding, of which a program may read a great many. */
-function readDense(cursor: Cursor, { cell, shape }: TensorType, byteLength: number): View {
-  const { operation, bytes } = cursor;
-  const start = cursor.skip(byteLength, 'the cells');
-  const spec = { format: cell.format, shape };
-  if (nodeProcess && byteLength <= FEW_BYTES) {
-    const { buffer } = bytes.slice(start, cursor.position);
-    if (cell.bytes > 1) Buffer.from(buffer)[NODE_SWAPS[cell.bytes as 2 | 4 | 8]]();
-    return viewOver({ buffer, byteOffset: 0, byteLength }, spec);
-  }
-  const view = allocate(operation, spec);
-  swapBytes(
-    operation,
-    { buffer: bytes.buffer, byteOffset: bytes.byteOffset + start, byteLength },
-    view.storage,
-    cell.bytes,
-  );
-  return view;
-}
-
-/** Blocks behind their labels. A scalar may have no block, and is then 0. */
-function readBlocks(cursor: Cursor, type: TensorType, blocks: number, blockBytes: number): [View, string[][]] {
-  const { operation, bytes } = cursor;
+export function decodeBytes(operation: string, bytes: Uint8Array): VespaTensor {
+  const cursor = new Cursor(operation, bytes);
+  const { type, blocks } = readHeader(cursor);
   const { cell, mapped } = type;
+  const blockBytes = product(type.shape) * cell.bytes;
   // Nothing is allocated until the bytes are known to be there.
   cursor.position = cursor.skip(blocks * (mapped.length + blockBytes), 'the cells');
   checkLimit(operation, 'labels', blocks * mapped.length);
   const view = allocate(operation, { format: cell.format, shape: shapeOf(type, blocks) });
-  const [addresses, gathered] = [new Addresses(operation), bytesIn(view.storage)];
-  if (blocks === 0) gathered.fill(0);
-  for (let block = 0; block < blocks; block++) {
-    addresses.add(mapped.map(() => cursor.text('a label')));
-    gathered.set(bytes.subarray(cursor.skip(blockBytes, 'a block'), cursor.position), block * blockBytes);
-  }
-  swapBytes(operation, view.storage, view.storage, cell.bytes);
-  return [view, addresses.labels];
-}
-
-/** `bytes` is no Buffer, whose slices would share its memory. */
-export function decodeBytes(operation: string, bytes: Uint8Array): VespaTensor {
-  const cursor = new Cursor(operation, bytes);
-  const { type, blocks } = readHeader(cursor);
-  const blockBytes = product(type.shape) * type.cell.bytes;
-  let view: View;
+  const cells = view.storage;
   let labels: string[][] = [];
-  if (type.mapped.length === 0 && blocks === 1) view = readDense(cursor, type, blockBytes);
-  else [view, labels] = readBlocks(cursor, type, blocks, blockBytes);
+
+  if (mapped.length === 0) {
+    const byteLength = blocks * blockBytes;
+    const byteOffset = bytes.byteOffset + cursor.skip(byteLength, 'the cells');
+    if (blocks === 0) bytesIn(cells).fill(0);
+    else swapBytes(operation, { buffer: bytes.buffer, byteOffset, byteLength }, cells, cell.bytes);
+  } else {
+    const [addresses, gathered] = [new Addresses(operation), bytesIn(cells)];
+    for (let block = 0; block < blocks; block++) {
+      addresses.add(mapped.map(() => cursor.text('a label')));
+      gathered.set(bytes.subarray(cursor.skip(blockBytes, 'a block'), cursor.position), block * blockBytes);
+    }
+    swapBytes(operation, cells, cells, cell.bytes);
+    labels = addresses.labels;
+  }
   checkEnd(operation, type, cursor.position, bytes.length);
   return { type: type.text, labels, values: wrap(view) };
 }
