@@ -42,7 +42,7 @@ function trainingRow(
         join(folder, 'batch.safetensors'),
         batchOf(),
       ];
-      await save(weights, parseNet(prototxt, { sampleShape: samples.data.shape.slice(1) }).init(1).params);
+      await save(weights, parseNet(prototxt, { sampleShape: samples.data.shape.slice(1) }).init({ seed: 1 }).params);
       await save(batch, samples);
       let expected: number[] | undefined;
 

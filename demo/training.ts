@@ -30,8 +30,8 @@ export function trainClassifier(rows: Tensor, labels: readonly number[]): Traine
     layers.linear('output', 128, 10),
   ]);
   const trainer = new Trainer<Samples>({
-    ...model.init(1),
-    loss: (context, { images, digits }) => crossEntropy(model.apply(images, context), digits),
+    ...model.init({ seed: 1 }),
+    loss: ({ images, digits }, context) => crossEntropy(model.apply(images, context), digits),
     optimizer: adamW({ rate: cosineSchedule({ rate: 0.02, steps: STEPS }) }),
     dtype: 'bfloat16',
     seed: 1,

@@ -3,7 +3,7 @@ import { mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
 import { compile, tensor, type Tensor } from 'demitensor';
-import { adamW, batches, Context, crossEntropy, layers, linearSchedule, Trainer } from 'demitensor/nn';
+import { adamW, batches, crossEntropy, layers, linearSchedule, Trainer, type Context } from 'demitensor/nn';
 import type { Tokens } from './support/bert.js';
 import { loadModel, MINILM } from './support/model.js';
 import { CATEGORIES, nouns } from './support/wordnet.js';
@@ -42,12 +42,11 @@ const head = layers.linear('classifier', config.hidden_size, CATEGORIES.length);
 const logitsOf = (tokens: Tokens, context: Context): Tensor => head.apply(encode(tokens, context), context);
 
 const firstTuned = config.num_hidden_layers - Number(options.layers);
-const tuned = [...pretrained.keys()].filter((name) => Number(/^encoder\.layer\.(\d+)/.exec(name)?.[1]) >= firstTuned);
-const original = new Context({ params: pretrained });
+const tuned = [...pretrained].filter(([name]) => Number(/^encoder\.layer\.(\d+)/.exec(name)?.[1]) >= firstTuned);
 const trainer = new Trainer({
-  params: new Map([...tuned.map((name) => [name, original.param(name)] as const), ...head.init(1).params]),
+  params: new Map([...tuned, ...head.init({ seed: 1 }).params]),
   frozen: pretrained,
-  loss: (context, batch: Examples) => crossEntropy(logitsOf(batch, context), batch.labels),
+  loss: (batch: Examples, context) => crossEntropy(logitsOf(batch, context), batch.labels),
   optimizer: adamW({ rate: linearSchedule({ rate: 3e-4, steps, warmup: Math.floor(steps / 10) }) }),
   // The head starts from nothing.
   multipliers: (name) => ({ rate: name.startsWith('classifier') ? 100 : 1 }),

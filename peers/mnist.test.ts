@@ -13,9 +13,9 @@ const [train, test] = [mnist('train'), mnist('t10k')];
 /** Gives a function that trains up to a step, and gives the accuracy on the test set there. */
 function startRun(policy = {}) {
   const { loss, optimizer, multipliers } = solver.trainerOptions;
-  const trainer = new Trainer({ ...net.init(1), loss, optimizer, multipliers, seed: 1, ...policy });
+  const trainer = new Trainer({ ...net.init({ seed: 1 }), loss, optimizer, multipliers, seed: 1, ...policy });
   const [batchAt, testAt] = [batches(train, { size: 64, seed: 1 }), batches(test, { size: 500 })];
-  const accuracyOf = compile((batch) => net.evaluate(trainer.context, batch).accuracy);
+  const accuracyOf = compile((batch) => net.evaluate(batch, trainer.context).accuracy);
   return (end: number) => {
     while (trainer.steps < end) trainer.step(batchAt(trainer.steps));
     return Array.from({ length: 20 }, (_, at) => accuracyOf(testAt(at)).item() / 20).reduce((sum, part) => sum + part);

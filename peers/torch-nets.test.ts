@@ -26,7 +26,7 @@ const tagger = layers.sequential([
 ]);
 const integers = (shape, max) => rand(shape, { seed: max, max }).to('int32', { rounding: 'down' });
 const words = { data: integers([40, 2, 3], 11), label: integers([40], 5) };
-const taggerLoss = (context, { data, label }) => crossEntropy(tagger.apply(data, context), label);
+const taggerLoss = ({ data, label }, context) => crossEntropy(tagger.apply(data, context), label);
 
 // They come from the built package, whose Tensor is another class.
 const [data, label] = Object.values(mnist('t10k')).map((values) =>
@@ -52,7 +52,7 @@ for (const [name, model, loss, samples, rule] of [
   const [optimizer, ...theirs] = OPTIMIZERS[rule];
   const batchAt = batches(samples, { size: 16, seed: 1 });
   const taken = Array.from({ length: STEPS }, (_, step) => batchAt(step));
-  const variables = model.init(1);
+  const variables = model.init({ seed: 1 });
   suite.add(
     `the ${name} with ${rule} and clipping`,
     () => torch('train', name, Object.fromEntries(variables.params), taken, ...theirs, CLIP),
@@ -72,7 +72,12 @@ for (const [name, model, loss, samples, rule] of [
 suite.run();
 
 it("PyTorch loads a checkpoint into the model's twin, which then gives the same results", async () => {
-  const trainer = new Trainer({ ...tagger.init(1), loss: taggerLoss, optimizer: adamW({ rate: 0.02 }), seed: 1 });
+  const trainer = new Trainer({
+    ...tagger.init({ seed: 1 }),
+    loss: taggerLoss,
+    optimizer: adamW({ rate: 0.02 }),
+    seed: 1,
+  });
   while (trainer.steps < 5) trainer.step(words);
   const path = join(folder, 'checkpoint.safetensors');
   await trainer.save(path);

@@ -30,7 +30,7 @@ await answer({
     const batch: NetBatch = Object.fromEntries((await load(path)).tensors as Map<string, Tensor>);
     const net = parseNet(prototxt, { sampleShape: batch.data!.shape.slice(1) });
     const optimizer = sgd({ rate, momentum: 0.9, weightDecay: 1e-4 });
-    const trainer = new Trainer({ ...net.init(1), loss: net.loss, optimizer, dtype, seed: 1 });
+    const trainer = new Trainer({ ...net.init({ seed: 1 }), loss: net.loss, optimizer, dtype, seed: 1 });
     step = () => trainer.step(batch).loss;
     const start = performance.now();
     const first = step();

@@ -22,7 +22,7 @@ group.broadcast([sent]);
 
 const trainer = new Trainer({
   params: { weight: tensor([10 + rank]) },
-  loss: (context, x) => context.param('weight').mul(x).sum(),
+  loss: (x, context) => context.param('weight').mul(x).sum(),
   optimizer: sgd({ rate: 1 }),
   seed: 1,
   group,

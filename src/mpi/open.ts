@@ -6,6 +6,7 @@ import type { Tensor } from '../tensor/tensor.js';
 import { averager, broadcast } from './collectives.js';
 import { startLibrary } from './library.js';
 
+/** The processes of an MPI job. */
 export interface MpiGroup extends Group {
   /** Waits for the other ranks and ends MPI, which cannot be started again. A process that exits with 0 does this itself. */
   close(): void;
@@ -44,8 +45,12 @@ function start(): MpiGroup {
  * Joins the processes that `mpiexec` started, through MPICH or Open MPI. Later calls give the same group.
  * `DEMITENSOR_MPI_LIBRARY` names the library; otherwise the usual names are tried.
  * @example
+ * ```ts
  * const group = openMpi();
- * const trainer = new Trainer({ ...options, group });
+ * const ranks = tensor(group.rank);
+ * group.average([ranks]);
+ * ranks.item(); // => (group.size - 1) / 2
+ * ```
  */
 export function openMpi(): MpiGroup {
   return (group ??= start());

@@ -10,6 +10,7 @@ import { compile } from '../tensor/transforms.js';
 import type { Context } from './context.js';
 import { isChannelsLast, type LayoutOptions } from './images.js';
 
+/** The options of `batchNorm`. Each tensor has one value for each channel. */
 export interface BatchNormOptions extends LayoutOptions {
   /** Multiplies each normalised channel. */
   weight?: Tensor;
@@ -22,6 +23,7 @@ export interface BatchNormOptions extends LayoutOptions {
   eps?: number;
 }
 
+/** What `batchNorm` gives. */
 export interface BatchNormResult {
   output: Tensor;
   /** The statistics that were used, one for each channel. A batch's variance is divided by n. */
@@ -54,7 +56,10 @@ const normalize = compile((x: Tensor, axes: number[], eps: number, given: BatchN
 /**
  * Normalises each channel over all other axes. Channels are axis 1, or the last in `NHWC`, at any rank from 2.
  * @example
- * const { output, mean, variance } = batchNorm(x, { weight, bias });
+ * ```ts
+ * const { output, mean, variance } = batchNorm(tensor([[1], [5]]), { eps: 0 });
+ * [output.toArray(), mean.toArray(), variance.toArray()]; // => [[[-1], [1]], [3], [4]]
+ * ```
  */
 export function batchNorm(x: Tensor, options?: BatchNormOptions): BatchNormResult {
   const { layout, eps = 1e-5, ...given } = readOptions(OPERATION, options, [...BY_CHANNEL, 'eps', 'layout']);

@@ -5,9 +5,10 @@ import { rand } from '../tensor/random.js';
 import { tensor } from '../tensor/creation.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';
 import { flatten } from '../tensor/trees.js';
-import type { Group } from './group.js';
+import { readPlace, type Group } from './group.js';
 import { seedFrom } from './seeds.js';
 
+/** The options of `batches`. */
 export interface BatchOptions {
   /** The rows that each process takes at a step. */
   size: number;
@@ -33,16 +34,16 @@ function shuffled(rows: number, seed: number): Int32Array {
  * A function from a step to its batch, for a tensor or a tree of tensors with as many rows each. It depends only on the
  * step, so a restored run goes on where it stopped. Batches are always whole: one may end an epoch and start the next.
  * @example
- * const batchAt = batches({ images, labels }, { size: 64, seed: 1 });
+ * ```ts
+ * const batchAt = batches({ labels: tensor([10, 11, 12, 13, 14]) }, { size: 2 });
+ * batchAt(2).labels.toArray(); // => [14, 10]
+ * ```
  */
 export function batches<Data>(data: Data, options: BatchOptions): (step: number) => Data {
   const operation = 'batches';
-  const {
-    size: askedSize,
-    seed,
-    group = { rank: 0, size: 1 },
-  } = readOptions(operation, options, ['size', 'seed', 'group']);
-  const size = checkInteger(operation, 'size', askedSize, 1, 2 ** 31);
+  const { seed, ...asked } = readOptions(operation, options, ['size', 'seed', 'group']);
+  const size = checkInteger(operation, 'size', asked.size, 1, 2 ** 31);
+  const group = readPlace(operation, asked.group);
   if (seed !== undefined) checkInteger(operation, 'seed', seed, 0);
   const { values, rebuild, opaque } = flatten(operation, data);
   const rows = values[0]?.shape[0];

@@ -1,38 +1,44 @@
 import { findFormat, formatOf, type DType } from '../formats/dtypes.js';
-import type { Format } from '../formats/format.js';
 import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
-import { checkChoice, checkFlag, checkInteger, readOptions } from '../support/arguments.js';
+import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { quote } from '../io/messages.js';
 import { readActivations } from '../tensor/linear.js';
-import type { ActivationOptions } from '../tensor/options.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { as } from '../tensor/reductions.js';
-import { seedOf, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
+import { valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 import { fakeQuantize } from './fake-quantize.js';
+import { readPlace, type Group } from './group.js';
 import { seedFrom } from './seeds.js';
-import { readNamed, type NamedTensors } from './variables.js';
+import { dequantized, readNamed, type NamedTensors, type Stored } from './variables.js';
 
-export const TRAINING_DTYPES = ['float32', 'bfloat16', 'float16'] as const;
+/** What a model computes in. Later versions may add more. */
+export type TrainingDType = 'float32' | 'bfloat16' | 'float16';
+export const TRAINING_DTYPES: readonly TrainingDType[] = ['float32', 'bfloat16', 'float16'];
 
+/** The options that a `Context` and a `Trainer` share. */
 export interface PrecisionOptions {
   /** What products read and activations are stored in. `float32` by default. */
-  dtype?: (typeof TRAINING_DTYPES)[number];
+  dtype?: TrainingDType;
   /** Formats that the weights and the inputs of products are rounded to, for quantisation-aware training. */
   fakeQuantize?: { weights?: QuantizedDType | DType; activations?: QuantizedDType | DType };
 }
 
-export interface ContextOptions extends PrecisionOptions, ActivationOptions {
+/** The options of `new Context`. */
+export interface ContextOptions extends PrecisionOptions {
   /** `layers.linear` and `layers.embedding` read quantised ones as they are packed. */
-  params: NamedTensors<Tensor | QuantizedTensor>;
+  params: NamedTensors;
+  /** Running statistics and the like. Names that the model does not read do no harm, so this may be `params` again. */
   state?: NamedTensors;
+  /** As in `linear`, for products with quantised weights. */
+  activations?: 'int8';
   /** False by default: dropout does nothing, and batch norm uses its running statistics. */
   training?: boolean;
   /** What noise is drawn from. Pass another at each step, and as a tensor under `compile`. */
   seed?: number | Tensor;
-  /** Which of several processes this is. Each gets the noise that its part of their joint batch would. */
-  rank?: number;
+  /** Each of its ranks gets the noise that its part of their joint batch would. */
+  group?: Pick<Group, 'rank' | 'size'>;
 }
 
 export function readPrecision(
@@ -64,17 +70,22 @@ function lookUp<T>(named: ReadonlyMap<string, T>, kind: string, name: string): T
 /**
  * What a model is run with: its variables, its precision and its source of noise.
  * @example
- * model.apply(x, new Context({ ...model.init(1), dtype: 'bfloat16' }));
+ * ```ts
+ * const context = new Context({ params: { 'last.weight': tensor([[1, 2]]), 'last.bias': tensor([3]) }, dtype: 'bfloat16' });
+ * const y = layers.linear('last', 2, 1).apply(tensor([10, 20]), context);
+ * [y.dtype, y.toArray()]; // => ['bfloat16', [53]]
+ * ```
  */
 export class Context {
-  readonly dtype: (typeof TRAINING_DTYPES)[number];
+  /** What products read and activations are stored in. */
+  readonly dtype: TrainingDType;
+  /** Whether this is a training step. */
   readonly training: boolean;
   /** For products with quantised weights. */
-  readonly activations?: ActivationOptions['activations'];
-  /** What `setState` has been given. */
-  readonly newState: Map<string, Tensor> = new Map();
-  readonly #params: ReadonlyMap<string, Tensor | QuantizedTensor>;
-  readonly #state: ReadonlyMap<string, Tensor>;
+  readonly activations?: 'int8';
+  readonly #params: ReadonlyMap<string, Stored>;
+  readonly #state: ReadonlyMap<string, Stored>;
+  readonly #newState = new Map<string, Tensor>();
   readonly #fakeQuantize: NonNullable<PrecisionOptions['fakeQuantize']>;
   readonly #seed?: number | Tensor;
   readonly #rank: number;
@@ -89,20 +100,25 @@ export class Context {
       'activations',
       'training',
       'seed',
-      'rank',
+      'group',
     ]);
     ({ dtype: this.dtype, fakeQuantize: this.#fakeQuantize } = readPrecision(operation, asked));
     this.training = checkFlag(operation, 'training', asked.training);
-    this.#params = readNamed(operation, 'params', asked.params, { quantized: true });
+    this.#params = readNamed(operation, 'params', asked.params);
     if (readActivations(operation, asked.activations)) this.activations = asked.activations;
     this.#state = readNamed(operation, 'state', asked.state ?? {});
     this.#seed = asked.seed;
-    this.#rank = checkInteger(operation, 'rank', asked.rank ?? 0, 0);
+    this.#rank = readPlace(operation, asked.group).rank;
+  }
+
+  /** What `setState` has been given, for a training loop that has no `Trainer`. */
+  get newState(): ReadonlyMap<string, Tensor> {
+    return this.#newState;
   }
 
   /** A parameter as it is stored, which suits a bias or a norm's weight. A quantised one gives its float32 values. */
   param(name: string): Tensor {
-    return this.quantized(name)?.to('float32') ?? (lookUp(this.#params, 'params', name) as Tensor);
+    return dequantized(lookUp(this.#params, 'params', name));
   }
 
   /** A parameter that is stored quantised, and otherwise `undefined`. */
@@ -119,16 +135,20 @@ export class Context {
       weights && weight.shape.length > 1 && weight.size > 0
         ? faked(weight.reshape([weight.shape[0], -1]), weights).reshape(weight.shape)
         : weight;
-    return as(rounded, this.#formatOf(dtype));
+    return as(rounded, formatOf('Context', dtype));
   }
 
   /** Activations as a product reads them. */
   input(x: Tensor, dtype: DType = this.dtype): Tensor {
-    return faked(as(wrap(valueOf('Context', 'the input', x)), this.#formatOf(dtype)), this.#fakeQuantize.activations);
+    return faked(
+      as(wrap(valueOf('Context', 'the input', x)), formatOf('Context', dtype)),
+      this.#fakeQuantize.activations,
+    );
   }
 
+  /** A tensor of the state, or what `setState` has replaced it with. */
   state(name: string): Tensor {
-    return this.newState.get(name) ?? lookUp(this.#state, 'state', name);
+    return this.#newState.get(name) ?? dequantized(lookUp(this.#state, 'state', name));
   }
 
   /** Replaces a tensor of the state, once the step has succeeded. It keeps its dtype and shape. */
@@ -136,25 +156,27 @@ export class Context {
     const { dtype, shape } = this.state(name);
     if (!sameShape(valueOf('setState', 'the value', value).shape, shape))
       throw invalidShape('setState', `${quote(name)} has shape ${show(shape)}, not ${show(value.shape)}`);
-    this.newState.set(name, value.stopGradient().to(dtype));
+    this.#newState.set(name, value.stopGradient().to(dtype));
   }
 
   /**
-   * The options for drawing `count` random values, which differ with the name and the step.
+   * The options for drawing `count` random values, which differ with the name and the seed.
    * @example
+   * ```ts
+   * const context = new Context({ params: {}, training: true, seed: 1 });
+   * const x = ones([4, 8]);
    * x.dropout(0.1, context.noise('attention', x.size));
+   * ```
    */
-  noise(name: string, count: number): { seed: Tensor; offset: number } {
-    const seed = seedOf('Context', this.#seed);
-    if (!seed)
+  noise(name: string, count: number): { seed: number | Tensor; offset: number } {
+    if (this.#seed === undefined)
       throw new DemitensorError('INVALID_ARGUMENT', `Context: ${quote(name)} draws noise, so the context needs a seed`);
-    return {
-      seed: wrap(seed).to('int64').add(seedFrom(name)),
-      offset: this.#rank * checkInteger('noise', 'the count', count, 0),
-    };
+    // Each name has its own stretch of the seed's values. Adding to the seed would take 64 bits, which a GPU lacks.
+    return { seed: this.#seed, offset: seedFrom(name) + this.#rank * checkInteger('noise', 'the count', count, 0) };
   }
+}
 
-  #formatOf(dtype: DType): Format {
-    return formatOf('Context', dtype);
-  }
+export function readContext(operation: string, context: unknown): Context {
+  if (context instanceof Context) return context;
+  throw invalidArgument(operation, 'the context', 'a Context', context);
 }

@@ -1,12 +1,12 @@
-import { formatOf } from '../formats/dtypes.js';
+import { formatOf, type DType } from '../formats/dtypes.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { convolve } from '../ops/windows/convolution.js';
 import { checkInteger, readOptions } from '../support/arguments.js';
 import { show } from '../support/errors.js';
-import type { DTypeOptions } from '../tensor/options.js';
 import { applyOp, valueOf, type Tensor } from '../tensor/tensor.js';
 import { readSize2d, windowOver, withChannelsLast, type LayoutOptions, type Size2d } from './images.js';
 
+/** How a convolution's filters move over images. */
 export interface WindowOptions extends LayoutOptions {
   /** 1 by default. */
   stride?: Size2d;
@@ -18,9 +18,12 @@ export interface WindowOptions extends LayoutOptions {
   groups?: number;
 }
 
-export interface Conv2dOptions extends WindowOptions, DTypeOptions {
+/** The options of `conv2d`. */
+export interface Conv2dOptions extends WindowOptions {
   /** One value for each output channel, added to the sums before they are rounded. */
   bias?: Tensor;
+  /** The result's dtype. */
+  dtype?: DType;
 }
 
 export const WINDOW_OPTIONS = ['stride', 'padding', 'dilation', 'groups', 'layout'] as const;
@@ -29,7 +32,10 @@ export const WINDOW_OPTIONS = ['stride', 'padding', 'dilation', 'groups', 'layou
  * Slides filters over images, as PyTorch does. In either layout the weight is `[out, in / groups, height, width]`.
  * Dtypes and sums are as in `linear`.
  * @example
- * conv2d(images, weight, { bias, stride: 2, padding: 1, layout: 'NHWC' });
+ * ```ts
+ * const image = tensor([1, 2, 3, 4, 5, 6], { shape: [1, 1, 2, 3] });
+ * conv2d(image, ones([1, 1, 2, 2]), { bias: tensor([100]) }).toArray(); // => [[[[112, 116]]]]
+ * ```
  */
 export function conv2d(x: Tensor, weight: Tensor, options?: Conv2dOptions): Tensor {
   const operation = 'conv2d';

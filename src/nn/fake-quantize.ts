@@ -9,6 +9,7 @@ import { quantizeRows, type QuantizeOptions } from '../tensor/quantize.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { applyOp, valueIn, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 
+/** The options of `quantize` that choose scales and rounding. A cast takes only `rounding`, `seed` and `offset`. */
 export type FakeQuantizeOptions = Pick<
   QuantizeOptions,
   'scale' | 'blockSize' | 'zeroPoint' | 'scaleRule' | 'rounding' | 'seed' | 'offset'
@@ -43,7 +44,9 @@ const roundTrip: KernelOp<RoundTrip> = {
  * The values that `x` would have in another format, in its own dtype. The gradient passes straight through.
  * A scheme that `quantize` knows is applied as there, with scales. Any other dtype is a cast that saturates.
  * @example
- * linear(x, fakeQuantize(weight, 'q4_0'));
+ * ```ts
+ * fakeQuantize(tensor([[7, 2.25, -0.75]]), 'int4').toArray(); // => [[7, 2, -1]]
+ * ```
  */
 export function fakeQuantize(x: Tensor, dtype: QuantizedDType | DType, options?: FakeQuantizeOptions): Tensor {
   const input = valueOf(OPERATION, 'the input', x);

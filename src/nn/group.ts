@@ -1,18 +1,30 @@
+import { checkInteger } from '../support/arguments.js';
 import { DemitensorError, messageOf } from '../support/errors.js';
 import { tensor, zeros } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
 
-export const GRADIENT_DTYPES = ['float32', 'bfloat16'] as const;
+/** What values travel between processes as. Later versions may add more. */
+export type GradientDType = 'float32' | 'bfloat16';
+export const GRADIENT_DTYPES: readonly GradientDType[] = ['float32', 'bfloat16'];
 
 /** Processes that train together, as `openMpi` gives them. All must make the same calls in the same order. */
 export interface Group {
   /** Which process this is, from 0. */
   readonly rank: number;
+  /** How many processes there are. */
   readonly size: number;
   /** Overwrites contiguous floating tensors with their means over all ranks, which get the same bits. They travel as `dtype`. */
-  average(tensors: readonly Tensor[], options?: { dtype?: (typeof GRADIENT_DTYPES)[number] }): void;
+  average(tensors: readonly Tensor[], options?: { dtype?: GradientDType }): void;
   /** Overwrites contiguous tensors with those of rank 0. */
   broadcast(tensors: readonly Tensor[]): void;
+}
+
+export type Place = Pick<Group, 'rank' | 'size'>;
+
+/** Without a group, a process is the only one. */
+export function readPlace(operation: string, group: Place = { rank: 0, size: 1 }): Place {
+  const size = checkInteger(operation, 'group.size', group?.size, 1);
+  return { rank: checkInteger(operation, 'group.rank', group.rank, 0, size - 1), size };
 }
 
 /** The value that rank 0 has. */

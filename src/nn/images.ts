@@ -9,6 +9,7 @@ import { valueOf, type Tensor } from '../tensor/tensor.js';
 /** One size for both axes, or `[height, width]`. */
 export type Size2d = number | readonly [height: number, width: number];
 
+/** The order of a batch of images' axes. */
 export interface LayoutOptions {
   /** `NCHW` by default. `NHWC`, with the channels last, is the faster. */
   layout?: 'NCHW' | 'NHWC';

@@ -6,44 +6,11 @@ import { product } from '../support/numbers.js';
 import { ones, zeros } from '../tensor/creation.js';
 import { linear as multiply } from '../tensor/linear.js';
 import { rand, randn } from '../tensor/random.js';
-import type { Tensor } from '../tensor/tensor.js';
 import { normalizeAndTrack } from './batch-norm.js';
-import type { Context } from './context.js';
 import { conv2d as convolve, WINDOW_OPTIONS, type WindowOptions } from './convolution.js';
 import { readSize2d, type LayoutOptions, type Size2d } from './images.js';
-import { seedFrom } from './seeds.js';
+import { layer, type Layer, type Makers } from './layer.js';
 import type { Variables } from './variables.js';
-
-export interface Layer {
-  /** New variables, in float32. Each depends only on the seed and its own name. */
-  init(seed: number): Variables;
-  apply(x: Tensor, context: Context): Tensor;
-}
-
-interface BiasOptions {
-  /** True by default. */
-  bias?: boolean;
-}
-
-interface EpsOptions {
-  /** 1e-5 by default. */
-  eps?: number;
-}
-
-type Makers = Record<string, ((seed: number) => Tensor) | false>;
-
-function layer(operation: string, name: string, params: Makers, state: Makers, apply: Layer['apply']): Layer {
-  if (typeof name !== 'string') throw invalidArgument(operation, 'the name', 'a string', name);
-  const make = (makers: Makers, seed: number): Map<string, Tensor> =>
-    new Map(
-      Object.entries(makers).flatMap(([part, maker]) =>
-        maker
-          ? [[`${name}.${part}`, maker(seedFrom(checkInteger('init', 'the seed', seed, 0), name, part))] as const]
-          : [],
-      ),
-    );
-  return { init: (seed) => ({ params: make(params, seed), state: make(state, seed) }), apply };
-}
 
 /** Uniform within ±1/√fanIn, as in PyTorch. */
 function weightAndBias(operation: string, shape: readonly number[], bias: boolean): Makers {
@@ -53,8 +20,17 @@ function weightAndBias(operation: string, shape: readonly number[], bias: boolea
   return { weight: uniform(shape), bias: checkFlag(operation, 'bias', bias) && uniform([shape[0]]) };
 }
 
-/** `x · weightᵀ + bias`, with a weight of shape `[outputs, inputs]`. */
-export function linear(name: string, inputs: number, outputs: number, options?: BiasOptions): Layer {
+/**
+ * `x · weightᵀ + bias`, with a weight of shape `[outputs, inputs]`. `bias: false` leaves the bias out.
+ * @example
+ * ```ts
+ * const dense = layers.linear('dense', 3, 2);
+ * const { params } = dense.init({ seed: 1 });
+ * [...params.keys()]; // => ['dense.weight', 'dense.bias']
+ * dense.apply(ones([5, 3]), new Context({ params })).shape; // => [5, 2]
+ * ```
+ */
+export function linear(name: string, inputs: number, outputs: number, options?: { bias?: boolean }): Layer {
   const { bias = true } = readOptions('linear', options, ['bias']);
   return layer('linear', name, weightAndBias('linear', [outputs, inputs], bias), {}, (x, context) => {
     const packed = context.quantized(`${name}.weight`);
@@ -66,13 +42,20 @@ export function linear(name: string, inputs: number, outputs: number, options?: 
   });
 }
 
-/** A convolution from `inputs` channels to `outputs`, with a weight of shape `[outputs, inputs / groups, ...size]`. */
+/**
+ * A convolution from `inputs` channels to `outputs`, with a weight of shape `[outputs, inputs / groups, ...size]`.
+ * @example
+ * ```ts
+ * const first = layers.conv2d('first', 3, 8, 3, { stride: 2, padding: 1 });
+ * first.apply(ones([1, 3, 8, 8]), new Context(first.init({ seed: 1 }))).shape; // => [1, 8, 4, 4]
+ * ```
+ */
 export function conv2d(
   name: string,
   inputs: number,
   outputs: number,
   size: Size2d,
-  options?: WindowOptions & BiasOptions,
+  options?: WindowOptions & { bias?: boolean },
 ): Layer {
   const { bias = true, ...window } = readOptions('conv2d', options, [...WINDOW_OPTIONS, 'bias']);
   const groups = checkInteger('conv2d', 'groups', window.groups ?? 1, 1);
@@ -87,7 +70,14 @@ export function conv2d(
   );
 }
 
-/** Looks integers up in a table of `count` rows, which starts out standard normal. */
+/**
+ * Looks integers up in a table of `count` rows, which starts out standard normal.
+ * @example
+ * ```ts
+ * const context = new Context({ params: { 'words.weight': tensor([[1, 2], [3, 4], [5, 6]]) } });
+ * layers.embedding('words', 3, 2).apply(tensor([2, 0], { dtype: 'int32' }), context).toArray(); // => [[5, 6], [1, 2]]
+ * ```
+ */
 export function embedding(name: string, count: number, size: number): Layer {
   return layer('embedding', name, { weight: (seed) => randn([count, size], { seed }) }, {}, (x, context) => {
     // Narrowing only the rows that were taken spares a pass over the table.
@@ -99,27 +89,51 @@ export function embedding(name: string, count: number, size: number): Layer {
 
 const scaleAndShift = (size: number): Makers => ({ weight: () => ones([size]), bias: () => zeros([size]) });
 
-/** Normalises the last axis, and then scales and shifts it. */
-export function layerNorm(name: string, size: number, options?: EpsOptions): Layer {
+/**
+ * Normalises the last axis, and then scales and shifts it. `eps` is 1e-5 by default.
+ * @example
+ * ```ts
+ * const norm = layers.layerNorm('norm', 2, { eps: 0 });
+ * norm.apply(tensor([1, 5]), new Context(norm.init({ seed: 1 }))).toArray(); // => [-1, 1]
+ * ```
+ */
+export function layerNorm(name: string, size: number, options?: { eps?: number }): Layer {
   const { eps } = readOptions('layerNorm', options, ['eps']);
   return layer('layerNorm', name, scaleAndShift(size), {}, (x, context) =>
     x.layerNorm({ weight: context.param(`${name}.weight`), bias: context.param(`${name}.bias`), eps }),
   );
 }
 
-/** Divides the last axis by its root mean square, and then scales it. */
-export function rmsNorm(name: string, size: number, options?: EpsOptions): Layer {
+/**
+ * Divides the last axis by its root mean square, and then scales it. `eps` is 1e-5 by default.
+ * @example
+ * ```ts
+ * const norm = layers.rmsNorm('norm', 2, { eps: 0 });
+ * norm.apply(tensor([4, -4]), new Context(norm.init({ seed: 1 }))).toArray(); // => [1, -1]
+ * ```
+ */
+export function rmsNorm(name: string, size: number, options?: { eps?: number }): Layer {
   const { eps } = readOptions('rmsNorm', options, ['eps']);
   return layer('rmsNorm', name, { weight: () => ones([size]) }, {}, (x, context) =>
     x.rmsNorm({ weight: context.param(`${name}.weight`), eps }),
   );
 }
 
-/** Normalises each channel. Each step moves the running statistics toward the batch's by `momentum`, 0.1 by default. */
+/**
+ * Normalises each channel. Each training step moves the running statistics toward the batch's by `momentum`, 0.1 by
+ * default. `eps` is 1e-5 by default.
+ * @example
+ * ```ts
+ * const norm = layers.batchNorm('norm', 1, { momentum: 0.5 });
+ * const context = new Context({ ...norm.init({ seed: 1 }), training: true });
+ * norm.apply(tensor([[2], [6]]), context);
+ * context.state('norm.running_mean').toArray(); // => [2]
+ * ```
+ */
 export function batchNorm(
   name: string,
   channels: number,
-  options?: LayoutOptions & EpsOptions & { momentum?: number },
+  options?: LayoutOptions & { eps?: number; momentum?: number },
 ): Layer {
   const { momentum = 0.1, ...rest } = readOptions('batchNorm', options, ['momentum', 'eps', 'layout']);
   checkNumber('batchNorm', 'momentum', momentum, 0, 1);
@@ -130,7 +144,15 @@ export function batchNorm(
   });
 }
 
-/** Zeroes a share of the values in training. Layers of one name drop the same places. */
+/**
+ * Zeroes a share of the values in training, and scales the others up to make up for them. Layers of one name drop
+ * the same places.
+ * @example
+ * ```ts
+ * const context = new Context({ params: {}, training: true, seed: 1 });
+ * new Set(layers.dropout('drop', 0.5).apply(ones([100]), context).toFloat32Array()); // => new Set([0, 2])
+ * ```
+ */
 export function dropout(name: string, rate: number): Layer {
   checkNumber('dropout', 'the rate', rate, 0, 1);
   return layer('dropout', name, {}, {}, (x, context) =>
@@ -141,7 +163,10 @@ export function dropout(name: string, rate: number): Layer {
 /**
  * Layers and plain functions, one after another. A layer that comes twice shares its variables.
  * @example
- * layers.sequential([layers.linear('hidden', 64, 128), (x) => x.relu(), layers.linear('output', 128, 10)]);
+ * ```ts
+ * const model = layers.sequential([layers.linear('hidden', 64, 128), (x) => x.relu(), layers.linear('output', 128, 10)]);
+ * model.apply(ones([5, 64]), new Context(model.init({ seed: 1 }))).shape; // => [5, 10]
+ * ```
  */
 export function sequential(steps: readonly (Layer | Layer['apply'])[]): Layer {
   const isStep = (step: Layer | Layer['apply']): boolean =>
@@ -150,11 +175,11 @@ export function sequential(steps: readonly (Layer | Layer['apply'])[]): Layer {
     throw invalidArgument('sequential', 'the steps', 'an array of layers and functions', steps);
   const own: (Layer | Layer['apply'])[] = [...steps];
   return {
-    init(seed) {
+    init(options) {
       const all: Variables = { params: new Map(), state: new Map() };
       for (const step of new Set(own)) {
         if (typeof step === 'function') continue;
-        const variables = step.init(seed);
+        const variables = step.init(options);
         for (const kind of ['params', 'state'] as const) {
           for (const [name, value] of variables[kind]) {
             if (all[kind].has(name))

@@ -13,11 +13,13 @@ import { where } from '../tensor/selecting.js';
 import { applyOp, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 import { typedArrayOver } from '../tensor/typed-arrays.js';
 
+/** The options that losses share. */
 export interface LossOptions {
   /** `mean` by default. `none` gives each term. */
   reduction?: 'mean' | 'sum' | 'none';
 }
 
+/** The options of `crossEntropy`. */
 export interface CrossEntropyOptions extends LossOptions {
   /** The share of each target that is spread over all classes. 0 by default. */
   smoothing?: number;
@@ -87,7 +89,10 @@ function readReduction(operation: string, reduction: unknown = 'mean'): NonNulla
  * The negative log-likelihood of a softmax over the last axis. Targets are labels, which lack that axis, or
  * probabilities of the logits' shape. The mean of no terms is 0.
  * @example
- * crossEntropy(logits, labels, { smoothing: 0.1 });
+ * ```ts
+ * const loss = crossEntropy(tensor([[0, 0], [9, 9]]), tensor([1, 0], { dtype: 'int32' }));
+ * allClose(loss, tensor(Math.LN2)); // => true
+ * ```
  */
 export function crossEntropy(logits: Tensor, targets: Tensor, options?: CrossEntropyOptions): Tensor {
   const operation = 'crossEntropy';
@@ -123,7 +128,9 @@ export function crossEntropy(logits: Tensor, targets: Tensor, options?: CrossEnt
 /**
  * The mean of the squared differences. The shapes must be equal, since a broadcast here is nearly always a mistake.
  * @example
- * meanSquaredError(predictions, targets);
+ * ```ts
+ * meanSquaredError(tensor([1, 2]), tensor([1, 6])).item(); // => 8
+ * ```
  */
 export function meanSquaredError(predictions: Tensor, targets: Tensor, options?: LossOptions): Tensor {
   const operation = 'meanSquaredError';

@@ -13,34 +13,60 @@ export interface UpdateInfo {
   readonly decayMultiplier: number;
 }
 
+/** What `sgd`, `adamW` and `parseSolver` give, for a `Trainer`. Nothing else makes one. */
 export interface Optimizer {
   /** Checkpoints record it. */
   readonly name: string;
+  /** The learning rate at each step. */
   readonly rate: Schedule;
-  /** @internal The tensors that it keeps for each parameter. They start as zeros. */
+}
+
+export interface Rule extends Optimizer {
+  /** The tensors that it keeps for each parameter. They start as zeros. */
   readonly slots: readonly string[];
-  /** @internal The numbers that change from step to step. */
+  /** The numbers that change from step to step. */
   scalars(info: UpdateInfo): number[];
-  /** @internal From the weight and then the slots, in float32, to their new values. */
+  /** From the weight and then the slots, in float32, to their new values. */
   update(kept: readonly Tensor[], gradient: Tensor, scalars: readonly Tensor[]): Tensor[];
 }
 
-interface RateOptions {
+/** The options of `sgd`. */
+export interface SgdOptions {
+  /** The learning rate. */
   rate: number | Schedule;
+  /** 0 by default. */
+  momentum?: number;
+  /** Nesterov's momentum. False by default. */
+  nesterov?: boolean;
+  /** 0 by default. */
   weightDecay?: number;
 }
 
-export interface SgdOptions extends RateOptions {
-  /** 0 by default. */
-  momentum?: number;
-  nesterov?: boolean;
-}
-
-export interface AdamWOptions extends RateOptions {
+/** The options of `adamW`. */
+export interface AdamWOptions {
+  /** The learning rate. */
+  rate: number | Schedule;
   /** `[0.9, 0.999]` by default. */
   betas?: readonly [number, number];
   /** 1e-8 by default. */
   eps?: number;
+  /** 0.01 by default. */
+  weightDecay?: number;
+}
+
+/** Rules are out of users' reach, so that their form can change. */
+const rules = new WeakMap<Optimizer, Rule>();
+
+export function optimizerOf(rule: Rule): Optimizer {
+  const optimizer = Object.freeze({ name: rule.name, rate: rule.rate });
+  rules.set(optimizer, rule);
+  return optimizer;
+}
+
+export function ruleOf(operation: string, optimizer: unknown): Rule {
+  const rule = rules.get(optimizer as Optimizer);
+  if (!rule) throw invalidArgument(operation, 'optimizer', 'what sgd or adamW gives', optimizer);
+  return rule;
 }
 
 function readRate(operation: string, rate: unknown): Schedule {
@@ -50,9 +76,15 @@ function readRate(operation: string, rate: unknown): Schedule {
 }
 
 /**
- * Gradient descent, as in PyTorch: `v = momentum·v + g + weightDecay·w`, and `w -= rate·v`. There is no decay by default.
+ * Gradient descent, as in PyTorch: `v = momentum·v + g + weightDecay·w`, and `w -= rate·v`.
  * @example
- * sgd({ rate: 0.1, momentum: 0.9, nesterov: true });
+ * ```ts
+ * const optimizer = sgd({ rate: 0.25, momentum: 0.5 });
+ * const trainer = new Trainer({ params: { w: tensor(0) }, loss: (_, context) => context.param('w'), optimizer, seed: 1 });
+ * trainer.step({});
+ * trainer.step({});
+ * trainer.context.param('w').item(); // => -0.625
+ * ```
  */
 export function sgd(options: SgdOptions): Optimizer {
   const {
@@ -65,7 +97,7 @@ export function sgd(options: SgdOptions): Optimizer {
   checkNumber('sgd', 'weightDecay', weightDecay, 0);
   if (checkFlag('sgd', 'nesterov', nesterov) && momentum === 0)
     throw invalidArgument('sgd', 'momentum', 'above 0 with nesterov', momentum);
-  return {
+  return optimizerOf({
     name: 'sgd',
     rate: readRate('sgd', rate),
     slots: momentum > 0 ? ['momentum'] : [],
@@ -76,7 +108,7 @@ export function sgd(options: SgdOptions): Optimizer {
       const next = velocity.mulAdd(momentum, slope);
       return [(nesterov ? next.mulAdd(momentum, slope) : next).mulAdd(descent, weight), next];
     },
-  };
+  });
 }
 
 /** Adam's running means of the gradient and of its square. */
@@ -88,9 +120,12 @@ export function adamMoments([first, second]: readonly Tensor[], gradient: Tensor
 }
 
 /**
- * Adam with decoupled weight decay, as in PyTorch. The decay is 0.01 by default.
+ * Adam with decoupled weight decay, as in PyTorch.
  * @example
- * adamW({ rate: 1e-3 });
+ * ```ts
+ * const optimizer = adamW({ rate: linearSchedule({ rate: 0.5, steps: 100 }), weightDecay: 0.1 });
+ * optimizer.rate(50); // => 0.25
+ * ```
  */
 export function adamW(options: AdamWOptions): Optimizer {
   const operation = 'adamW';
@@ -106,7 +141,7 @@ export function adamW(options: AdamWOptions): Optimizer {
   // It is added in float32, where a smaller one would be 0.
   checkNumber(operation, 'eps', eps, 1e-37);
   checkNumber(operation, 'weightDecay', weightDecay, 0);
-  return {
+  return optimizerOf({
     name: operation,
     rate: readRate(operation, rate),
     slots: ['mean', 'square'],
@@ -120,5 +155,5 @@ export function adamW(options: AdamWOptions): Optimizer {
       const change = mean.div(square.sqrt().mulAdd(correction, eps)).mulAdd(descent, weight.mul(decay));
       return [weight.add(change), mean, square];
     },
-  };
+  });
 }

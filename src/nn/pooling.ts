@@ -9,6 +9,7 @@ import { as } from '../tensor/reductions.js';
 import { applyOp, type Tensor } from '../tensor/tensor.js';
 import { readSize2d, windowOver, withChannelsLast, type LayoutOptions, type Size2d } from './images.js';
 
+/** The options of `maxPool2d` and `avgPool2d`. */
 export interface PoolOptions extends LayoutOptions {
   /** The window's size by default. */
   stride?: Size2d;
@@ -37,7 +38,9 @@ function readWindow(operation: string, images: Spec, size: Size2d, options: Pool
 /**
  * The largest value in each window, or NaN if it has one. The first of several largest gets the gradient.
  * @example
- * maxPool2d(images, 3, { stride: 2, padding: 1 });
+ * ```ts
+ * maxPool2d(tensor([1, 2, 3, 4, 5, 6], { shape: [1, 1, 2, 3] }), 2, { stride: 1 }).toArray(); // => [[[[5, 6]]]]
+ * ```
  */
 export function maxPool2d(x: Tensor, size: Size2d, options?: PoolOptions): Tensor {
   const operation = 'maxPool2d';
@@ -59,7 +62,9 @@ function countsAlong({ pixels, windows, taps, stride, padding }: Slide, countPad
 /**
  * The mean of each window. Padding counts as zeros unless `countPadding` is false.
  * @example
- * avgPool2d(images, 2, { layout: 'NHWC' });
+ * ```ts
+ * avgPool2d(tensor([1, 2, 3, 4, 5, 6], { shape: [1, 1, 2, 3] }), 2, { stride: 1 }).toArray(); // => [[[[3, 4]]]]
+ * ```
  */
 export function avgPool2d(x: Tensor, size: Size2d, options?: PoolOptions & { countPadding?: boolean }): Tensor {
   const operation = 'avgPool2d';

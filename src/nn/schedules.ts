@@ -3,23 +3,17 @@ import { checkInteger, checkNumber, invalidArgument, readOptions } from '../supp
 /** The learning rate at each step, counted from 0. */
 export type Schedule = (step: number) => number;
 
-interface WarmUpOptions {
+/** The options that schedules share. */
+export interface ScheduleOptions {
   /** The highest rate. */
   rate: number;
-  /** The rate rises in a straight line over so many steps first. 0 by default. */
+  /** The rate first rises in a straight line over so many steps, from `rate / warmup`. 0 by default. */
   warmup?: number;
-}
-
-export interface DecayOptions extends WarmUpOptions {
-  /** The step at which the rate has fallen to `finalRate`, where it stays. */
-  steps: number;
-  /** 0 by default. */
-  finalRate?: number;
 }
 
 function warmedUp(
   operation: string,
-  { rate, warmup = 0 }: Partial<WarmUpOptions>,
+  { rate, warmup = 0 }: Partial<ScheduleOptions>,
   then: (step: number, rate: number) => number,
 ): Schedule {
   const highest = checkNumber(operation, 'rate', rate, 0);
@@ -27,7 +21,11 @@ function warmedUp(
   return (step) => (step < warmup ? (highest * (step + 1)) / warmup : then(step, highest));
 }
 
-function decay(operation: string, options: DecayOptions, left: (progress: number) => number): Schedule {
+function decay(
+  operation: string,
+  options: Parameters<typeof linearSchedule>[0],
+  left: (progress: number) => number,
+): Schedule {
   const { steps, finalRate = 0, ...rest } = readOptions(operation, options, ['rate', 'steps', 'finalRate', 'warmup']);
   const { warmup = 0 } = rest;
   const schedule = warmedUp(
@@ -41,21 +39,36 @@ function decay(operation: string, options: DecayOptions, left: (progress: number
 }
 
 /**
- * Falls along half a cosine.
+ * Falls along half a cosine to `finalRate`, 0 by default, which it reaches at step `steps` and keeps.
  * @example
- * adamW({ rate: cosineSchedule({ rate: 1e-3, steps: 10_000, warmup: 500 }) });
+ * ```ts
+ * const rate = cosineSchedule({ rate: 0.5, steps: 100, warmup: 10 });
+ * [4, 10, 55, 100].map(rate); // => [0.25, 0.5, 0.25, 0]
+ * ```
  */
-export function cosineSchedule(options: DecayOptions): Schedule {
+export function cosineSchedule(options: ScheduleOptions & { steps: number; finalRate?: number }): Schedule {
   return decay('cosineSchedule', options, (progress) => (1 + Math.cos(Math.PI * progress)) / 2);
 }
 
-/** Falls in a straight line. */
-export function linearSchedule(options: DecayOptions): Schedule {
+/**
+ * Falls in a straight line to `finalRate`, 0 by default, which it reaches at step `steps` and keeps.
+ * @example
+ * ```ts
+ * [0, 25, 100, 999].map(linearSchedule({ rate: 1, steps: 100, finalRate: 0.5 })); // => [1, 0.875, 0.5, 0.5]
+ * ```
+ */
+export function linearSchedule(options: ScheduleOptions & { steps: number; finalRate?: number }): Schedule {
   return decay('linearSchedule', options, (progress) => 1 - progress);
 }
 
-/** Is multiplied by `factor`, 0.1 by default, at each of the steps that `at` lists. */
-export function stepSchedule(options: WarmUpOptions & { at: readonly number[]; factor?: number }): Schedule {
+/**
+ * Is multiplied by `factor`, 0.1 by default, at each of the steps that `at` lists.
+ * @example
+ * ```ts
+ * [0, 30, 60].map(stepSchedule({ rate: 1, at: [30, 60], factor: 0.5 })); // => [1, 0.5, 0.25]
+ * ```
+ */
+export function stepSchedule(options: ScheduleOptions & { at: readonly number[]; factor?: number }): Schedule {
   const operation = 'stepSchedule';
   const { at, factor = 0.1, ...rest } = readOptions(operation, options, ['rate', 'at', 'factor', 'warmup']);
   if (!Array.isArray(at)) throw invalidArgument(operation, 'at', 'an array of steps', at);

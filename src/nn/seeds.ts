@@ -3,7 +3,7 @@
 const FNV_PRIME = 0x100000001b3n;
 const FNV_BASIS = 0xcbf29ce484222325n;
 
-/** A seed of 52 bits for each list of parts, so that two can be added. The generator needs them only to differ. */
+/** A seed or an offset for each list of parts. It has 52 bits, so that an index can be added to it. */
 export function seedFrom(...parts: readonly (string | number)[]): number {
   let hash = FNV_BASIS;
   for (const byte of new TextEncoder().encode(JSON.stringify(parts)))

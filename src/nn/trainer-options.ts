@@ -9,19 +9,19 @@ import {
 } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { quote } from '../io/messages.js';
-import type { QuantizedTensor } from '../tensor/quantized.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { readPrecision, type Context, type PrecisionOptions } from './context.js';
-import { GRADIENT_DTYPES, type Group } from './group.js';
-import type { Optimizer } from './optimizers.js';
-import { readNamed, type NamedTensors } from './variables.js';
+import { GRADIENT_DTYPES, type GradientDType, type Group } from './group.js';
+import { ruleOf, type Optimizer, type Rule } from './optimizers.js';
+import { dequantized, mapNamed, readNamed, type NamedTensors, type Stored } from './variables.js';
 
 /** Factors for one parameter's rate and weight decay. Each is 1 by default. */
 export interface Multipliers {
   rate?: number;
-  decay?: number;
+  weightDecay?: number;
 }
 
+/** How dynamic loss scaling starts and grows. A step that overflows is skipped, and halves the scale. */
 export interface LossScaleOptions {
   /** 65,536 by default. */
   initial?: number;
@@ -29,14 +29,17 @@ export interface LossScaleOptions {
   growthInterval?: number;
 }
 
-export interface TrainerOptions<Batch> extends PrecisionOptions {
-  /** What to train. The trainer makes copies. */
+/** The options of `new Trainer`. */
+export interface TrainerOptions<Batch = unknown> extends PrecisionOptions {
+  /** What to train. The trainer makes copies, of a quantised tensor's values too. */
   params: NamedTensors;
+  /** Running statistics and the like, which are copied and saved too. */
   state?: NamedTensors;
   /** Further parameters, which are not trained, copied or saved. One of the same name in `params` takes its place. */
-  frozen?: NamedTensors<Tensor | QuantizedTensor>;
+  frozen?: NamedTensors;
   /** Gives one floating value. It is compiled, so a batch is a tensor or a tree of them. */
-  loss(context: Context, batch: Batch): Tensor;
+  loss: (batch: Batch, context: Context) => Tensor;
+  /** From `sgd` or `adamW`. */
   optimizer: Optimizer;
   /** For dropout and stochastic rounding. */
   seed: number;
@@ -46,24 +49,26 @@ export interface TrainerOptions<Batch> extends PrecisionOptions {
   lossScale?: boolean | LossScaleOptions;
   /** Scales the gradients down together, where their joint L2 norm is larger. */
   clipNorm?: number;
-  multipliers?(name: string): Multipliers | undefined;
+  /** Gives the factors for a parameter, by its name. */
+  multipliers?: (name: string) => Multipliers | undefined;
   /** The processes that share each step. All start from the variables of rank 0. */
   group?: Group;
   /** What gradients travel between them as. `float32` by default. */
-  gradientDtype?: (typeof GRADIENT_DTYPES)[number];
+  gradientDtype?: GradientDType;
 }
 
-export interface Settings<Batch> extends Pick<TrainerOptions<Batch>, 'loss' | 'optimizer' | 'seed' | 'group'> {
+export interface Settings<Batch> extends Pick<TrainerOptions<Batch>, 'loss' | 'seed' | 'group'> {
+  readonly optimizer: Rule;
   readonly params: Map<string, Tensor>;
   readonly state: Map<string, Tensor>;
-  readonly frozen: Map<string, Tensor | QuantizedTensor>;
+  readonly frozen: Map<string, Stored>;
   readonly precision: Required<PrecisionOptions>;
   /** What parameters are kept in. */
   readonly storedDtype: string;
   readonly lossScale?: Required<LossScaleOptions>;
   readonly clipNorm: number;
   multipliers(name: string): Required<Multipliers>;
-  readonly gradientDtype: (typeof GRADIENT_DTYPES)[number];
+  readonly gradientDtype: GradientDType;
 }
 
 const OPERATION = 'Trainer';
@@ -100,24 +105,15 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
     'group',
     'gradientDtype',
   ]);
-  const {
-    loss,
-    optimizer,
-    group,
-    clipNorm,
-    multipliers = () => ({}),
-    masterWeights = true,
-    gradientDtype = 'float32',
-  } = asked;
-  if (typeof loss !== 'function') throw invalidArgument(OPERATION, 'loss', 'a function of a context and a batch', loss);
-  if (typeof optimizer?.update !== 'function')
-    throw invalidArgument(OPERATION, 'optimizer', 'what sgd or adamW gives', optimizer);
+  const { loss, group, clipNorm, multipliers = () => ({}), masterWeights = true, gradientDtype = 'float32' } = asked;
+  if (typeof loss !== 'function') throw invalidArgument(OPERATION, 'loss', 'a function of a batch and a context', loss);
+  const optimizer = ruleOf(OPERATION, asked.optimizer);
   if (typeof multipliers !== 'function')
     throw invalidArgument(OPERATION, 'multipliers', "a function of a parameter's name", multipliers);
   if (group !== undefined && typeof group?.average !== 'function')
     throw invalidArgument(OPERATION, 'group', 'what openMpi gives', group);
   const precision = readPrecision(OPERATION, asked);
-  const params = readNamed(OPERATION, 'params', asked.params);
+  const params = mapNamed(readNamed(OPERATION, 'params', asked.params), dequantized);
   for (const [name, value] of params) {
     if (valueIn(value)!.format.kind !== 'float')
       throw new DemitensorError(
@@ -127,8 +123,8 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
   }
   return {
     params,
-    state: readNamed(OPERATION, 'state', asked.state ?? {}),
-    frozen: readNamed(OPERATION, 'frozen', asked.frozen ?? {}, { quantized: true }),
+    state: mapNamed(readNamed(OPERATION, 'state', asked.state ?? {}), dequantized),
+    frozen: readNamed(OPERATION, 'frozen', asked.frozen ?? {}),
     loss,
     optimizer,
     group,
@@ -138,10 +134,13 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
     lossScale: readLossScale(asked.lossScale ?? precision.dtype === 'float16'),
     clipNorm: clipNorm === undefined ? Infinity : checkNumber(OPERATION, 'clipNorm', clipNorm, Number.MIN_VALUE),
     multipliers(name) {
-      const { rate = 1, decay = 1 } = readOptions<Multipliers>('multipliers', multipliers(name), ['rate', 'decay']);
+      const { rate = 1, weightDecay = 1 } = readOptions<Multipliers>('multipliers', multipliers(name), [
+        'rate',
+        'weightDecay',
+      ]);
       return {
         rate: checkNumber('multipliers', 'rate', rate, 0),
-        decay: checkNumber('multipliers', 'decay', decay, 0),
+        weightDecay: checkNumber('multipliers', 'weightDecay', weightDecay, 0),
       };
     },
     gradientDtype: checkChoice(OPERATION, 'gradientDtype', gradientDtype, GRADIENT_DTYPES),

@@ -25,11 +25,13 @@ import {
 import { updater } from './update.js';
 import { mapNamed } from './variables.js';
 
+/** What `trainer.step` gives. */
 export interface StepResult {
   /** Before the update. In a group it is the mean of all ranks. */
   loss: number;
   /** The joint L2 norm of the gradients, before clipping. */
   gradientNorm: number;
+  /** The learning rate of this step. */
   rate: number;
   /** Whether the gradients overflowed, so that nothing changed but the loss scale. */
   skipped: boolean;
@@ -39,7 +41,7 @@ export interface StepResult {
 interface Outcome {
   readonly loss: Tensor;
   readonly gradients: Tensor[];
-  readonly newState: Map<string, Tensor>;
+  readonly newState: ReadonlyMap<string, Tensor>;
 }
 
 /** The loss scale is undone first, since squares of scaled gradients could overflow. */
@@ -55,12 +57,24 @@ function normOf(gradients: readonly Tensor[], scale: Tensor): Tensor {
 /**
  * Holds a model's variables and an optimiser's state, and takes compiled steps that update them in place.
  * @example
- * const trainer = new Trainer({ ...model.init(1), loss, optimizer: adamW({ rate: 1e-3 }), dtype: 'bfloat16', seed: 1 });
- * while (trainer.steps < 1000) trainer.step(batchAt(trainer.steps));
+ * ```ts
+ * const model = layers.linear('line', 1, 1);
+ * const trainer = new Trainer({
+ *   ...model.init({ seed: 1 }),
+ *   loss: (x: Tensor, context) => meanSquaredError(model.apply(x, context), x.mul(3)),
+ *   optimizer: sgd({ rate: 0.25 }),
+ *   dtype: 'bfloat16',
+ *   seed: 1,
+ * });
+ * while (trainer.steps < 50) trainer.step(tensor([[1], [-1]]));
+ * model.apply(tensor([2]), trainer.context).round().item(); // => 6
+ * await trainer.save('checkpoint.safetensors');
+ * ```
  */
 export class Trainer<Batch = unknown> {
   /** The live parameters, which each step overwrites. */
   readonly params: ReadonlyMap<string, Tensor>;
+  /** The live state, such as running statistics. */
   readonly state: ReadonlyMap<string, Tensor>;
   readonly #settings: Omit<Settings<Batch>, 'params' | 'state'>;
   /** Everything that a checkpoint holds, by its name there. */
@@ -115,7 +129,10 @@ export class Trainer<Batch = unknown> {
     return this.#contextOf(this.params, { seed: this.seed });
   }
 
-  /** Throws `DIVERGED`, and changes nothing, if the gradients are not finite and no loss scale can be lowered. */
+  /**
+   * Updates the variables from one batch. It throws `DIVERGED`, and changes nothing, if the gradients are not finite
+   * and no loss scale can be lowered.
+   */
   step(batch: Batch): StepResult {
     this.#checkIdle('step');
     if (currentInterpreter() !== eager)
@@ -149,7 +166,7 @@ export class Trainer<Batch = unknown> {
           step,
           updates,
           rate: rate * multipliers.rate,
-          decayMultiplier: multipliers.decay,
+          decayMultiplier: multipliers.weightDecay,
         });
         update({ gradient: gradients[at], factor, scalars, seed: () => seedFrom(seed, step, name) });
       });
@@ -201,8 +218,8 @@ export class Trainer<Batch = unknown> {
     const [seed, scale] = [this.#seed, this.#scale];
     const { group, lossScale, loss: lossOf } = this.#settings;
     const [[, loss, newState], gradients] = valueAndGrad((params: ReadonlyMap<string, Tensor>) => {
-      const context = this.#contextOf(params, { seed, training: true, rank: group?.rank });
-      const own = lossOf(context, batch);
+      const context = this.#contextOf(params, { seed, training: true, group });
+      const own = lossOf(batch, context);
       if (valueIn(own)?.format.kind !== 'float' || own.size !== 1) {
         const given = valueIn(own) ? `${own.dtype} of shape ${show(own.shape)}` : show(own);
         throw new DemitensorError('INVALID_ARGUMENT', `Trainer: loss must give one floating value, not ${given}`);

@@ -9,7 +9,7 @@ import type { Spec } from '../ops/op.js';
 import { Replay } from '../ops/replay.js';
 import { as } from '../tensor/reductions.js';
 import { valueOf, viewOf, wrap, type Tensor } from '../tensor/tensor.js';
-import type { Optimizer } from './optimizers.js';
+import type { Rule } from './optimizers.js';
 
 const OPERATION = 'step';
 
@@ -27,7 +27,7 @@ function scalarOver({ buffer, byteLength }: Float32Array | BigInt64Array, format
 }
 
 /** `kept` is the parameter and then its slots. */
-export function updater(optimizer: Optimizer, kept: readonly Tensor[]): (inputs: UpdateInputs) => void {
+export function updater(optimizer: Rule, kept: readonly Tensor[]): (inputs: UpdateInputs) => void {
   const rounds = kept.some(({ dtype }) => dtype !== 'float32');
   const rule = (parameters: Spec[]): Spec[] => {
     const tensors = parameters.map(wrap);

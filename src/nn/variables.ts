@@ -1,10 +1,13 @@
 import { invalidArgument, isPlainObject } from '../support/arguments.js';
 import { show } from '../support/errors.js';
-import { partsIn } from '../tensor/quantized.js';
+import { partsIn, type QuantizedTensor } from '../tensor/quantized.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 
 /** Tensors by name, as `load` gives them or in a plain object. */
-export type NamedTensors<T = Tensor> = ReadonlyMap<string, T> | Readonly<Record<string, T>>;
+export type NamedTensors =
+  ReadonlyMap<string, Tensor | QuantizedTensor> | Readonly<Record<string, Tensor | QuantizedTensor>>;
+
+export type Stored = Tensor | QuantizedTensor;
 
 /** All that a model remembers. */
 export interface Variables {
@@ -14,20 +17,19 @@ export interface Variables {
   readonly state: Map<string, Tensor>;
 }
 
-export function readNamed<T = Tensor>(
-  operation: string,
-  name: string,
-  given: unknown,
-  { quantized = false } = {},
-): Map<string, T> {
+export function readNamed(operation: string, name: string, given: unknown): Map<string, Stored> {
   if (!(given instanceof Map) && !isPlainObject(given))
     throw invalidArgument(operation, name, 'tensors by name, in a Map or a plain object', given);
-  const named = new Map<string, T>(given instanceof Map ? given : (Object.entries(given) as [string, T][]));
+  const named = new Map<string, Stored>(given instanceof Map ? given : (Object.entries(given) as [string, Stored][]));
   for (const [key, value] of named) {
     if (typeof key !== 'string') throw invalidArgument(operation, `each name in ${name}`, 'a string', key);
-    if (!(quantized && partsIn(value))) valueOf(operation, `${show(key)} in ${name}`, value as Tensor);
+    if (!partsIn(value)) valueOf(operation, `${show(key)} in ${name}`, value as Tensor);
   }
   return named;
+}
+
+export function dequantized(stored: Stored): Tensor {
+  return partsIn(stored) ? stored.to('float32') : (stored as Tensor);
 }
 
 export function mapNamed<From, To>(

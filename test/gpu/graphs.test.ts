@@ -1,8 +1,8 @@
 /** Whole programs and their gradients, against the CPU in float64. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { attention, lengthMask, linear, tensor, valueAndGrad, type Tensor } from '../../src/index.js';
-import { crossEntropy } from '../../src/nn/index.js';
+import { attention, lengthMask, linear, ones, tensor, valueAndGrad, type Tensor } from '../../src/index.js';
+import { Context, crossEntropy, layers, parseNet } from '../../src/nn/index.js';
 import { CASES, inputsOf } from '../graph/cases.js';
 import { randomProgram } from '../graph/programs.js';
 import { assertClose, uniform } from '../graph/support.js';
@@ -51,6 +51,27 @@ onGpu('graphs', (gpu, limited) => {
   it('a chain of more tensors than a shader can bind', async () => {
     const inputs = Array.from({ length: 20 }, (_, at) => tensor([at, 1]));
     assert.deepEqual((await run(bare, (all) => all.reduce((sum, x) => sum.add(x)), inputs)).toArray(), [190, 20]);
+  });
+
+  it("drops the CPU's values in a model with dropout, for each kind of seed", async () => {
+    const model = layers.sequential([layers.dropout('first', 0.5), layers.dropout('second', 0.5)]);
+    const group = { rank: 1, size: 2 };
+    const fn = (x, seed) => model.apply(x, new Context({ params: {}, training: true, seed, group }));
+    for (const seed of [2 ** 40 + 1, tensor(7, { dtype: 'int32' })]) {
+      const expected = fn(ones([3, 50]), seed);
+      assert.deepEqual(new Set(expected.toFloat32Array()), new Set([0, 4]));
+      assertClose(await run(gpu, fn, ones([3, 50]), seed), expected, 0);
+    }
+  });
+
+  it("crops and mirrors a net's images as the CPU does", async () => {
+    const net = parseNet(
+      'layer { type: "Data" top: "data" data_param { batch_size: 6 } transform_param { crop_size: 2 mirror: true } }',
+      { sampleShape: [1, 5, 4] },
+    );
+    const data = uniform(random, [6, 1, 5, 4]).to('float32');
+    const fn = (own) => net.apply({ data: own }, new Context({ params: {}, training: true, seed: 1 })).get('data')!;
+    assertClose(await run(gpu, fn, data), fn(data), 0);
   });
 
   it('trains a small transformer whose weights never leave the device', async () => {

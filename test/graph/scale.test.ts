@@ -64,8 +64,8 @@ describe('resident memory over 10,000 allocating calls in a synchronous loop', (
       backends[0],
       `const nn = await import('${new URL('../../dist/nn/index.js', import.meta.url)}');
       const model = nn.layers.linear('only', 128, 8);
-      const loss = (context, batch) => model.apply(batch.x, context).sigmoid().mean();
-      const trainer = new nn.Trainer({ ...model.init(1), loss, optimizer: nn.adamW({ rate: 1e-4 }), dtype: 'bfloat16', seed: 1 });
+      const loss = (batch, context) => model.apply(batch.x, context).sigmoid().mean();
+      const trainer = new nn.Trainer({ ...model.init({ seed: 1 }), loss, optimizer: nn.adamW({ rate: 1e-4 }), dtype: 'bfloat16', seed: 1 });
       const batchAt = nn.batches({ x }, { size: 128, seed: 1 })`,
       'trainer.step(batchAt(n))',
     ],

@@ -18,7 +18,7 @@ onEachBackend('layers', () => {
 
   it('tracks running statistics in training, and uses them otherwise', () => {
     const norm = layers.batchNorm('n', 1, { momentum: 0.5, eps: 0 });
-    const { params, state } = norm.init(1);
+    const { params, state } = norm.init({ seed: 1 });
     const training = new Context({ params, state, training: true });
     // The mean is 4, and the variance 14 by n - 1.
     norm.apply(tensor([[0], [3], [4], [9]]), training);
@@ -38,7 +38,7 @@ onEachBackend('layers', () => {
 
   it('runs on quantised parameters, with int8 activations where they are asked for', () => {
     const model = layers.sequential([layers.embedding('words', 9, 32), layers.linear('last', 32, 3)]);
-    const { params } = model.init(1);
+    const { params } = model.init({ seed: 1 });
     const [table, weight] = ['words', 'last'].map((name) => quantize(params.get(`${name}.weight`)!, 'int4'));
     const bias = params.get('last.bias')!;
     const packed = { 'words.weight': table, 'last.weight': weight, 'last.bias': bias };
@@ -72,10 +72,10 @@ onEachBackend('layers', () => {
 it('makes each variable from the seed and its own name, and keeps activations narrow', () => {
   const last = layers.linear('last', 16, 3, { bias: false });
   const model = layers.sequential([layers.embedding('words', 9, 16), layers.rmsNorm('rms', 16), last]);
-  const { params } = model.init(1);
+  const { params } = model.init({ seed: 1 });
   assert.deepEqual([...params.keys()], ['words.weight', 'rms.weight', 'last.weight']);
-  assert.deepEqual(bitsOf(params).slice(2), bitsOf(last.init(1).params));
-  assert.notDeepEqual(bitsOf(last.init(2).params), bitsOf(last.init(1).params));
+  assert.deepEqual(bitsOf(params).slice(2), bitsOf(last.init({ seed: 1 }).params));
+  assert.notDeepEqual(bitsOf(last.init({ seed: 2 }).params), bitsOf(last.init({ seed: 1 }).params));
   const largest = params.get('last.weight')!.abs().max().item() as number;
   assert.ok(largest > 0.2 && largest <= 1 / 4);
   const { dtype, shape } = model.apply(
@@ -91,7 +91,9 @@ it('drops values only in training, and each rank drops its part of the joint bat
   assertClose(drop(2, {}), ones([2, 50]), 0);
   const whole = drop(4, { training: true });
   assert.deepEqual(new Set(whole.toFloat32Array()), new Set([0, 2]));
-  assertClose(drop(2, { training: true, rank: 1 }), whole.slice(2, 4), 0);
+  const other = layers.dropout('e', 0.5).apply(ones([4, 50]), new Context({ params: {}, seed: 1, training: true }));
+  assert.notDeepEqual(other.toArray(), whole.toArray());
+  assertClose(drop(2, { training: true, group: { rank: 1, size: 2 } }), whole.slice(2, 4), 0);
 });
 
 it('takes each row once in an epoch, in a new order, whatever step it starts at', () => {
@@ -123,12 +125,19 @@ it('answers misuse with a code and the cause', () => {
     [() => batchNorm(logits, { weight: ones([2]) }), 'INVALID_SHAPE', /weight must have shape \[3\]/],
     [() => batchNorm(logits, { mean: ones([3]) }), 'INVALID_ARGUMENT', /together/],
     [() => batches([logits, zeros([3])], { size: 1 }), 'INVALID_SHAPE', /same number of rows/],
-    [() => layers.sequential([0, 1].map(() => layers.linear('a', 1, 1))).init(1), 'INVALID_ARGUMENT', /own name/],
+    [
+      () => layers.sequential([0, 1].map(() => layers.linear('a', 1, 1))).init({ seed: 1 }),
+      'INVALID_ARGUMENT',
+      /own name/,
+    ],
     [
       () => layers.dropout('d', 0.5).apply(logits, new Context({ params: {}, training: true })),
       'INVALID_ARGUMENT',
       /seed/,
     ],
+    [() => layers.linear('a', 3, 1).init(1 as never), 'INVALID_ARGUMENT', /plain object with any of seed/],
+    [() => layers.linear('a', 3, 1).apply(logits, {} as never), 'INVALID_ARGUMENT', /must be a Context/],
+    [() => batches(logits, { size: 1, group: { rank: 2, size: 2 } }), 'INVALID_ARGUMENT', /group.rank .* 0 to 1/],
     [() => nn.cosineSchedule({ rate: 1, steps: 5, warmup: 5 }), 'INVALID_ARGUMENT', /steps/],
   ] as const)
     assert.throws(call, { code, message }, String(call));

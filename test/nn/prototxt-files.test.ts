@@ -13,7 +13,7 @@ const VECTORS = new URL('../../../shared/vectors/prototxt/', import.meta.url);
 function parameterShapes(net: Net) {
   let shapes: (readonly number[])[] = [];
   trace([], () => {
-    shapes = Array.from(net.init(1).params.values(), ({ shape }) => shape);
+    shapes = Array.from(net.init({ seed: 1 }).params.values(), ({ shape }) => shape);
     return [];
   });
   return shapes;
@@ -182,6 +182,8 @@ describe('the text format', () => {
     for (const text of [nested(33), ' '.repeat(2 ** 24), 'layer {}'.repeat(10_000)])
       assert.throws(() => read(INPUT, text), { code: 'TOO_LARGE' });
     const huge = layer('InnerProduct', 'inner_product_param { num_output: 2000000000 }');
-    assert.throws(() => parseNet(INPUT + huge, { sampleShape: [2 ** 20] }).init(1), { name: 'DemitensorError' });
+    assert.throws(() => parseNet(INPUT + huge, { sampleShape: [2 ** 20] }).init({ seed: 1 }), {
+      name: 'DemitensorError',
+    });
   });
 });

@@ -25,7 +25,7 @@ function prepare(text: string, data: Tensor, { label = tensor([0]), params = {},
     batchSize: data.shape[0],
     dtype,
   });
-  const variables = net.init(1, { data });
+  const variables = net.init({ seed: 1, data });
   for (const [name, values] of Object.entries(params))
     variables.params.set(name, tensor(values as number[]).reshape(variables.params.get(name)!.shape));
   const contextWith = (own = variables.params) => new Context({ ...variables, params: own, training, seed: 5 });
@@ -36,7 +36,7 @@ function prepare(text: string, data: Tensor, { label = tensor([0]), params = {},
     variables,
     contextWith,
     tops: (context = contextWith()) => net.apply(batch, context),
-    gradients: () => valueAndGrad((own: Map<string, Tensor>) => net.loss(contextWith(own), batch))(variables.params)[1],
+    gradients: () => valueAndGrad((own: Map<string, Tensor>) => net.loss(batch, contextWith(own)))(variables.params)[1],
   };
 }
 
@@ -122,7 +122,7 @@ describe('nodes with weights', () => {
       const dense = node('f', 'FullyConnected', 'data', `fc_param { num_output: 50 weight_filler { ${filler} } }`);
       const values = flat(
         parseNet(SOURCE + dense, { sampleShape: [200] })
-          .init(1)
+          .init({ seed: 1 })
           .params.get('f.weight'),
       );
       const meanOf = (term: (value: number) => number) => values.reduce((sum, x) => sum + term(x), 0) / values.length;
@@ -182,7 +182,7 @@ describe('nodes without weights', () => {
       node('r', 'ReLU', 'data', 'loss_weight: 0.5') +
       node('top2', 'Accuracy', 'data label', 'accuracy_param { top_k: 2 ignore_label: 9 }');
     const { net, batch, contextWith } = prepare(text, scores, { label: tensor([2, 1, 9]) });
-    const { loss, accuracy, outputs } = net.evaluate(contextWith(), batch);
+    const { loss, accuracy, outputs } = net.evaluate(batch, contextWith());
     const entropy = -Math.log((5 / 8) * (3 / 8)) / 2;
     assert.deepEqual([...outputs.keys()], ['loss', 'top2']);
     assertNear([loss, accuracy, ...outputs.values()].flatMap(flat), [2 * entropy + Math.log(120) / 2, 0.5, entropy, 1]);
@@ -320,7 +320,7 @@ describe('wiring', () => {
       label: tensor([0, 1]),
       training: false,
     });
-    const { loss, accuracy } = net.evaluate(contextWith(), batch);
+    const { loss, accuracy } = net.evaluate(batch, contextWith());
     assert.deepEqual([loss, accuracy!.item()], [undefined, 0.5]);
   });
 

@@ -23,7 +23,7 @@ function assertNear(actual: number[], expected: number[]) {
 
 /** The weight and the bias after steps at which the weight has these gradients. */
 function trained(text: string, gradients: number[], net = NET) {
-  const trainer = new Trainer({ ...net.init(1), ...parseSolver(text, net).trainerOptions, seed: 1 });
+  const trainer = new Trainer({ ...net.init({ seed: 1 }), ...parseSolver(text, net).trainerOptions, seed: 1 });
   for (const gradient of gradients) trainer.step({ data: tensor([[gradient]]) });
   return Array.from(trainer.params.values(), (value) => value.item() as number);
 }

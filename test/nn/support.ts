@@ -1,4 +1,4 @@
-import { tensor, type Tensor } from '../../src/index.js';
+import { tensor, type QuantizedTensor, type Tensor } from '../../src/index.js';
 import { adamW, batches, crossEntropy, layers, Trainer } from '../../src/nn/index.js';
 import { uniform } from '../graph/support.js';
 import { seeded } from '../support/random.js';
@@ -7,8 +7,8 @@ export const bitsOf = (named: ReadonlyMap<string, Tensor>) =>
   Array.from(named, ([name, value]) => [name, value.dtype, value.toBytes()]);
 
 /** A trainer of the one parameter `w`. Its batch is the gradient. */
-export function bySlope(w: Tensor, options) {
-  const loss = (context, slope) => context.weight('w').mul(slope).sum({ dtype: 'float32' });
+export function bySlope(w: Tensor | QuantizedTensor, options) {
+  const loss = (slope, context) => context.weight('w').mul(slope).sum({ dtype: 'float32' });
   return new Trainer<Tensor>({ params: { w }, loss, seed: 1, ...options });
 }
 
@@ -28,8 +28,8 @@ const sides = tensor(points.toArray().map(([first, second]) => Number(first > se
 /** A small run with state, noise and a shuffle. */
 export function smallRun(options = {}) {
   const trainer = new Trainer<Tensor[]>({
-    ...MODEL.init(1),
-    loss: (context, [x, y]) => crossEntropy(MODEL.apply(x, context), y),
+    ...MODEL.init({ seed: 1 }),
+    loss: ([x, y], context) => crossEntropy(MODEL.apply(x, context), y),
     optimizer: adamW({ rate: (step) => 0.05 / (1 + step / 10) }),
     seed: 2,
     ...options,

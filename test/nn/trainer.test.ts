@@ -36,7 +36,7 @@ onEachBackend('Trainer', (backend) => {
     const trainer = new Trainer({
       params: { a: tensor([1]) },
       frozen: { a: tensor([100]), b: tensor([3]), c: quantize(tensor([127]), 'int8') },
-      loss: (context) => context.param('a').mul(context.param('b')).add(context.param('c')).sum(),
+      loss: (_, context) => context.param('a').mul(context.param('b')).add(context.param('c')).sum(),
       optimizer: sgd({ rate: 1 }),
       seed: 1,
     });
@@ -48,11 +48,24 @@ onEachBackend('Trainer', (backend) => {
     assert.deepEqual([...trainer.params.keys()], ['a']);
   });
 
+  it("trains the values of a quantised parameter, and leaves the user's tensor alone", () => {
+    const packed = quantize(tensor([127, 1]), 'int8');
+    const trainer = bySlope(packed, { optimizer: sgd({ rate: 0.25 }) });
+    trainer.step(tensor([1, 1]));
+    assert.deepEqual(
+      [weightOf(trainer), packed.to('float32').toArray()],
+      [
+        [126.75, 0.75],
+        [127, 1],
+      ],
+    );
+  });
+
   it('clips by the joint norm, reports it, and applies multipliers', () => {
     const params = { a: tensor([0]), b: tensor([0]) };
     const trainer = new Trainer({
       params,
-      loss: (context) => context.param('a').mul(3).add(context.param('b').mul(4)).sum().add(7),
+      loss: (_, context) => context.param('a').mul(3).add(context.param('b').mul(4)).sum().add(7),
       optimizer: sgd({ rate: 1 }),
       multipliers: (name) => (name === 'b' ? { rate: 10 } : undefined),
       clipNorm: 2.5,
@@ -67,7 +80,7 @@ onEachBackend('Trainer', (backend) => {
 
   it('skips a step that overflows float16 and halves the scale, which grows again', () => {
     const lossScale = { initial: 2 ** 16, growthInterval: 2 };
-    const loss = (context, x) => linear(context.input(x), context.weight('w')).sum({ dtype: 'float32' });
+    const loss = (x, context) => linear(context.input(x), context.weight('w')).sum({ dtype: 'float32' });
     const trainer = bySlope(tensor([[0]]), { optimizer: sgd({ rate: 1 }), dtype: 'float16', lossScale, loss });
     const history = [0, 1, 2, 3].map(() => [trainer.step(tensor([[1]])).skipped, trainer.lossScale, weightOf(trainer)]);
     // 65,536 is past the largest float16.
@@ -80,7 +93,7 @@ onEachBackend('Trainer', (backend) => {
   });
 
   it('keeps a gradient that float16 would lose, by scaling the loss', () => {
-    const loss = (context, x) =>
+    const loss = (x, context) =>
       linear(context.input(x), context.weight('w'))
         .sum({ dtype: 'float32' })
         .mul(2 ** -30);
@@ -113,7 +126,7 @@ onEachBackend('Trainer', (backend) => {
 
   it('sees new values, batches, shapes and captured tensors between steps that reuse their jobs', () => {
     const captured = tensor(1);
-    const loss = (context, x) => linear(x, context.weight('w')).sum().mul(captured);
+    const loss = (x, context) => linear(x, context.weight('w')).sum().mul(captured);
     const trainer = bySlope(zeros([1, 2]), { optimizer: sgd({ rate: 1 }), loss });
     const same = ones([3, 2]);
     let expected = 0;
@@ -144,8 +157,8 @@ onEachBackend('Trainer', (backend) => {
     ]);
     const [one, three] = [1, 3].map((threads) => {
       configure({ threads });
-      const loss = (context, x) => model.apply(x, context).relu().mean();
-      const trainer = new Trainer({ ...model.init(1), loss, optimizer: sgd({ rate: 0.1 }), seed: 1 });
+      const loss = (x, context) => model.apply(x, context).relu().mean();
+      const trainer = new Trainer({ ...model.init({ seed: 1 }), loss, optimizer: sgd({ rate: 0.1 }), seed: 1 });
       for (const seed of [1, 2]) trainer.step(randn([16, 34, 34, 3], { seed }));
       return Array.from(trainer.params.values(), (value) => value.toBytes());
     });
@@ -179,8 +192,8 @@ describe('long runs', () => {
     const batchAt = batches([rows, labels], { size: 128, seed: 1 });
     const accuracyWith = (policy) => {
       const trainer = new Trainer({
-        ...model.init(1),
-        loss: (context, [x, y]) => crossEntropy(model.apply(x, context), y),
+        ...model.init({ seed: 1 }),
+        loss: ([x, y], context) => crossEntropy(model.apply(x, context), y),
         optimizer: adamW({ rate: cosineSchedule({ rate: 0.05, steps: 400 }) }),
         seed: 1,
         ...policy,
@@ -205,7 +218,7 @@ it('draws other noise at each step and for each seed', () => {
   assert.deepEqual(losses(1), losses(1));
   assert.notDeepEqual(losses(1), losses(2));
   const drop = layers.dropout('drop', 0.5);
-  const loss = (context, x) => drop.apply(context.param('w'), context).mul(x).sum();
+  const loss = (x, context) => drop.apply(context.param('w'), context).mul(x).sum();
   const [trainer, x] = [bySlope(ones([64]), { optimizer: sgd({ rate: 0 }), loss }), randn([64], { seed: 1 })];
   assert.equal(new Set([0, 1, 2, 3, 4].map(() => trainer.step(x).loss)).size, 5);
 });
@@ -216,10 +229,10 @@ it('answers misuse with a code and the cause', () => {
     [() => make({ seed: undefined }), 'INVALID_ARGUMENT', /seed/],
     [() => make({ learningRate: 1 }), 'UNKNOWN_OPTION', /learningRate/],
     [() => make({ dtype: 'int8' }), 'INVALID_ARGUMENT', /float32.*bfloat16/],
-    [() => make({ optimizer: sgd }), 'INVALID_ARGUMENT', /optimizer/],
+    [() => make({ optimizer: { name: 'own', rate: () => 1 } }), 'INVALID_ARGUMENT', /what sgd or adamW gives/],
     [() => make({ params: { w: tensor([1], { dtype: 'int32' }) } }), 'INVALID_DTYPE', /put it in state/],
     [() => make({ state: { w: tensor(1) } }), 'INVALID_ARGUMENT', /two tensors/],
-    [() => make({ loss: (context) => context.param('v') }).step(tensor(1)), 'TENSOR_NOT_FOUND', /"v"/],
+    [() => make({ loss: (_, context) => context.param('v') }).step(tensor(1)), 'TENSOR_NOT_FOUND', /"v"/],
     [() => make({ loss: () => ones([2]) }).step(tensor(1)), 'INVALID_ARGUMENT', /one floating value/],
     [() => make({ optimizer: sgd({ rate: () => NaN }) }).step(tensor(1)), 'INVALID_ARGUMENT', /rate at step 0/],
     [() => compile((x) => make({}).step(x))(tensor(1)), 'TRACED_VALUE', /./],

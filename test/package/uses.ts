@@ -34,7 +34,7 @@ import { openMpi } from 'demitensor/mpi';
 import { sgd, Trainer } from 'demitensor/nn';
 import { parseLiteral } from 'demitensor/vespa';
 export const train = (w: Tensor): number =>
-  new Trainer({ params: { w }, loss: (context, x: Tensor) => context.weight('w').mul(x), optimizer: sgd({ rate: 1 }), seed: 1, group: openMpi() }).step(w).loss;
+  new Trainer({ params: { w }, loss: (x: Tensor, context) => context.weight('w').mul(x), optimizer: sgd({ rate: 1 }), seed: 1, group: openMpi() }).step(w).loss;
 export const parsed: Tensor = parseLiteral('1').values;
 export const narrow: Tensor = tensor([1]).to('bfloat16');
 export const first = async (): Promise<Tensor | QuantizedTensor | undefined> => (await load('a')).tensors.get('x');

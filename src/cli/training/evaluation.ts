@@ -1,5 +1,6 @@
 import type { Group } from '../../nn/group.js';
-import type { Net, NetBatch } from '../../nn/prototxt/net.js';
+import type { Net } from '../../nn/prototxt/net.js';
+import type { NetBatch } from '../../nn/prototxt/node.js';
 import type { Trainer } from '../../nn/trainer.js';
 import { mapNamed } from '../../nn/variables.js';
 import { tensor } from '../../tensor/creation.js';
@@ -17,7 +18,7 @@ export interface Evaluation {
 
 /** Gives means over all rows, or over one batch that the net makes up. The ranks of a group share the batches. */
 export function evaluator(net: Net, trainer: Trainer<NetBatch>, group?: Group): (samples?: Samples) => Evaluation {
-  const evaluate = compile((batch: NetBatch) => net.evaluate(trainer.context, batch));
+  const evaluate = compile((batch: NetBatch) => net.evaluate(batch, trainer.context));
   const size = net.batchSize.test;
   const { rank, size: ranks } = group ?? { rank: 0, size: 1 };
   return (samples) => {

@@ -1,6 +1,6 @@
 /** Fits a file's samples to a net, and finds what is wrong with them before training does. */
 import { fileError } from '../../io/messages.js';
-import type { DataDescription, Net } from '../../nn/prototxt/net.js';
+import type { DataDescription, NetDetails } from '../../nn/prototxt/net.js';
 import { sameShape } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
 import { product } from '../../support/numbers.js';
@@ -87,7 +87,7 @@ export function checkAlike(path: string, test: Samples, sampleShape: Shape, labe
     throw misfit('labels', test.label, labelShape);
 }
 
-export function checkLabels(path: string, { label }: Samples, { classes, ignoredLabel }: Net): void {
+export function checkLabels(path: string, { label }: Samples, { classes, ignoredLabel }: NetDetails): void {
   if (!label || classes === undefined) return;
   const values = label.toFloat64Array();
   const at = values.findIndex(

@@ -3,7 +3,8 @@ import { readFile, stat } from 'node:fs/promises';
 import { onDisk } from '../../io/bytes/disk.js';
 import { fileError } from '../../io/messages.js';
 import type { Group } from '../../nn/group.js';
-import { describeData, parseNet, type DataDescription, type Net, type NetBatch } from '../../nn/prototxt/net.js';
+import { describeData, detailsOf, parseNet, type DataDescription, type Net } from '../../nn/prototxt/net.js';
+import type { NetBatch } from '../../nn/prototxt/node.js';
 import { parseSolver, type Solver } from '../../nn/prototxt/solver.js';
 import { LONGEST_TEXT } from '../../nn/prototxt/syntax.js';
 import { Trainer } from '../../nn/trainer.js';
@@ -77,8 +78,9 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
     batchSize: flags.batchSize,
     dtype: flags.dtype,
   });
-  if (train) checkLabels(flags.train!, train, net);
-  if (test) checkLabels(flags.test!, test, net);
+  const details = detailsOf('train', net);
+  if (train) checkLabels(flags.train!, train, details);
+  if (test) checkLabels(flags.test!, test, details);
   const rows = train?.data.shape[0] ?? net.samplesPerEpoch;
   const stepsPerEpoch = rows && Math.ceil(rows / (net.batchSize.train * (group?.size ?? 1)));
   const solver = parseSolver(solverText, net, { file: solverPath, stepsPerEpoch });
@@ -86,7 +88,7 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
   const dtype = flags.dtype ?? solver.trainerOptions.dtype ?? 'float32';
   if (!flags.masterWeights && dtype === 'float32') notes.push('--no-master-weights does nothing in float32');
   const trainer = new Trainer({
-    ...net.init(seed, { data: train?.data }),
+    ...net.init({ seed, data: train?.data }),
     ...solver.trainerOptions,
     dtype,
     seed,
@@ -96,7 +98,7 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
     group,
     gradientDtype: flags.gradientDtype,
   });
-  const dtypes = [...new Set(net.dtypes.map((own) => own ?? dtype))].sort();
+  const dtypes = [...new Set(details.dtypes.map((own) => own ?? dtype))].sort();
   return {
     net,
     solver,

@@ -7,7 +7,7 @@ import { currentLaunch } from '../../mpi/launcher.js';
 import { openMpi } from '../../mpi/open.js';
 import { batches } from '../../nn/batches.js';
 import { atRoot, broadcastJson, type Group } from '../../nn/group.js';
-import type { NetBatch } from '../../nn/prototxt/net.js';
+import type { NetBatch } from '../../nn/prototxt/node.js';
 import type { TrainerOptions } from '../../nn/trainer-options.js';
 import { formatCount, sum } from '../../reports/text.js';
 import { DemitensorError } from '../../support/errors.js';

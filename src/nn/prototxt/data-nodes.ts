@@ -6,7 +6,8 @@ import { arange, tensor } from '../../tensor/creation.js';
 import { bernoulli, rand } from '../../tensor/random.js';
 import { where } from '../../tensor/selecting.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { constant, readDtype, readFiller, readPair, type TrainingDType } from './fields.js';
+import type { TrainingDType } from '../context.js';
+import { constant, readDtype, readFiller, readPair } from './fields.js';
 import type { Message } from './message.js';
 import { toInner, type NetBatch, type Scope } from './node.js';
 
@@ -38,7 +39,7 @@ interface Transform {
 function draws(scope: Scope, purpose: string, count: number, below: number): Tensor {
   return rand([count], scope.context.noise(`${scope.name}/${purpose}`, count))
     .mul(below)
-    .to('int64', { rounding: 'down' })
+    .to('int32', { rounding: 'down' })
     .minimum(below - 1);
 }
 
@@ -51,7 +52,8 @@ function cropped(images: Tensor, [height, width]: readonly number[], scope: Scop
   const [top, left] = [rows - height, columns - width].map((spare, axis) =>
     scope.context.training ? draws(scope, `crop${axis}`, count, spare + 1) : Math.floor(spare / 2),
   );
-  const range = (end: number): Tensor => arange(end, { dtype: 'int64' });
+  // A GPU has no int64.
+  const range = (end: number): Tensor => arange(end, { dtype: images.size < 2 ** 31 ? 'int32' : 'int64' });
   const corners = range(count).mulAdd(rows, top).mulAdd(columns, left).reshape([count, 1, 1]);
   return images
     .reshape([-1, channels])

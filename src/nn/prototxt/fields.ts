@@ -4,10 +4,9 @@ import { full } from '../../tensor/creation.js';
 import type { SeedOptions } from '../../tensor/options.js';
 import { rand, randn } from '../../tensor/random.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import type { PrecisionOptions } from '../context.js';
+import type { TrainingDType } from '../context.js';
 import type { Message } from './message.js';
 
-export type TrainingDType = NonNullable<PrecisionOptions['dtype']>;
 export type Filler = (shape: readonly number[], noise: () => SeedOptions) => Tensor;
 
 const DTYPES: Record<string, TrainingDType> = { FLOAT: 'float32', BF16: 'bfloat16', FP16: 'float16' };

@@ -5,20 +5,18 @@ import { checkChoice, checkInteger, invalidArgument, readOptions } from '../../s
 import { show, type DemitensorError } from '../../support/errors.js';
 import { zeros } from '../../tensor/creation.js';
 import { valueOf, type Tensor } from '../../tensor/tensor.js';
-import { Context, TRAINING_DTYPES } from '../context.js';
+import { Context, readContext, TRAINING_DTYPES, type TrainingDType } from '../context.js';
 import { seedFrom } from '../seeds.js';
 import type { Multipliers } from '../trainer-options.js';
 import { mapNamed, type Variables } from '../variables.js';
 import { MEAN_SAMPLE } from './data-nodes.js';
-import type { TrainingDType } from './fields.js';
 import { Message } from './message.js';
 import { toOuter, type NetBatch } from './node.js';
 import { accuracyOf } from './plain-nodes.js';
 import { PHASES, readNodes, type NetNode, type Phase } from './reading.js';
 import { runNodes, type Declaration, type Outcome, type RunSettings } from './running.js';
 
-export type { NetBatch };
-
+/** The options of `parseNet`. */
 export interface NetOptions {
   /** What messages call the file. */
   file?: string;
@@ -34,34 +32,48 @@ export interface NetOptions {
 
 /** A network, as functions that `compile`, `valueAndGrad` and a `Trainer` take. A context's `training` picks the phase. */
 export interface Net {
+  /** The file's `name`, or an empty string. */
   readonly name: string;
   /** What the file has that was ignored, with its lines. */
   readonly warnings: readonly string[];
-  readonly batchSize: Readonly<Record<Phase, number>>;
+  /** The rows that each phase takes. */
+  readonly batchSize: Readonly<Record<'train' | 'test', number>>;
+  /** Where the data node states it. */
   readonly samplesPerEpoch?: number;
   /** The shape of each top, with the channels on axis 1. */
-  readonly shapes: Readonly<Record<Phase, ReadonlyMap<string, readonly number[]>>>;
-  /** @internal What labels may be, if it classifies. */
-  readonly classes?: number;
-  /** @internal A label that every node passes over. */
-  readonly ignoredLabel?: number;
-  /** @internal The dtypes that its nodes ask for, with `undefined` where one takes the context's. */
-  readonly dtypes: readonly (TrainingDType | undefined)[];
-  /** @internal Whether a parameter is a product's weight, and not a bias or a norm's. */
-  isWeight(name: string): boolean;
+  readonly shapes: Readonly<Record<'train' | 'test', ReadonlyMap<string, readonly number[]>>>;
   /** New variables, from the fillers. A net with a `mean_file` takes the mean of `data` in its place. */
-  init(seed: number, options?: { data?: Tensor }): Variables;
+  init(options: { seed: number; data?: Tensor }): Variables;
   /** A parameter's `lr_mult` and `decay_mult`. */
   multipliers(name: string): Multipliers;
   /** Every top. */
   apply(batch: NetBatch, context: Context): Map<string, Tensor>;
   /** The sum of the losses, by their weights. */
-  loss(context: Context, batch: NetBatch): Tensor;
+  loss(batch: NetBatch, context: Context): Tensor;
   /** The loss, if the phase has one; the share of labels that get the top score; and each top that is one number. */
-  evaluate(context: Context, batch: NetBatch): { loss?: Tensor; accuracy?: Tensor; outputs: Map<string, Tensor> };
+  evaluate(batch: NetBatch, context: Context): { loss?: Tensor; accuracy?: Tensor; outputs: Map<string, Tensor> };
+}
+
+/** What a solver and the command need to know of a net, and users do not. */
+export interface NetDetails {
+  /** What labels may be, if it classifies. */
+  readonly classes?: number;
+  /** A label that every node passes over. */
+  readonly ignoredLabel?: number;
+  /** The dtypes that its nodes ask for, with `undefined` where one takes the context's. */
+  readonly dtypes: readonly (TrainingDType | undefined)[];
+  /** Whether a parameter is a product's weight, and not a bias or a norm's. */
+  isWeight(name: string): boolean;
 }
 
 const OPERATION = 'parseNet';
+const details = new WeakMap<Net, NetDetails>();
+
+export function detailsOf(operation: string, net: Net): NetDetails {
+  const found = details.get(net);
+  if (!found) throw invalidArgument(operation, 'the net', 'what parseNet gives', net);
+  return found;
+}
 
 const standIn = (shape: readonly number[]): Tensor => zeros([]).broadcastTo(shape);
 
@@ -142,7 +154,13 @@ export function describeData(text: string, file: string): DataDescription {
 /**
  * Reads a network in Caffe's or GxM's prototxt.
  * @example
- * const net = parseNet(await readFile('lenet.prototxt', 'utf8'), { sampleShape: [1, 28, 28] });
+ * ```ts
+ * const net = parseNet(`
+ *   layer { name: "in" type: "Input" top: "data" input_param { shape { dim: 1 dim: 2 } } }
+ *   layer { name: "relu" type: "ReLU" bottom: "data" top: "positive" }`);
+ * const tops = net.apply({ data: tensor([[-1, 2]]) }, new Context(net.init({ seed: 1 })));
+ * tops.get('positive')?.toArray(); // => [[0, 2]]
+ * ```
  */
 export function parseNet(text: string, options?: NetOptions): Net {
   const asked = readOptions(OPERATION, options, ['file', 'sampleShape', 'labelShape', 'batchSize', 'dtype']);
@@ -179,28 +197,22 @@ export function parseNet(text: string, options?: NetOptions): Net {
     return { dtype, batchSize, classes, shapes, ignored: classifications.map(({ ignoreLabel }) => ignoreLabel) };
   });
 
-  const run = (operation: string, context: Context, given: NetBatch): Outcome => {
-    if (!(context instanceof Context)) throw invalidArgument(operation, 'the context', 'a Context', context);
+  const run = (operation: string, given: NetBatch, context: Context): Outcome => {
+    readContext(operation, context);
     const batch = readOptions(operation, given, ['data', 'label']);
     for (const [name, value] of Object.entries(batch)) if (value !== undefined) valueOf(operation, name, value);
     return context.training ? runNodes(nodes.train, context, batch, train) : runNodes(nodes.test, context, batch, test);
   };
   const ignored = new Set([...train.ignored, ...test.ignored]);
-  return {
+  const net: Net = {
     name: message.text('name', ''),
     warnings: message.warnings(),
     batchSize: { train: train.batchSize, test: test.batchSize },
     samplesPerEpoch: nodes.train[0].source!.samplesPerEpoch,
     shapes: { train: train.shapes, test: test.shapes },
-    classes: ignored.size > 0 ? Math.min(train.classes, test.classes) : undefined,
-    ignoredLabel: ignored.size === 1 ? [...ignored][0] : undefined,
-    dtypes: dtype
-      ? [dtype]
-      : nodes.train.filter((node) => node.dtype ?? node.source ?? node.kind?.multiplies).map((node) => node.dtype),
-    isWeight: (name) => (declared.get(name)?.shape.length ?? 0) > 1,
-    init(seed, initOptions) {
-      const { data } = readOptions('init', initOptions, ['data']);
-      checkInteger('init', 'the seed', seed, 0);
+    init(initOptions) {
+      const { data, seed: given } = readOptions('init', initOptions, ['seed', 'data']);
+      const seed = checkInteger('init', 'seed', given, 0);
       const variables: Variables = { params: new Map(), state: new Map() };
       for (const [name, { kind, shape, filler }] of declared) {
         const own = filler(shape, () => ({ seed: seedFrom(seed, name) })).to('float32');
@@ -211,15 +223,15 @@ export function parseNet(text: string, options?: NetOptions): Net {
       }
       return variables;
     },
-    multipliers: (name) => ({ rate: declared.get(name)?.rate, decay: declared.get(name)?.decay }),
-    apply: (batch, context) => mapNamed(run('apply', context, batch).tops, toOuter),
-    loss(context, batch) {
-      const { loss } = run('loss', context, batch);
+    multipliers: (name) => ({ rate: declared.get(name)?.rate, weightDecay: declared.get(name)?.decay }),
+    apply: (batch, context) => mapNamed(run('apply', batch, context).tops, toOuter),
+    loss(batch, context) {
+      const { loss } = run('loss', batch, context);
       if (!loss) throw withoutLoss(context.training ? 'train' : 'test', nodes);
       return loss;
     },
-    evaluate(context, batch) {
-      const outcome = run('evaluate', context, batch);
+    evaluate(batch, context) {
+      const outcome = run('evaluate', batch, context);
       const judged = outcome.classifications.findLast(({ isLoss }) => !isLoss) ?? outcome.classifications.at(-1);
       return {
         loss: outcome.loss,
@@ -228,4 +240,13 @@ export function parseNet(text: string, options?: NetOptions): Net {
       };
     },
   };
+  details.set(net, {
+    classes: ignored.size > 0 ? Math.min(train.classes, test.classes) : undefined,
+    ignoredLabel: ignored.size === 1 ? [...ignored][0] : undefined,
+    dtypes: dtype
+      ? [dtype]
+      : nodes.train.filter((node) => node.dtype ?? node.source ?? node.kind?.multiplies).map((node) => node.dtype),
+    isWeight: (name) => (declared.get(name)?.shape.length ?? 0) > 1,
+  });
+  return net;
 }

@@ -1,8 +1,8 @@
 /** What a kind of node is. Between nodes, tensors of rank 4 have their channels last. */
 import { readAxis } from '../../ops/shapes.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import type { Context } from '../context.js';
-import type { Filler, TrainingDType } from './fields.js';
+import type { Context, TrainingDType } from '../context.js';
+import type { Filler } from './fields.js';
 import type { Message } from './message.js';
 
 export type Dialect = 'caffe' | 'gxm';

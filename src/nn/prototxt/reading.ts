@@ -1,7 +1,8 @@
 /** From a net's file to a list of nodes for each phase, wired and checked but not yet run. */
 import { quote } from '../../io/messages.js';
+import type { TrainingDType } from '../context.js';
 import { DATA_NODES, declaredInput, type DataNode } from './data-nodes.js';
-import { readDtype, type TrainingDType } from './fields.js';
+import { readDtype } from './fields.js';
 import type { Message } from './message.js';
 import type { Dialect, NodeKind, Run } from './node.js';
 import { PLAIN_NODES } from './plain-nodes.js';

@@ -2,8 +2,8 @@
 import { quote } from '../../io/messages.js';
 import { DemitensorError } from '../../support/errors.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import type { Context } from '../context.js';
-import { constant, type Filler, type TrainingDType } from './fields.js';
+import type { Context, TrainingDType } from '../context.js';
+import { constant, type Filler } from './fields.js';
 import { toInner, type NetBatch, type Scope } from './node.js';
 import type { NetNode } from './reading.js';
 

@@ -1,11 +1,13 @@
-import { checkInteger, invalidArgument, readOptions } from '../../support/arguments.js';
-import { adamMoments, type Optimizer } from '../optimizers.js';
+import { checkInteger, readOptions } from '../../support/arguments.js';
+import { adamMoments, optimizerOf, type Rule } from '../optimizers.js';
 import type { Schedule } from '../schedules.js';
 import type { TrainerOptions } from '../trainer-options.js';
 import { readDtype } from './fields.js';
 import { Message } from './message.js';
-import type { Net, NetBatch } from './net.js';
+import { detailsOf, type Net } from './net.js';
+import type { NetBatch } from './node.js';
 
+/** The options of `parseSolver`. */
 export interface SolverOptions {
   /** What messages call the file. */
   file?: string;
@@ -13,6 +15,7 @@ export interface SolverOptions {
   stepsPerEpoch?: number;
 }
 
+/** How a net is to be trained. */
 export interface Solver {
   /** What the file has that was ignored, with its lines. */
   readonly warnings: readonly string[];
@@ -21,6 +24,7 @@ export interface Solver {
   readonly testInterval?: number;
   readonly checkpointInterval?: number;
   readonly displayInterval?: number;
+  /** The file's `random_seed`. */
   readonly seed?: number;
   /** All that a `Trainer` of the net needs but its variables and seed. */
   readonly trainerOptions: Omit<TrainerOptions<NetBatch>, 'params' | 'state' | 'seed'>;
@@ -55,7 +59,7 @@ function readPolicy(solver: Message, gxm: boolean): Schedule {
 }
 
 /** Unlike in `sgd`, the rate goes into the momentum. `correction` multiplies the momentum at a step. */
-function momentumRule(solver: Message, rate: Schedule, nesterov: boolean, correction: Schedule): Optimizer {
+function momentumRule(solver: Message, rate: Schedule, nesterov: boolean, correction: Schedule): Rule {
   const [momentum, weightDecay] = [solver.number('momentum', 0, 0, 1), solver.number('weight_decay', 0, 0)];
   return {
     name: 'caffe-sgd',
@@ -75,7 +79,7 @@ function momentumRule(solver: Message, rate: Schedule, nesterov: boolean, correc
 }
 
 /** Unlike in `adamW`, the decay is part of the gradient. */
-function adamRule(solver: Message, rate: Schedule): Optimizer {
+function adamRule(solver: Message, rate: Schedule): Rule {
   const betas = [solver.number('momentum', 0, 0, 0.999999), solver.number('momentum2', 0.999, 0, 0.999999)];
   const [eps, weightDecay] = [solver.number('delta', 1e-8, 1e-37), solver.number('weight_decay', 0, 0)];
   return {
@@ -96,13 +100,21 @@ function adamRule(solver: Message, rate: Schedule): Optimizer {
 /**
  * Reads a solver file of Caffe's or GxM's for a net. No path in it is used.
  * @example
- * const solver = parseSolver(text, net);
- * const trainer = new Trainer({ ...net.init(1), ...solver.trainerOptions, seed: 1 });
+ * ```ts
+ * const net = parseNet(`
+ *   layer { name: "in" type: "Input" top: "data" top: "label" input_param { shape { dim: 8 dim: 4 } } }
+ *   layer { name: "fc" type: "InnerProduct" bottom: "data" top: "fc"
+ *           inner_product_param { num_output: 3 weight_filler { type: "xavier" } } }
+ *   layer { name: "loss" type: "SoftmaxWithLoss" bottom: "fc" bottom: "label" }`);
+ * const solver = parseSolver('base_lr: 0.5 momentum: 0.9 max_iter: 100', net);
+ * const trainer = new Trainer({ ...net.init({ seed: 1 }), ...solver.trainerOptions, seed: 1 });
+ * trainer.step({ data: ones([8, 4]), label: zeros([8]) }).rate; // => 0.5
+ * ```
  */
 export function parseSolver(text: string, net: Net, options?: SolverOptions): Solver {
   const operation = 'parseSolver';
   const { file = 'the solver', stepsPerEpoch: asked } = readOptions(operation, options, ['file', 'stepsPerEpoch']);
-  if (typeof net?.loss !== 'function') throw invalidArgument(operation, 'the net', 'what parseNet gives', net);
+  const { dtypes, isWeight } = detailsOf(operation, net);
   const solver = Message.parse(operation, text, file);
   const gxm = solver.has('learning_rate');
   if (!gxm && !solver.has('base_lr'))
@@ -129,8 +141,7 @@ export function parseSolver(text: string, net: Net, options?: SolverOptions): So
   );
   const corrected: Schedule = (step) =>
     type !== 'SGD' && step > 0 && step < warmup && rate(step - 1) > 0 ? rate(step) / rate(step - 1) : 1;
-  const optimizer =
-    type === 'Adam' ? adamRule(solver, rate) : momentumRule(solver, rate, type === 'Nesterov', corrected);
+  const rule = type === 'Adam' ? adamRule(solver, rate) : momentumRule(solver, rate, type === 'Nesterov', corrected);
 
   const flat = solver.flag('global', false);
   const [clipNorm, seed] = [solver.number('clip_gradients', -1), solver.integer('random_seed', -1, -1)];
@@ -147,11 +158,11 @@ export function parseSolver(text: string, net: Net, options?: SolverOptions): So
     seed: seed < 0 ? undefined : seed,
     trainerOptions: {
       loss: net.loss,
-      optimizer,
+      optimizer: optimizerOf(rule),
       dtype,
-      lossScale: [dtype, ...net.dtypes].includes('float16'),
+      lossScale: [dtype, ...dtypes].includes('float16'),
       clipNorm: clipNorm > 0 ? clipNorm : undefined,
-      multipliers: flat ? (name) => ({ decay: Number(net.isWeight(name)) }) : net.multipliers,
+      multipliers: flat ? (name) => ({ weightDecay: Number(isWeight(name)) }) : net.multipliers,
     },
     warnings: solver.warnings(),
   };
