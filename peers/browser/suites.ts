@@ -25,8 +25,8 @@ const SUITES: Record<string, [load: () => Promise<unknown>, oneIn: number]> = {
   sources: [() => import('./sources.js'), 1],
   'Vespa bytes': [() => import('../../test/vespa/binary.suite.js'), 1],
   'Vespa text': [() => import('../../test/vespa/text.suite.js'), 1],
-  layers: [() => import('../../test/nn/layers.test.js'), 1],
-  training: [() => import('../../test/nn/trainer.test.js'), 4],
+  layers: [() => import('../../test/nn/layers.suite.js'), 1],
+  training: [() => import('../../test/nn/trainer.suite.js'), 4],
 };
 
 /** Different turns take different tests. Without one, it runs them all. */

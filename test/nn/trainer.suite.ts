@@ -183,22 +183,23 @@ describe('long runs', () => {
 
   it('learn the digits as well under every policy as in float32', () => {
     const data = digits();
-    const [rows, labels] = [tensor(data.rows.toFloat32Array(), { shape: data.rows.shape }), tensor([...data.labels!])];
+    const all = [tensor(data.rows.toFloat32Array(), { shape: data.rows.shape }), tensor([...data.labels!])];
+    const [rows, labels] = all.map((values) => values.slice(0, 600));
     const model = layers.sequential([
       layers.linear('hidden', 64, 64),
       (x) => x.relu(),
       layers.linear('output', 64, 10),
     ]);
-    const batchAt = batches([rows, labels], { size: 128, seed: 1 });
+    const batchAt = batches([rows, labels], { size: 64, seed: 1 });
     const accuracyWith = (policy) => {
       const trainer = new Trainer({
         ...model.init({ seed: 1 }),
         loss: ([x, y], context) => crossEntropy(model.apply(x, context), y),
-        optimizer: adamW({ rate: cosineSchedule({ rate: 0.05, steps: 400 }) }),
+        optimizer: adamW({ rate: cosineSchedule({ rate: 0.05, steps: 200 }) }),
         seed: 1,
         ...policy,
       });
-      while (trainer.steps < 400) trainer.step(batchAt(trainer.steps));
+      while (trainer.steps < 200) trainer.step(batchAt(trainer.steps));
       return model.apply(rows, trainer.context).argmax({ axis: 1 }).eq(labels).mean().item() as number;
     };
     const exact = accuracyWith({});

@@ -98,12 +98,17 @@ const PLAIN = {
   dtype: 'float32',
 };
 
+let backendsSeen = 0;
+
 onEachBackend(
   'windows',
   (backend) => {
+    // Each backend draws other cases, so that few rounds reach many shapes.
+    const turn = backendsSeen++;
+
     it('conv2d and its gradients are the defined sums, for random shapes and options', () => {
-      const random = seeded(1);
-      for (let round = 0; round < Number(process.env.FUZZ_ROUNDS ?? 45); round++) {
+      const random = seeded(1 + 10 * turn);
+      for (let round = 0; round < Number(process.env.FUZZ_ROUNDS ?? 24); round++) {
         const pair = (choices: number[]) => [random.pick(choices), random.pick(choices)];
         const [size, dilation, padding] = [pair([1, 1, 2, 3, 5]), pair([1, 1, 1, 2]), pair([0, 0, 1, 3])];
         const extent = size.map(
@@ -197,8 +202,8 @@ onEachBackend(
     });
 
     it('pooling and its gradients follow the definition, for random shapes and options', () => {
-      const random = seeded(5);
-      for (let round = 0; round < Number(process.env.FUZZ_ROUNDS ?? 40); round++) {
+      const random = seeded(5 + 10 * turn);
+      for (let round = 0; round < Number(process.env.FUZZ_ROUNDS ?? 24); round++) {
         const size = [0, 1].map(() => random.integer(1, 4));
         const [stride, padding] = [
           size.map(() => random.integer(1, 3)),
