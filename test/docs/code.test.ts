@@ -1,4 +1,4 @@
-/** Type-checks and runs the examples in TSDoc, against the built package. */
+/** Type-checks and runs the examples in TSDoc and the code in the README and the docs, against the built package. */
 import assert from 'node:assert/strict';
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -9,18 +9,22 @@ import ts from 'typescript';
 import { ROOT } from '../../scripts/setup.js';
 import { temporaryFolder } from '../package/support.js';
 import { ENTRIES, exportsOfEntries, programOf } from './entries.js';
+import { writeFilesFor } from './files.js';
 import { moduleOf } from './modules.js';
 import { whyNotRun } from './needs.js';
-import { examples } from './snippets.js';
+import { examples, pageSnippets } from './snippets.js';
 
 const project = temporaryFolder();
 mkdirSync(join(project, 'node_modules'));
 symlinkSync(ROOT, join(project, 'node_modules', 'demitensor'), 'junction');
 
 const exports = await exportsOfEntries();
-const modules = examples().map((snippet, at) => ({ ...snippet, file: join(project, `${at}.mts`) }));
-for (const { file, code } of modules) writeFileSync(file, moduleOf(code, exports));
-const program = programOf(modules.map(({ file }) => file));
+const modules = [...examples(), ...pageSnippets()]
+  .filter(({ language }) => language === 'ts' || language === 'js')
+  .map((snippet, at) => ({ ...snippet, file: join(project, `${at}.mts`) }));
+for (const module of modules) writeFileSync(module.file, moduleOf(module, exports));
+const filesIn = (wanted: string) => modules.flatMap(({ language, file }) => (language === wanted ? [file] : []));
+const programs = { ts: programOf(filesIn('ts')), js: programOf(filesIn('js'), { strict: false }) };
 const { backend, threads } = runtimeInfo();
 
 for (const specifier of ENTRIES.keys()) {
@@ -30,8 +34,9 @@ for (const specifier of ENTRIES.keys()) {
   });
 }
 
-for (const { path, line, code, file } of modules) {
+for (const { path, line, language, code, file } of modules) {
   it(`${path}:${line}`, async (test) => {
+    const program: ts.Program = programs[language];
     const source = program.getSourceFile(file)!;
     const errors = [...program.getSyntacticDiagnostics(source), ...program.getSemanticDiagnostics(source)].map(
       ({ start, messageText }) =>
@@ -43,6 +48,7 @@ for (const { path, line, code, file } of modules) {
     if (reason) return test.skip(`only type-checked: ${reason}`);
     const folder = file.replace(/\.mts$/, '');
     mkdirSync(folder);
+    if (path.endsWith('.md')) await writeFilesFor(code, folder);
     process.chdir(folder);
     const log = mock.method(console, 'log', () => {});
     try {

@@ -16,7 +16,7 @@ export const ENTRIES = new Map<string, string>(
 const OPTIONS: ts.CompilerOptions = {
   target: ts.ScriptTarget.ES2023,
   module: ts.ModuleKind.NodeNext,
-  lib: ['lib.es2024.d.ts', 'lib.esnext.disposable.d.ts', 'lib.esnext.float16.d.ts', 'lib.dom.d.ts'],
+  lib: ['lib.es2024.d.ts', 'lib.esnext.disposable.d.ts', 'lib.es2025.float16.d.ts', 'lib.dom.d.ts'],
   types: ['node'],
   typeRoots: [join(ROOT, 'node_modules/@types')],
   skipLibCheck: true,
@@ -34,7 +34,7 @@ const host: ts.CompilerHost = {
   },
 };
 
-export const programOf = (files: string[], strict = true): ts.Program =>
+export const programOf = (files: string[], { strict } = { strict: true }): ts.Program =>
   ts.createProgram(files, { ...OPTIONS, strict }, host);
 
 export interface Export {

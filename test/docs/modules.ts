@@ -1,7 +1,11 @@
 /** Makes a module of a snippet: what it leaves out is imported, and `// => VALUE` becomes an assertion. */
+import { fileURLToPath } from 'node:url';
 import ts from 'typescript';
 import type { Export } from './entries.js';
+import { INPUTS } from './inputs.js';
+import type { Snippet } from './snippets.js';
 
+const INPUTS_PATH = fileURLToPath(new URL('inputs.js', import.meta.url));
 const EXPECTATION = /^\/\/ => (.+)/;
 
 function visitAll(node: ts.Node, visit: (node: ts.Node) => void): void {
@@ -10,7 +14,7 @@ function visitAll(node: ts.Node, visit: (node: ts.Node) => void): void {
 }
 
 /** Lines keep their numbers, so that an error can be traced back. */
-export function moduleOf(code: string, exports: Export[]): string {
+export function moduleOf({ path, code }: Snippet, exports: Export[]): string {
   const source = ts.createSourceFile('snippet.ts', code, ts.ScriptTarget.Latest);
   const names = new Set<string>();
   const edits: [start: number, end: number, text: string][] = [];
@@ -33,6 +37,7 @@ export function moduleOf(code: string, exports: Export[]): string {
     .sort(([a], [b]) => b - a)
     .reduce((text, [start, end, replacement]) => text.slice(0, start) + replacement + text.slice(end), code);
 
+  const given = Object.keys(INPUTS[path]?.() ?? {}).filter((name) => names.delete(name));
   const own = imports.map((each) => each.getText(source).replaceAll('\n', ' '));
   // A snippet that shows its imports is there to be pasted, so it must show them all.
   const implied = own.some((line) => line.includes("from 'demitensor"))
@@ -41,5 +46,7 @@ export function moduleOf(code: string, exports: Export[]): string {
         .filter(({ name }) => names.has(name) && !own.some((line) => new RegExp(`\\b${name}\\b.* from `).test(line)))
         .map(({ name, isValue, specifier }) => `import ${isValue ? '' : 'type '}{ ${name} } from '${specifier}';`);
   const header = ["import { deepStrictEqual as $equal } from 'node:assert';", ...own, ...implied];
+  if (given.length > 0)
+    header.push(`import { INPUTS as $inputs } from '${INPUTS_PATH}'; const { ${given} } = $inputs['${path}']();`);
   return `${header.join(' ')} { ${body}}\n`;
 }

@@ -143,7 +143,8 @@ export function searchTests(inTurn) {
     const values = [[NaN], [1], [-Infinity], [NaN], [Infinity], [-0], [0], [1]];
     const queries = [[1], [-2], [NaN]];
     for (const k of [1, 6, 7, 8]) assertSearch(search(tensor(queries), tensor(values), { k }), queries, values, { k });
-    const corpus = fromCodes(tensor([[1], [1], [1]], { dtype: 'int8' }), { scales: tensor([NaN, -3, 2]) });
+    const corpus = fromCodes(tensor([[1], [1], [1]], { dtype: 'int8' }), { scales: tensor([1, -3, 2]) });
+    corpus.scales!.slice(0, 1).fill(NaN);
     assertSearch(search(tensor(queries), corpus, { k: 3 }), queries, [[NaN], [-3], [2]], { k: 3 });
     const sized = [[0], [-2], [3]];
     assertSearch(search(tensor([[2], [0]]), asInt8(sized), { k: 3, metric: 'cosine' }), [[2], [0]], sized, {
