@@ -1,6 +1,6 @@
 /** A fresh clone, and installs outside the checkout. They need the npm registry. */
 import assert from 'node:assert/strict';
-import { cpSync, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, mkdirSync, readdirSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, it } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -62,6 +62,13 @@ describe('a fresh clone', () => {
     );
   });
 
+  it('has a tarball in which publint and attw find nothing', () => {
+    const tool = (name: string) => join(ROOT, 'node_modules/.bin', name);
+    run(root, [tool('publint'), 'run', '--strict', tarball]);
+    // The package is ESM alone, which `require` loads on every Node that `engines` allows.
+    run(root, [tool('attw'), '--profile', 'esm-only', '--no-definitely-typed', tarball]);
+  });
+
   it('makes the branch for installs without scripts', () => {
     run(clone, ['npm', 'run', 'built-branch'], AUTHOR);
     assert.match(run(clone, ['git', 'ls-tree', '--name-only', 'built']), /^dist$/m);
@@ -96,6 +103,17 @@ Object.entries(INSTALLS).forEach(([name, args], position) => {
       assert.match(run(project, [join(project, 'node_modules/.bin/demitensor'), 'inspect', model]), /layer\.weight/);
     });
 
-    if (position === 0) itServesUsers(project);
+    if (position !== 0) return;
+    itServesUsers(project);
+
+    it('asks for the optional peer webgpu, and finds it once it is there', () => {
+      const script = `require('demitensor/gpu').openGpu().then(
+        (gpu) => (console.log('opened'), gpu.close()),
+        ({ code, message }) => console.log(code, message))`;
+      const outcome = () => run(project, [process.execPath, '-e', script]);
+      assert.match(outcome(), /^BACKEND_UNAVAILABLE .*npm install webgpu/);
+      symlinkSync(join(ROOT, 'node_modules/webgpu'), join(project, 'node_modules/webgpu'), 'junction');
+      assert.match(outcome(), /^opened|found no adapter/);
+    });
   });
 });

@@ -25,7 +25,8 @@ const modules = [...examples(), ...pageSnippets()]
 for (const module of modules) writeFileSync(module.file, moduleOf(module, exports));
 const filesIn = (wanted: string) => modules.flatMap(({ language, file }) => (language === wanted ? [file] : []));
 const programs = { ts: programOf(filesIn('ts')), js: programOf(filesIn('js'), { strict: false }) };
-const { backend, threads } = runtimeInfo();
+// Idle threads spin, which on such small work only costs time.
+const settings = { backend: runtimeInfo().backend, threads: 1 };
 
 for (const specifier of ENTRIES.keys()) {
   it(`${specifier} documents every export, and has an example of every function and class`, () => {
@@ -50,13 +51,13 @@ for (const { path, line, language, code, file } of modules) {
     mkdirSync(folder);
     if (path.endsWith('.md')) await writeFilesFor(code, folder);
     process.chdir(folder);
+    configure(settings);
     const log = mock.method(console, 'log', () => {});
     try {
       await import(pathToFileURL(file).href);
     } finally {
       log.mock.restore();
       process.chdir(ROOT);
-      configure({ backend, threads });
     }
   });
 }

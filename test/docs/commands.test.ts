@@ -7,6 +7,9 @@ import { writeFilesFor } from './files.js';
 import { whyNotRunInShell } from './needs.js';
 import { pageSnippets } from './snippets.js';
 
+// Idle threads spin, which on such small work only costs time.
+process.env.DEMITENSOR_THREADS = '1';
+
 /** A shell reads every line, but only a pipeline gets a process of its own, which costs more than most runs do. */
 async function runLine(folder: string, line: string): Promise<void> {
   const inShell = (command: string) =>

@@ -29,6 +29,7 @@ export const JOB = `async function job() {
 }`;
 
 const TYPED = `import { tensor, type QuantizedTensor, type Tensor } from 'demitensor';
+import { openGpu } from 'demitensor/gpu';
 import { load } from 'demitensor/io';
 import { openMpi } from 'demitensor/mpi';
 import { sgd, Trainer } from 'demitensor/nn';
@@ -38,6 +39,7 @@ export const train = (w: Tensor): number =>
 export const parsed: Tensor = parseLiteral('1').values;
 export const narrow: Tensor = tensor([1]).to('bfloat16');
 export const first = async (): Promise<Tensor | QuantizedTensor | undefined> => (await load('a')).tensors.get('x');
+export const back = async (): Promise<Tensor> => (await openGpu()).compile((x: Tensor) => x.gelu())(narrow).read();
 // @ts-expect-error: there is no such mode
 narrow.to('float16', { rounding: 'sideways' });`;
 
