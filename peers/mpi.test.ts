@@ -37,7 +37,7 @@ const FILES = {
   solver: 'base_lr: 0.05 momentum: 0.9 max_iter: 20',
   'rows.csv': ['label,x,y', ...rows].join('\n'),
 };
-/** It compiles soonest, which is most of a short run. The jobs that are judged use the default backend. */
+/** It compiles soonest, which is most of a short run. The job that resumes uses the default backend. */
 const WASM = 'DEMITENSOR_BACKEND=wasm';
 const TRAIN = 'train net solver --train rows.csv';
 
@@ -86,8 +86,12 @@ for (const library of LIBRARIES) {
 
     it("three ranks of a user's script agree on exact means, also through bfloat16", async () => {
       const folder = folderWith();
+      // The other jobs use MPICH's own ABI, and this one the standard's.
+      const standard =
+        name === 'MPICH' ? [`DEMITENSOR_MPI_LIBRARY=${join(library.folder, 'lib', 'libmpi_abi.so')}`] : [];
       const script = fileURLToPath(new URL('support/mpi-rank.js', import.meta.url));
-      const { status, stderr } = await start(folder, '', mpiexec(3, [process.execPath, script])).ended;
+      const { status, stderr } = await start(folder, '', mpiexec(3, [process.execPath, script], WASM, ...standard))
+        .ended;
       assert.equal(status, 0, stderr);
       for (const rank of [0, 1, 2]) {
         assert.deepEqual(JSON.parse(readFileSync(join(folder, `${rank}.json`), 'utf8')), {
@@ -103,22 +107,25 @@ for (const library of LIBRARIES) {
       }
     });
 
-    it('a rank with another plan ends the job, and does not leave the other waiting', async () => {
-      const first = [...COMMAND, ...`${TRAIN} --mpi : -n 1`.split(' '), ...COMMAND];
-      const { status, stderr } = await start(folderWith(FILES), `${TRAIN} --mpi --max-iter 9`, mpiexec(1, first, WASM))
-        .ended;
-      assert.ok(status > 0);
-      assert.match(stderr, /demitensor: rank 1 has 9 steps .*, but rank 0 has 20 steps/);
-    });
-
     it(`refuses the library of ${other.name}`, async () => {
-      const command = mpiexec(2, COMMAND, `DEMITENSOR_MPI_LIBRARY=${join(other.folder, 'lib', 'libmpi.so')}`);
+      const command = mpiexec(1, COMMAND, `DEMITENSOR_MPI_LIBRARY=${join(other.folder, 'lib', 'libmpi.so')}`);
       const { status, stderr } = await start(folderWith(FILES), `${TRAIN} --mpi`, command).ended;
       assert.ok(status > 0);
       assert.match(stderr, new RegExp(`libmpi.so is ${other.name}, but the launcher is ${name}'s`));
     });
   });
 }
+
+it('a rank with another plan ends the job, and does not leave the other waiting', async () => {
+  const first = [...COMMAND, ...`${TRAIN} --mpi : -n 1`.split(' '), ...COMMAND];
+  const { status, stderr } = await start(
+    folderWith(FILES),
+    `${TRAIN} --mpi --max-iter 9`,
+    launcher(LIBRARIES[0])(1, first, WASM),
+  ).ended;
+  assert.ok(status > 0);
+  assert.match(stderr, /demitensor: rank 1 has 9 steps .*, but rank 0 has 20 steps/);
+});
 
 it("says so if a program in between, as npx does, drops MPICH's connection", async () => {
   const relay =

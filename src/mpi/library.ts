@@ -1,4 +1,4 @@
-/** An MPI library, through koffi. Only bytes are sent, so two of its handles are all that differs between libraries. */
+/** An MPI library, through koffi. Only bytes are sent, so an `Abi` is all that differs between libraries. */
 import type * as Koffi from 'koffi';
 import { DemitensorError, messageOf, show } from '../support/errors.js';
 import { requirePackage } from '../support/host.js';
@@ -14,8 +14,18 @@ export interface Library {
   finalize(): void;
 }
 
-/** In MPICH, and in those that share its interface, such as Intel MPI and MVAPICH, handles are these numbers. */
-const MPICH_HANDLES = { world: 0x44000000, byte: 0x4c00010d };
+/** The type of a handle, `MPI_COMM_WORLD`, `MPI_BYTE` and `MPI_THREAD_FUNNELED`. */
+interface Abi {
+  readonly handle: string;
+  readonly world: number | bigint;
+  readonly byte: number | bigint;
+  readonly funneled: number;
+}
+
+/** Intel MPI and MVAPICH share it. */
+const MPICH_ABI: Abi = { handle: 'int', world: 0x44000000, byte: 0x4c00010d, funneled: 1 };
+/** That of MPI 5, in a libmpi_abi. */
+const STANDARD_ABI: Abi = { handle: 'uintptr_t', world: 0x101, byte: 0x247, funneled: 1024 };
 const MPICH_FAMILY = /MPICH|MVAPICH|Intel\(R\) MPI/;
 const LONGEST_VERSION = 8192;
 const RTLD_LAZY = 1;
@@ -25,10 +35,7 @@ function failure(problem: string, cause?: unknown): DemitensorError {
   return new DemitensorError('MPI_ERROR', `openMpi: ${problem}`, { cause });
 }
 
-function loadFirst(
-  koffi: typeof Koffi,
-  names: readonly string[],
-): { name: string; library: ReturnType<typeof Koffi.load> } {
+function loadFirst(koffi: typeof Koffi, names: readonly string[]): { name: string; library: Loaded } {
   let cause: unknown;
   for (const name of names) {
     try {
@@ -55,6 +62,26 @@ function loadKoffi(): typeof Koffi {
   } catch (cause) {
     throw failure(`it needs Node.js and the optional dependency koffi: ${messageOf(cause)}`, cause);
   }
+}
+
+type Loaded = ReturnType<typeof Koffi.load>;
+
+/** A library with the standard ABI has the same version text as its sibling, and aborts on the sibling's handles. */
+function hasStandardAbi(library: Loaded): boolean {
+  const major = new Int32Array(1);
+  try {
+    library.func('MPI_Abi_get_version', 'int', ['void *', 'void *'])(major, new Int32Array(1));
+  } catch {
+    // It is older than MPI 5.
+  }
+  return major[0] > 0;
+}
+
+function abiOf(koffi: typeof Koffi, library: Loaded, family: Family): Abi {
+  if (hasStandardAbi(library)) return STANDARD_ABI;
+  if (family === 'MPICH') return MPICH_ABI;
+  const [world, byte] = ['ompi_mpi_comm_world', 'ompi_mpi_byte'].map((name) => koffi.address(library.symbol(name)));
+  return { handle: 'uintptr_t', world, byte, funneled: 1 };
 }
 
 export function startLibrary(): Library {
@@ -89,19 +116,14 @@ export function startLibrary(): Library {
     throw failure(
       'a program between mpiexec and this one, such as npx, closed the connection; have mpiexec start node, or node_modules/.bin/demitensor, itself',
     );
-  const addressOf = (symbol: string): bigint => koffi.address(library.symbol(symbol));
-  const { world, byte } = isOpenMpi
-    ? { world: addressOf('ompi_mpi_comm_world'), byte: addressOf('ompi_mpi_byte') }
-    : MPICH_HANDLES;
-  const handle = isOpenMpi ? 'uintptr_t' : 'int';
+  const { handle, world, byte, funneled } = abiOf(koffi, library, family);
 
-  // Node has threads of its own, but only this one calls the library.
-  const FUNNELED = 1;
   const started = new Int32Array(1);
   bind('MPI_Initialized', ['void *'])(started);
   // A second start would abort the process, as from a Worker or after an error below.
   if (started[0]) throw failure('MPI has been started in this process already, and starts only once');
-  bind('MPI_Init_thread', ['void *', 'void *', 'int', 'void *'])(null, null, FUNNELED, new Int32Array(1));
+  // Node has threads of its own, but only this one calls the library.
+  bind('MPI_Init_thread', ['void *', 'void *', 'int', 'void *'])(null, null, funneled, new Int32Array(1));
   const [rank, size] = ['MPI_Comm_rank', 'MPI_Comm_size'].map((symbol) => {
     const answer = new Int32Array(1);
     bind(symbol, [handle, 'void *'])(world, answer);
