@@ -18,7 +18,8 @@ export interface Progress {
   steps: number;
   updates: number;
   seed: number;
-  lossScale: number;
+  /** Absent without loss scaling, so that a run that turns it on starts from its own initial scale. */
+  lossScale?: number;
   /** Updates since the loss scale last changed. */
   stableUpdates: number;
 }
@@ -70,7 +71,7 @@ function readRecord(file: string, text: unknown, optimizer: string): Progress {
       file,
       `was trained with the optimiser ${show(fields.optimizer)}, not ${show(optimizer)}`,
     );
-  const entries = PROGRESS_FIELDS.map((name) => {
+  const entries = PROGRESS_FIELDS.filter((name) => name !== 'lossScale' || name in fields).map((name) => {
     const value = fields[name];
     const valid =
       typeof value === 'number' &&

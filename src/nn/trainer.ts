@@ -104,7 +104,7 @@ export class Trainer<Batch = unknown> {
       steps: 0,
       updates: 0,
       seed,
-      lossScale: lossScale?.initial ?? 1,
+      lossScale: lossScale?.initial,
       stableUpdates: 0,
     });
   }
@@ -121,7 +121,8 @@ export class Trainer<Batch = unknown> {
 
   /** 1 without loss scaling. */
   get lossScale(): number {
-    return this.#settings.lossScale ? this.#progress.lossScale : 1;
+    const { lossScale } = this.#settings;
+    return lossScale ? (this.#progress.lossScale ?? lossScale.initial) : 1;
   }
 
   /** For evaluating the model in the trainer's precision. It sees later updates, also from inside `compile`. */
@@ -233,7 +234,7 @@ export class Trainer<Batch = unknown> {
   #adjustLossScale(overflowed: boolean): void {
     const [progress, { lossScale }] = [this.#progress, this.#settings];
     if (!lossScale || (!overflowed && ++progress.stableUpdates < lossScale.growthInterval)) return;
-    progress.lossScale = clamp(progress.lossScale * (overflowed ? 0.5 : 2), 1, LARGEST_LOSS_SCALE);
+    progress.lossScale = clamp(this.lossScale * (overflowed ? 0.5 : 2), 1, LARGEST_LOSS_SCALE);
     progress.stableUpdates = 0;
   }
 

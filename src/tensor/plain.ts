@@ -4,7 +4,7 @@ import type { QuantizedDType } from '../formats/schemes.js';
 import { SIDES } from '../kernels/quantized/reader.js';
 import { readShape } from '../ops/shapes.js';
 import { invalidArgument } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
+import { DemitensorError, show } from '../support/errors.js';
 import { assemble } from './assembling.js';
 import { overBytes } from './creation.js';
 import { partsIn, sidesOf, type QuantizedTensor } from './quantized.js';
@@ -72,6 +72,11 @@ export function asPlain(x: Tensor): PlainTensor {
 }
 
 function checkVersion(plain: { version: 1 }): void {
+  if (plain?.version > 1)
+    throw new DemitensorError(
+      'UNSUPPORTED_FORMAT',
+      `fromPlain: the object is of version ${show(plain.version)}, and this demitensor reads version 1`,
+    );
   if (plain?.version !== 1)
     throw invalidArgument('fromPlain', 'the version', '1, as asPlain() gives it', plain?.version);
 }

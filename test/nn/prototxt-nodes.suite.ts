@@ -334,3 +334,30 @@ describe('wiring', () => {
     assert.deepEqual(results('float32'), ['float32 257', `float32 ${257 * 129}`]);
   });
 });
+
+it("divides SoftmaxWithLoss as each of Caffe's normalisations does", () => {
+  // Two images of three pixels, of which five count. Equal scores for two classes cost ln 2 each.
+  const batch = {
+    data: tensor(new Float32Array(12), { shape: [2, 2, 1, 3] }),
+    label: tensor([
+      [0, 1, 9],
+      [1, 1, 0],
+    ]),
+  };
+  for (const [setting, divisor] of Object.entries({
+    '': 5,
+    'normalization: FULL': 6,
+    'normalization: BATCH_SIZE': 2,
+    'normalization: NONE': 1,
+    'normalize: false': 2,
+    'normalize: false normalization: VALID': 5,
+  })) {
+    const net = parseNet(
+      `layer { type: "Data" top: "data" top: "label" data_param { batch_size: 2 } }
+      layer { name: "loss" type: "SoftmaxWithLoss" bottom: "data" bottom: "label" loss_param { ignore_label: 9 ${setting} } }`,
+      { sampleShape: [2, 1, 3], labelShape: [3] },
+    );
+    const loss = Number(net.loss(batch, new Context({ params: {} })).item());
+    assert.ok(Math.abs(loss - (5 * Math.LN2) / divisor) < 1e-6, `${setting}: ${loss}`);
+  }
+});

@@ -89,7 +89,7 @@ const MISUSES: [call: () => unknown, code: string, message: RegExp][] = [
   [() => lengthMask(deep, 2), 'TOO_LARGE', /^lengthMask: .*32 axes/],
   [() => allClose(x, ones([2])), 'INVALID_SHAPE', /^allClose: .*\[2, 3\] and \[2\]/],
   [() => compile((y: Tensor) => (allClose(y, y) ? y : x))(x), 'TRACED_VALUE', /^allClose: /],
-  [() => fromPlain(loose({ ...x.asPlain(), version: 2 })), 'INVALID_ARGUMENT', /^fromPlain: the version .* not 2/],
+  [() => fromPlain(loose({ ...x.asPlain(), version: 0 })), 'INVALID_ARGUMENT', /^fromPlain: the version .* not 0/],
   [() => fromPlain({ ...x.asPlain(), shape: [7] }), 'INVALID_SHAPE', /^fromPlain: .*28 bytes, not 24/],
   [() => fromPlain(loose({ ...x.asPlain(), shape: undefined })), 'INVALID_SHAPE', /^fromPlain: .*not undefined/],
   [() => fromPlain(JSON.parse(JSON.stringify(x.asPlain()))), 'INVALID_ARGUMENT', /^fromPlain: .*ArrayBuffer/],

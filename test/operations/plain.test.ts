@@ -65,8 +65,48 @@ it('reads and writes version 1 of the plain form of a quantised tensor', () => {
   };
   assert.deepEqual(fromPlain(plain).to('float32').toArray(), [[0.5, -1, 3.5]]);
   assert.deepEqual(quantize(tensor([[0.5, -1, 3.5]]), 'int4').asPlain(), plain);
-  for (const wrong of [{ version: 2 }, { shape: [1, 5] }, { codes: undefined }, { scales: 1 }, { dtype: 'int3' }])
+  for (const wrong of [
+    { version: undefined },
+    { shape: [1, 5] },
+    { codes: undefined },
+    { scales: 1 },
+    { dtype: 'int3' },
+  ])
     assert.throws(() => fromPlain({ ...plain, ...wrong } as never), { message: /^fromPlain: / });
+});
+
+it('reads and writes version 1 with zero points, blocks, outer scales and a bit order', () => {
+  const row = (dtype: string, data) => ({ version: 1, dtype, shape: [1, data.length], data });
+  const bytes = (...values: number[]) => row('uint8', Uint8Array.from(values));
+  const scales = row('float32', Float32Array.of(0.5, 2));
+  // q8_0 starts with a float16 scale, here 2. In nvfp4, 0x40 is a scale of 2, and the code 7 is 6.
+  for (const [parts, values] of [
+    [{ dtype: 'uint8', codes: bytes(1, 5, 9), scales, zeroPoints: bytes(3, 4), blockSize: 2 }, [-1, 1, 10]],
+    [{ dtype: 'binary', codes: bytes(0xc0), bitOrder: 'big' }, [1, 1, -1, -1, -1, -1, -1, -1]],
+    [{ dtype: 'q8_0', codes: bytes(0, 0x40, ...Array(32).fill(0xfd)) }, Array(32).fill(-6)],
+    [
+      {
+        dtype: 'nvfp4',
+        codes: bytes(...Array(8).fill(0x77)),
+        scales: row('float8_e4m3fn', Uint8Array.of(0x40)),
+        outerScales: row('float32', Float32Array.of(0.25)),
+        blockSize: 16,
+      },
+      Array(16).fill(3),
+    ],
+  ] as const) {
+    const plain = { version: 1, shape: [1, values.length], ...parts } as PlainQuantizedTensor;
+    assert.deepEqual(fromPlain(plain).to('float32').toArray(), [values]);
+    assert.deepEqual(fromPlain(plain).asPlain(), plain);
+  }
+});
+
+it('refuses a newer plain form by its version', () => {
+  for (const x of [tensor([1]), quantize(tensor([1]), 'int8')])
+    assert.throws(() => fromPlain({ ...x.asPlain(), version: 2 } as never), {
+      code: 'UNSUPPORTED_FORMAT',
+      message: /of version 2, and this demitensor reads version 1/,
+    });
 });
 
 it('copies every dtype and scheme into shared memory, which a clone of the plain form shares', () => {

@@ -138,11 +138,18 @@ export const PLAIN_NODES: Record<string, NodeKind> = {
     isLoss: true,
     read(block, _, node) {
       const axis = block.integer('axis', -32, 1);
-      const ignoreLabel = node.block('loss_param').optionalInteger('ignore_label', 1 - 2 ** 31);
+      const loss = node.block('loss_param');
+      const ignoreLabel = loss.optionalInteger('ignore_label', 1 - 2 ** 31);
+      const older = loss.flag('normalize', true) ? 'VALID' : 'BATCH_SIZE';
+      const normalization = loss.choice('normalization', ['VALID', 'FULL', 'BATCH_SIZE', 'NONE'], older);
       return ([scores, given], scope) => {
         const [logits, labels] = byClass(scores, given, axis);
         scope.classifies(logits, labels, { isLoss: true, ignoreLabel });
-        return crossEntropy(logits, labels, { ignoreLabel });
+        if (normalization === 'VALID') return crossEntropy(logits, labels, { ignoreLabel });
+        const { shape } = toOuter(scores);
+        const batchSize = product(shape.slice(0, readAxis('axis', axis, shape.length)));
+        const count = { FULL: labels.size, BATCH_SIZE: batchSize, NONE: 1 }[normalization];
+        return crossEntropy(logits, labels, { ignoreLabel, reduction: 'sum' }).div(Math.max(count, 1));
       };
     },
   },
