@@ -34,7 +34,7 @@ export function timeProduct({ codes }: Narrowed): { products: Tensor; speed: num
   const dtype = isInteger(codes.dtype) ? 'int32' : 'float32';
   const out = zeros([count, count], { dtype });
   let [bestMs, totalMs] = [Infinity, 0];
-  for (let calls = 0; calls < 3 || (calls < 30 && totalMs < 300); calls++) {
+  for (let calls = 0; calls < 3 || (calls < 30 && totalMs < 100); calls++) {
     const start = performance.now();
     linear(operand, operand, { dtype, out });
     const ms = performance.now() - start;

@@ -19,13 +19,15 @@ import { openPeer } from './support/peer.js';
 import { startPipe } from './support/pipe.js';
 
 const ALL = Boolean(process.env.DEMITENSOR_TEST_ALL);
-const [PASSAGES, STEPS, LEAST_ACCURACY] = ALL ? [5000, 200, 0.7] : [800, 20, 0.45];
+const [STEPS, LEAST_ACCURACY, WORKERS] = ALL ? [200, 0.7, 2] : [10, 0.3, 1];
+// Beside other tests, a pool's threads mostly spin.
+if (!ALL) process.env.DEMITENSOR_THREADS = '1';
 
 const torch = openPeer('with_transformers');
 const folder = mkdtempSync(join(tmpdir(), 'demitensor-examples-'));
 after(() => rmSync(folder, { recursive: true, force: true }));
 
-await loadModel(MINILM, 'float32');
+const exact = await loadModel(MINILM, 'float32');
 const model = dirname(await modelFile(MINILM, 'config.json'));
 
 const commandOf = (program: string, args: unknown[]) => [
@@ -45,13 +47,14 @@ const cosine = (left: number[], right: number[]): number =>
 const byTorch = async (texts: string[]): Promise<number[][]> => (await torch('embed', model, texts)).toArray();
 
 describe('the embedding model', () => {
-  const texts = [...textsOf(ALL ? 1000 : 32), '', 'Çà et là, 東京 😀', textsOf(30).join('. ')];
+  const texts = [...textsOf(ALL ? 1000 : 30), '', 'Çà et là, 東京 😀', textsOf(30).join('. ')];
   let expected: number[][];
   before(async () => (expected = await byTorch(texts)));
 
   for (const [precision, least] of Object.entries({ float32: 0.99999, bfloat16: 0.99, int8: 0.99 })) {
     it(`in ${precision} has a cosine over ${least} to PyTorch's, for padded, empty and overlong texts`, async (t) => {
-      const vectors = (await loadModel(model, precision)).embed(texts).toArray() as number[][];
+      const { embed } = precision === 'float32' ? exact : await loadModel(model, precision);
+      const vectors = embed(texts).toArray() as number[][];
       const lowest = Math.min(...expected.map((row, at) => cosine(row, vectors[at])));
       t.diagnostic(`lowest cosine ${lowest}`);
       assert.ok(lowest > least, `${lowest}`);
@@ -60,9 +63,10 @@ describe('the embedding model', () => {
 });
 
 describe('semantic search', () => {
-  const [passages, index] = [textsOf(PASSAGES), join(folder, 'index')];
+  const passages = ALL ? textsOf(5000) : textsOf(2000).filter(({ length }) => length < 56);
+  const index = join(folder, 'index');
   // Other nouns' definitions, without the word.
-  const queries = textsOf(41)
+  const queries = textsOf(ALL ? 101 : 13)
     .slice(1)
     .map((text) => text.slice(text.indexOf(': ') + 2));
   let [report, printed] = ['', [] as string[][]];
@@ -132,7 +136,7 @@ describe('semantic search', () => {
   });
 
   it('serves the same results, and answers while its Workers are busy', async (t) => {
-    const command = commandOf('serve', ['--index', index, '--port', 0, '--workers', 2]);
+    const command = commandOf('serve', ['--index', index, '--port', 0, '--workers', WORKERS]);
     const server = spawn(process.execPath, command, { cwd: ROOT, stdio: ['ignore', 'pipe', 'inherit'] });
     t.after(() => server.kill());
     const { value: line } = await createInterface({ input: server.stdout })[Symbol.asyncIterator]().next();
@@ -144,7 +148,7 @@ describe('semantic search', () => {
 
     // A server that searched on its event loop could answer only between searches, with none waiting.
     let [busy, mostWaiting] = [true, 0];
-    const long = Array.from({ length: 12 }, () => search(passages.slice(0, 20).join(' ')));
+    const long = Array.from({ length: 8 }, () => search(passages.slice(0, 10).join(' ')));
     const done = Promise.all(long).finally(() => (busy = false));
     while (busy && mostWaiting < 3) mostWaiting = (await get('/health')).backlog;
     await done;

@@ -1,5 +1,7 @@
 import torch
 from torch_arrays import to_numpy, to_torch
+from torch_autograd import differentiate, evaluate, train
+from torch_trainers import run_checkpoint, train_net
 from wire import serve, with_canonical_nan
 
 OPERATIONS = {
@@ -25,4 +27,6 @@ def call_in(dtype, name, *operands):
     return to_numpy(OPERATIONS[name](*(to_torch(operand).to(getattr(torch, dtype)) for operand in operands)))
 
 
-serve(cast, call, call_in)
+# On such small work, more threads only spin.
+torch.set_num_threads(1)
+serve(cast, call, call_in, evaluate, differentiate, train, train_net, run_checkpoint)

@@ -32,4 +32,5 @@ def classify(folder, checkpoint, texts, most_tokens):
     return {"changed": changed, "unexpected": unexpected, "classes": logits.argmax(1).tolist()}
 
 
+torch.set_num_threads(1)
 serve(embed, classify)

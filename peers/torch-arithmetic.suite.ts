@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { finfo, linear, randn, tensor } from '../src/index.js';
 import { assertSameBits } from './support/compare.js';
-import { openPeer, peerSuite } from './support/peer.js';
+import { peerSuite } from './support/peer.js';
 import { FP8, randomBits } from './support/probes.js';
+import { torch } from './support/torch.js';
 
-const peer = openPeer('with_torch');
 const suite = peerSuite('PyTorch arithmetic');
 const OPERATIONS = ['add', 'sub', 'mul', 'div'];
 const HALVES = ['float16', 'bfloat16'];
@@ -14,7 +14,7 @@ function sameArithmetic(name, pairs, operations = OPERATIONS) {
   const cases = pairs.flatMap(([left, right]) => operations.map((operation) => ({ left, right, operation })));
   suite.add(
     name,
-    () => Promise.all(cases.map(({ left, right, operation }) => peer('call', operation, left, right))),
+    () => Promise.all(cases.map(({ left, right, operation }) => torch('call', operation, left, right))),
     (answers) =>
       cases.forEach(({ left, right, operation }, position) =>
         assertSameBits(left[operation](right), answers[position], `${operation} by ${right.dtype ?? right}`),
@@ -83,7 +83,7 @@ function assertClose(ours, theirs, depth) {
 for (const dtype of ['float64', 'float32', ...HALVES, ...FP8]) {
   // PyTorch has no plain product of fp8, so it widens those first.
   const [widen, options] = FP8.includes(dtype) ? [['call_in', 'float32'], { dtype: 'float32' }] : [['call'], {}];
-  const ask = (...args) => peer(widen[0], ...widen.slice(1), ...args);
+  const ask = (...args) => torch(widen[0], ...widen.slice(1), ...args);
   const normal = (shape, seed) => randn(shape, { seed, dtype });
 
   const pairs = SHAPES.map((shapes) => shapes.map(normal));
@@ -117,7 +117,7 @@ const INT8_PAIRS = SHAPES.slice(0, 3).map((shapes) => shapes.map((shape, seed) =
 
 suite.add(
   'matmul and linear in int8',
-  () => Promise.all(INT8_PAIRS.map((pair) => peer('call_in', 'int32', 'matmul', ...pair))),
+  () => Promise.all(INT8_PAIRS.map((pair) => torch('call_in', 'int32', 'matmul', ...pair))),
   (answers) =>
     INT8_PAIRS.forEach(([left, right], position) => {
       assertSameBits(left.matmul(right), answers[position]);
@@ -162,7 +162,7 @@ const DIFFERENCES = {
 for (const [name, [operation, left, right, ours, theirs]] of Object.entries(DIFFERENCES)) {
   suite.add(
     `differs: ${name}`,
-    () => peer('call', operation, left, right),
+    () => torch('call', operation, left, right),
     (answer) => {
       assertSameBits(left[operation](right), ours);
       assertSameBits(answer, theirs);

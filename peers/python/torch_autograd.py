@@ -3,7 +3,6 @@
 import torch
 from torch.nn import functional
 from torch_arrays import to_numpy, to_torch
-from wire import serve
 
 SCOPE = {"torch": torch, "F": functional, "attention": functional.scaled_dot_product_attention}
 
@@ -48,6 +47,3 @@ def train(parameters, tokens, targets, heads, steps, rate):
         history.append({"loss": to_numpy(loss.detach()), "gradients": gradients})
         optimiser.step()
     return history
-
-
-serve(evaluate, differentiate, train)

@@ -2,9 +2,9 @@
 import { arange, attention, compile, linear, tensor, valueAndGrad, type DType, type Tensor } from '../src/index.js';
 import { assertClose, uniform } from '../test/graph/support.js';
 import { seeded } from '../test/support/random.js';
-import { openPeer, peerSuite } from './support/peer.js';
+import { peerSuite } from './support/peer.js';
+import { torch } from './support/torch.js';
 
-const torch = openPeer('with_torch_autograd');
 const suite = peerSuite('training beside PyTorch');
 
 type Parameters = Record<string, Tensor>;

@@ -7,7 +7,6 @@ from safetensors.torch import load_file
 from torch import nn
 from torch_arrays import to_numpy, to_torch
 from torch_nets import with_weights
-from wire import serve
 
 
 def tagger():
@@ -26,7 +25,7 @@ def tagger():
     )
 
 
-def train(name, weights, batches, optimizer, options, clip):
+def train_net(name, weights, batches, optimizer, options, clip):
     """The loss and gradient norm of each step, and the last state."""
     weights = {key: to_torch(values) for key, values in weights.items()}
     net = tagger() if name == "tagger" else with_weights(name, weights)
@@ -43,11 +42,8 @@ def train(name, weights, batches, optimizer, options, clip):
     return steps, {key: to_numpy(values.contiguous()) for key, values in net.state_dict().items()}
 
 
-def evaluate(path, data):
+def run_checkpoint(path, data):
     """What the tagger gives with the weights of a checkpoint."""
     net = tagger().eval()
     net.load_state_dict({key: values for key, values in load_file(path).items() if not key.startswith("optimizer/")})
     return to_numpy(net(to_torch(data)).detach())
-
-
-serve(train, evaluate)

@@ -8,9 +8,9 @@ import { assertClose } from '../test/graph/support.js';
 import { temporaryFolder } from '../test/package/support.js';
 import { mnist } from './support/mnist.js';
 import { LENET, MLP } from './support/nets.js';
-import { openPeer, peerSuite } from './support/peer.js';
+import { peerSuite } from './support/peer.js';
+import { torch } from './support/torch.js';
 
-const torch = openPeer('with_torch_nets');
 const suite = peerSuite('a Trainer beside PyTorch');
 const folder = temporaryFolder();
 const [STEPS, CLIP] = [12, 2];
@@ -55,7 +55,7 @@ for (const [name, model, loss, samples, rule] of [
   const variables = model.init({ seed: 1 });
   suite.add(
     `the ${name} with ${rule} and clipping`,
-    () => torch('train', name, Object.fromEntries(variables.params), taken, ...theirs, CLIP),
+    () => torch('train_net', name, Object.fromEntries(variables.params), taken, ...theirs, CLIP),
     ([steps, last]) => {
       const trainer = new Trainer({ ...variables, loss, optimizer, clipNorm: CLIP, seed: 1 });
       taken.forEach((batch, step) => {
@@ -81,5 +81,5 @@ it("PyTorch loads a checkpoint into the model's twin, which then gives the same 
   while (trainer.steps < 5) trainer.step(words);
   const path = join(folder, 'checkpoint.safetensors');
   await trainer.save(path);
-  assertClose(tagger.apply(words.data, trainer.context), await torch('evaluate', path, words.data), 1e-5);
+  assertClose(tagger.apply(words.data, trainer.context), await torch('run_checkpoint', path, words.data), 1e-5);
 });

@@ -15,9 +15,9 @@ import {
 import { CASES, inputsOf } from '../test/graph/cases.js';
 import { assertClose, uniform } from '../test/graph/support.js';
 import { seeded } from '../test/support/random.js';
-import { openPeer, peerSuite } from './support/peer.js';
+import { peerSuite } from './support/peer.js';
+import { torch } from './support/torch.js';
 
-const torch = openPeer('with_torch_autograd');
 const suite = peerSuite('PyTorch');
 
 /** The value, and the gradients of its sum under the weights. */

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { iinfo, tensor } from '../src/index.js';
 import { assertAgree, assertSameBits, type Difference } from './support/compare.js';
-import { openPeer, peerSuite } from './support/peer.js';
+import { peerSuite } from './support/peer.js';
 import { E8M0, FP8, probes, randomBits } from './support/probes.js';
+import { torch } from './support/torch.js';
 
-const peer = openPeer('with_torch');
 const suite = peerSuite('PyTorch casts');
 const FLOATS = ['float64', 'float32', 'float16', 'bfloat16', ...FP8, E8M0];
 
@@ -21,7 +21,7 @@ for (const target of FLOATS.filter((dtype) => dtype !== E8M0)) {
   const inputs = sources.map((source) => probes(source, target === 'float64' ? 'float32' : target));
   suite.add(
     `every float to ${target}${saturates ? ' (differs: it saturates, as we do on request)' : ''}`,
-    () => Promise.all(inputs.map((input) => peer('cast', input, target))),
+    () => Promise.all(inputs.map((input) => torch('cast', input, target))),
     (answers) =>
       inputs.forEach((input, position) => {
         const differs = saturates && input.toFloat64Array().some(SATURATION.where);
@@ -36,7 +36,7 @@ for (const source of ['float64', 'float32', 'bfloat16']) {
   const magnitudes = tensor(input.toFloat64Array().map(Math.abs));
   suite.add(
     `${source} to ${E8M0} (differs: it drops the sign and makes zero 2^-127, where we give NaN)`,
-    () => peer('cast', input, E8M0),
+    () => torch('cast', input, E8M0),
     (theirs) => {
       const unsigned = magnitudes.to(E8M0).toFloat64Array();
       assertAgree(input, input.to(E8M0), theirs, [
@@ -56,8 +56,8 @@ for (const dtype of ['int8', 'uint8', 'int16', 'int32', 'int64', 'bool']) {
   suite.add(
     `${dtype} to floats, and floats in range to ${dtype} toward zero`,
     async () => ({
-      floats: await Promise.all(['float64', 'float32', 'float16'].map((target) => peer('cast', integers, target))),
-      truncated: await peer('cast', fractions, dtype),
+      floats: await Promise.all(['float64', 'float32', 'float16'].map((target) => torch('cast', integers, target))),
+      truncated: await torch('cast', fractions, dtype),
     }),
     ({ floats, truncated }) => {
       for (const theirs of floats) assertSameBits(integers.to(theirs.dtype), theirs, theirs.dtype);
@@ -76,7 +76,7 @@ const DIFFERENCES = {
 for (const [name, [input, target, ours, theirs]] of Object.entries(DIFFERENCES)) {
   suite.add(
     `differs: ${name}`,
-    () => peer('cast', input, target),
+    () => torch('cast', input, target),
     (answer) => assert.deepEqual([input.to(target).toArray(), answer.toArray()], [ours, theirs]),
   );
 }

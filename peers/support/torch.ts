@@ -1,0 +1,3 @@
+import { openPeer } from './peer.js';
+
+export const torch = openPeer('with_torch');
