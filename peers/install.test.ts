@@ -66,7 +66,7 @@ describe('a fresh clone', () => {
     const tool = (name: string) => join(ROOT, 'node_modules/.bin', name);
     run(root, [tool('publint'), 'run', '--strict', tarball]);
     // The package is ESM alone, which `require` loads on every Node that `engines` allows.
-    run(root, [tool('attw'), '--profile', 'esm-only', '--no-definitely-typed', tarball]);
+    run(root, [tool('attw'), '--ignore-rules=cjs-resolves-to-esm', '--no-definitely-typed', tarball]);
   });
 
   it('makes the branch for installs without scripts', () => {

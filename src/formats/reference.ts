@@ -6,7 +6,7 @@ import type { Rounding, RoundingRule } from './rounding.js';
 /** An exact value: a bigint where a double would not do. */
 export type Scalar = number | bigint;
 
-export interface Rounded {
+interface Rounded {
   readonly value: Scalar;
   /** Whether `overflow: 'throw'` refuses the input. */
   readonly refused: boolean;

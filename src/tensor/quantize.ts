@@ -140,7 +140,7 @@ export function unfitValues({ operation, scheme }: Omit<Rows, 'values'>): Record
   };
 }
 
-export interface EncodeAttrs extends Omit<Rows, 'values'> {
+interface EncodeAttrs extends Omit<Rows, 'values'> {
   readonly encoder: Encoder;
 }
 

@@ -26,7 +26,7 @@ import { as } from './reductions.js';
 import { where } from './selecting.js';
 import { applyOp, seedOf, valueOf, type Tensor } from './tensor.js';
 
-export type Scaled = Pick<Parts, 'scales' | 'zeroPoints' | 'outerScales' | 'blockSize'> & { codes: Tensor };
+type Scaled = Pick<Parts, 'scales' | 'zeroPoints' | 'outerScales' | 'blockSize'> & { codes: Tensor };
 
 interface Request {
   readonly operation: string;
