@@ -94,6 +94,8 @@ export const SIGNATURES = {
   dotBf16: signature(['f32'], ['i32', 'i32']),
   dotI16: signature(['i32'], ['same', 'same']),
   dotU8I8: signature(['i32'], ['same', 'same']),
+  /** The same for each 16-bit half of a lane, with its 2 bytes. No sum may leave the range of int16. */
+  halfDotsU8I8: signature(['i32'], ['same', 'same']),
 
   /** Interleaves the low or the high lanes of each 16-byte block of a and b. */
   zipLow: signature(INTEGER_LANES, ['same']),

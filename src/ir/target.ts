@@ -18,6 +18,8 @@ export interface Target {
   readonly dotBf16: boolean;
   /** Has `dotU8I8`, and `dotI16` as one instruction. */
   readonly dotU8I8: boolean;
+  /** Has `halfDotsU8I8`. */
+  readonly halfDots?: boolean;
   /** `countBits` is one instruction. */
   readonly countBits: boolean;
   /** Floats may flush subnormals and round either way, as on a GPU, so exact results must come from integer code. */

@@ -78,6 +78,7 @@ export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly s
     halfConversion: true,
     dotBf16: features.includes('bf16'),
     dotU8I8: features.includes('vnni'),
+    halfDots: true,
     countBits: features.includes('vpopcntdq'),
     cacheBytes: cpu.cacheBytes,
   };

@@ -1,4 +1,4 @@
-import { isFloat, isMask, laneBytes, literalOf, type Op, type Operation, type Type } from '../../ir/nodes.js';
+import { isFloat, isMask, laneBytes, literalOf, type Op, type Operation, type Type, type Value } from '../../ir/nodes.js';
 import type { Emitter } from './emitter.js';
 import { low32, rax, sized, type Argument, type RegisterOperand } from './instruction.js';
 
@@ -31,6 +31,8 @@ const SIZE_LETTERS: Record<number, string> = { 1: 'b', 2: 'w', 4: 'd', 8: 'q' };
 const FLOAT_PREDICATES = { eq: 0x00, lt: 0x11, le: 0x12, isNaN: 0x03 };
 /** Rounding immediates, with the precision exception suppressed. */
 const ROUNDING = { nearest: 0x08, floor: 0x09 };
+
+const isZero = (value: Value): boolean => value.kind === 'constant' && value.bits === 0n && value.step === 0n;
 
 function multiply64(e: Emitter, a: RegisterOperand, b: RegisterOperand): RegisterOperand {
   const make = (mnemonic: string, ...args: Argument[]): RegisterOperand => e.make('i64', mnemonic, ...args);
@@ -150,6 +152,8 @@ export function lowerVector(e: Emitter, { op, type, operands }: Operation): Regi
       return e.modify('vdpbf16ps', a, b, c);
     case 'dotU8I8':
       return e.modify('vpdpbusd', a, b, c);
+    case 'halfDotsU8I8':
+      return isZero(operands[0]) ? make('vpmaddubsw', b, c) : make('vpaddw', a, make('vpmaddubsw', b, c));
     case 'dotI16':
       return e.target.dotU8I8 ? e.modify('vpdpwssd', a, b, c) : make('vpaddd', a, make('vpmaddwd', b, c));
     case 'zipLow':

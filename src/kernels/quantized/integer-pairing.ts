@@ -3,11 +3,11 @@ import type { Field } from '../../formats/layouts.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
+import { powerOfTwo, times } from '../../support/numbers.js';
 import { Elements, foldTree } from './elements.js';
 import type { Encoder } from './encode.js';
 import { excessOf } from './fields.js';
-import { mergeWord, type Pairing } from './pairing.js';
+import { mergeWord, type Pairing, type Step, type Sums } from './pairing.js';
 import { groupSizeOf, type PackedMatrix } from './reader.js';
 
 export const INPUT_BLOCK = 32;
@@ -38,8 +38,11 @@ export const ROUNDED_INPUTS: Encoder = {
   },
 };
 
+/** How many words of products of unsigned codes of so many bits can be summed in 16 bits. */
+const wordsInHalves = (bits: number): number => Math.floor(0x7fff / (2 * 128 * (powerOfTwo(bits) - 1)));
+
 /**
- * A step is a group. Its codes are unsigned bytes, or 16-bit pairs where the target cannot multiply bytes, and the
+ * A step is a group. Its codes are unsigned bytes, or 16-bit pairs where the target cannot multiply such bytes, and the
  * inputs' codes come in the same order. After the codes the matrix has its scale and any min or zero point, and an input
  * has its scale, what cancels the codes' excess, and its sum.
  */
@@ -52,7 +55,9 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
   const quads = times(size / 4, (quad) =>
     times(4, (byte) => (4 * Math.floor(quad / byteStep) + byte) * byteStep + (quad % byteStep)),
   );
-  const elementsOfWords = target.dotU8I8
+  const inHalves = target.halfDots && !target.dotU8I8 ? wordsInHalves(layout.code(0).format.bits) : 0;
+  const inBytes = target.dotU8I8 || inHalves > 0;
+  const elementsOfWords = inBytes
     ? quads
     : quads.flatMap(([first, second, third, fourth]) => [
         [first, third],
@@ -63,7 +68,7 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
   const inputWords = codeWords + 3;
 
   const inputs: Encoder = {
-    name: `inputs.${size}.${byteStep}.${excess}${layout.min ? '.min' : ''}`,
+    name: `inputs.${size}in${codeWords}.${byteStep}.${excess}${layout.min ? '.min' : ''}`,
     size: INPUT_BLOCK,
     bytes: (4 * inputWords * INPUT_BLOCK) / size,
     fit(b, values, block) {
@@ -88,6 +93,31 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
     },
   };
 
+  /** A step's integer sums, in the shape of `sums`. The last work on each waits until it is asked for, to free registers. */
+  function sumCodes(b: Builder, step: Step, sums: Sums): (row: number, vector: number) => Value {
+    const op = inHalves > 0 ? 'halfDotsU8I8' : inBytes ? 'dotU8I8' : 'dotI16';
+    const each = (make: (row: number, vector: number) => Value): Value[][] =>
+      sums.map((ofRow, row) => ofRow.map((_, vector) => make(row, vector)));
+    const merge = (initial: Value[][], first: number, count: number): Value[][] =>
+      times(Math.min(count, codeWords - first), (at) => first + at).reduce(
+        (sofar, word) => mergeWord(step, word, sofar, (sum, input, codes) => b.op(op, sum, codes, input)),
+        initial,
+      );
+    let sumOf = (row: number, _vector: number): Value => step.input(row, START);
+    if (inHalves === 0) {
+      const whole = merge(each(sumOf), 0, codeWords);
+      return (row, vector) => whole[row][vector];
+    }
+    const zeros = each(() => b.constant('i32', 0));
+    for (let first = 0; first < codeWords; first += inHalves) {
+      const before = first > 0 ? each(sumOf) : undefined;
+      const halves = merge(zeros, first, inHalves);
+      sumOf = (row, vector) =>
+        b.op('dotI16', before?.[row][vector] ?? step.input(row, START), halves[row][vector], 0x00010001);
+    }
+    return sumOf;
+  }
+
   const pairing: Pairing = {
     name: 'integers',
     sumType: 'f32',
@@ -97,7 +127,7 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
     hasPartials: true,
     unpack(b, { scale = b.constant('f32', 1), min, zeroPoint, quad }) {
       const codes = quads.flatMap((four) => {
-        if (target.dotU8I8) return [() => quad(four)];
+        if (inBytes) return [() => quad(four)];
         let bytes: Value;
         return [() => b.and((bytes = quad(four)), 0x00ff00ff), () => b.and(b.shr(bytes, 8), 0x00ff00ff)];
       });
@@ -106,18 +136,13 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
     },
     add(b, step, sums) {
       const float = (word: Value): Value => b.bitcast(word, 'f32');
-      let partials = sums.map((ofRow, row) => ofRow.map(() => step.input(row, START)));
-      for (let word = 0; word < codeWords; word++) {
-        partials = mergeWord(step, word, partials, (sum, input, codes) =>
-          b.op(target.dotU8I8 ? 'dotU8I8' : 'dotI16', sum, codes, input),
-        );
-      }
+      const partialOf = sumCodes(b, step, sums);
       const scales = sums[0].map((_, vector) => float(step.matrix(vector, SCALE)));
       return sums.map((ofRow, row) => {
         const [scale, sum] = [SCALE, SUM].map((word) => float(step.input(row, word)));
         return ofRow.map((total, vector) => {
           const offset = (): Value => float(step.matrix(vector, OFFSET));
-          const whole = b.op('toFloat', partials[row][vector]);
+          const whole = b.op('toFloat', partialOf(row, vector));
           const centred = hasZeroPoint ? b.mulAdd(offset(), sum, whole) : whole;
           const scaled = b.mulAdd(centred, b.mul(scales[vector], scale), total);
           return layout.min ? b.mulAdd(offset(), sum, scaled) : scaled;

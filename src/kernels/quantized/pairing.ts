@@ -11,6 +11,9 @@ export interface Step {
   matrix(vector: number, word: number): Value;
 }
 
+/** By input, and then by vector. */
+export type Sums = readonly (readonly Value[])[];
+
 export interface Pairing {
   readonly name: string;
   readonly sumType: 'f32' | 'i32';
@@ -22,15 +25,15 @@ export interface Pairing {
   readonly hasPartials: boolean;
   /** The matrix's words for the steps of a group, each made when it is called. */
   unpack(b: Builder, group: Group): (() => Value)[];
-  /** Adds a step to the sums, which are by input and then by vector. */
-  add(b: Builder, step: Step, sums: readonly (readonly Value[])[]): Value[][];
+  /** Adds a step to the sums. */
+  add(b: Builder, step: Step, sums: Sums): Value[][];
 }
 
 /** Merges one word of each side into each sum. */
 export function mergeWord(
   step: Step,
   word: number,
-  sums: readonly (readonly Value[])[],
+  sums: Sums,
   merge: (sum: Value, input: Value, matrix: Value) => Value,
 ): Value[][] {
   const vectors = times(sums[0].length, (vector) => step.matrix(vector, word));

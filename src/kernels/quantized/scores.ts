@@ -14,9 +14,9 @@ const MOST_STREAMED_INPUTS = 2;
 const [SMALLEST_CHUNK, READING_COST] = [1 << 20, 8];
 const CHUNKS_PER_THREAD = 16;
 
-function chooseTile({ vectorRegisters }: Target, { hasPartials }: Pairing, inputs: number): Tile {
+function chooseTile({ vectorRegisters, halfDots }: Target, { hasPartials }: Pairing, inputs: number): Tile {
   if (inputs <= MOST_STREAMED_INPUTS) return { inputs, vectors: 1 };
-  if (vectorRegisters < 32) return { inputs: hasPartials ? 2 : 4, vectors: 2 };
+  if (vectorRegisters < 32) return { inputs: hasPartials && !halfDots ? 2 : 4, vectors: 2 };
   return hasPartials || inputs <= 8 ? { inputs: 4, vectors: 3 } : { inputs: 6, vectors: 4 };
 }
 
