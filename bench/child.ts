@@ -11,6 +11,26 @@ export const pathOf = (name: string): string => fileURLToPath(new URL(name, impo
 /** Without the settings that would hold OpenBLAS to the kernels of an older CPU. */
 export const PEER_ENVIRONMENT = { ...process.env, OPENBLAS_CORETYPE: undefined, OPENBLAS_L2_SIZE: undefined };
 
+/** Each library's own switch. NumKong has none, so with_numkong.py reads ours. */
+const AVX2_SWITCHES = {
+  ATEN_CPU_CAPABILITY: 'avx2',
+  ONEDNN_MAX_CPU_ISA: 'AVX2',
+  MKL_ENABLE_INSTRUCTIONS: 'AVX2',
+  OPENBLAS_CORETYPE: 'Haswell',
+  NPY_DISABLE_CPU_FEATURES: 'X86_V4 AVX512_ICL AVX512_SPR',
+  FAISS_SIMD_LEVEL: 'AVX2',
+  BENCH_AVX2: '1',
+};
+
+let heldToAvx2 = false;
+
+/** For the processes that start from now on. onnxruntime cannot be held. */
+export function holdPeersToAvx2(held: boolean): void {
+  heldToAvx2 = held;
+}
+
+const environment = (): NodeJS.ProcessEnv => ({ ...PEER_ENVIRONMENT, ...(heldToAvx2 && AVX2_SWITCHES) });
+
 /** Each contender's module, under contenders/, python/ or java/. */
 const MODULES = {
   demitensor: 'demitensor.ts',
@@ -56,7 +76,7 @@ const alone: Pick<Child, 'stop'>[] = [];
 
 /** A process that lasts for one row, and has requests of its own. */
 export function startAlone(module: string, ...args: string[]): ReturnType<typeof startPipe> {
-  const child = startPipe([...commandOf(module), ...args], PEER_ENVIRONMENT);
+  const child = startPipe([...commandOf(module), ...args], environment());
   alone.push(child);
   return child;
 }
@@ -64,8 +84,8 @@ export function startAlone(module: string, ...args: string[]): ReturnType<typeof
 function start(name: ContenderName): Child {
   if (MODULES[name].endsWith('.java')) return startPipe(javaWithVespa(pathOf(`java/${MODULES[name]}`)));
   const argv = commandOf(MODULES[name]);
-  if (name.startsWith('ggml')) argv.push(ggml(), name);
-  return startPipe(argv, PEER_ENVIRONMENT);
+  if (name.startsWith('ggml')) argv.push(ggml(heldToAvx2), name);
+  return startPipe(argv, environment());
 }
 
 /** A JavaScript contender in a browser of its own, for one row. Our threads need a Worker, and the peers' a page. */

@@ -1,6 +1,6 @@
 /** Rows that time a sentence-embedding model, from token ids to a vector for each text. */
 import { median } from 'simple-statistics';
-import { tensor } from '../dist/index.js';
+import { runtimeInfo, tensor } from '../dist/index.js';
 import { loadModel, MINILM } from '../examples/support/model.js';
 import { nouns } from '../examples/support/wordnet.js';
 import { startAlone, untilIdle, versions } from './child.js';
@@ -40,6 +40,7 @@ function embeddingRow(texts: number, tokens: number, precision: Precision): Row 
     name: `embed ${texts} x ${tokens} tokens with MiniLM in ${precision}`,
     rounds: 9,
     targets: [faster(precision === 'float32' ? 1 : 1.5, Object.keys(IN_FLOAT32))],
+    runsOnAvx2: true,
     async prepare({ backend, threads, targetsOnly }) {
       const ids = await inputOf(texts, tokens);
       const lineup: Lineup = {
@@ -47,6 +48,8 @@ function embeddingRow(texts: number, tokens: number, precision: Precision): Row 
         ...(targetsOnly ? {} : LISTED[precision]),
         demitensor: ['embed.ts', precision],
       };
+      // It cannot be held to AVX2.
+      if (backend === 'avx2' && runtimeInfo().backend === 'avx512') delete lineup['onnxruntime-node'];
       const entrants: Entrant[] = [];
       let expected: number[][] | undefined;
       for (const [name, [module, own]] of Object.entries(lineup)) {

@@ -76,6 +76,7 @@ export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
     name,
     rounds: 9,
     targets: goals.map((goal) => faster(goal.speed, goal.against)),
+    runsOnAvx2: !fixed.backend && work.kind !== 'vespa',
     async prepare({ backend, threads, targetsOnly, folder }) {
       const problem = problemOf(work);
       const inputs = writeInputs(problem, folder);
@@ -89,7 +90,7 @@ export function inProcessRow(name: string, work: Work, lineup: Lineup): Row {
         if (contender === 'demitensor on one thread') task.threads = 1;
         entrants.push(await enter(contender, (inChromium ? childInChromium : childOf)(contender), task, problem));
       }
-      return { entrants, rate: rateOf(problem) };
+      return { entrants, rate: rateOf(problem), demand: fixed.threads ? undefined : problem.demand };
     },
   };
 }

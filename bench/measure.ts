@@ -1,5 +1,6 @@
 /** Times a row's entrants in turns, so that the machine's drift falls on all of them alike. */
 import { median } from 'simple-statistics';
+import type { Demand } from './peak.js';
 
 export interface Settings {
   readonly backend: string;
@@ -32,23 +33,28 @@ export interface Contest {
   readonly entrants: readonly Entrant[];
   /** Our speed in the work's own unit. */
   rate?(ms: number): string;
+  readonly demand?: Demand;
 }
 
 export interface Target {
   /** It is held against the fastest of these peers. */
   readonly against: readonly string[];
   readonly text: string;
+  /** Where it is a least ratio of speeds. */
+  readonly speed?: number;
   meets(ours: Timing, peer: Timing): boolean;
 }
 
 export function faster(speed: number, against: readonly string[]): Target {
-  return { against, text: `${speed}x`, meets: (ours, peer) => peer.ms / ours.ms >= speed };
+  return { against, speed, text: `${speed}x`, meets: (ours, peer) => peer.ms / ours.ms >= speed };
 }
 
 export interface Row {
   readonly name: string;
   readonly rounds: number;
   readonly targets: readonly Target[];
+  /** Whether it is about vector code, and its targets' peers can be held to AVX2. */
+  readonly runsOnAvx2?: boolean;
   prepare(settings: Settings): Promise<Contest>;
 }
 
@@ -58,10 +64,21 @@ export interface Result {
   /** Fastest first. */
   readonly peers: readonly Timing[];
   readonly rate?: string;
+  readonly demand?: Demand;
+  /** The same row again, with all contenders held to AVX2. */
+  readonly onAvx2?: Result;
+}
+
+export function judgeOf({ peers }: Result, { against }: Target): Timing {
+  return peers.find(({ name }) => against.includes(name))!;
+}
+
+export function speedOf(result: Result): number {
+  return judgeOf(result, result.row.targets[0]).ms / result.ours.ms;
 }
 
 export async function measure(row: Row, settings: Settings): Promise<Result> {
-  const { entrants, rate } = await row.prepare(settings);
+  const { entrants, rate, demand } = await row.prepare(settings);
   const samples = entrants.map((): Awaited<ReturnType<Entrant['round']>>[] => []);
   for (let round = 0; round < (settings.rounds ?? row.rounds); round++) {
     for (let turn = 0; turn < entrants.length; turn++) {
@@ -74,5 +91,5 @@ export async function measure(row: Row, settings: Settings): Promise<Result> {
     const peakBytes = Math.max(...samples[position].map((sample) => sample.peakBytes ?? 0)) || undefined;
     return { name, ms, firstMs, peakBytes };
   });
-  return { row, ours, peers: peers.sort((left, right) => left.ms - right.ms), rate: rate?.(ours.ms) };
+  return { row, ours, peers: peers.sort((left, right) => left.ms - right.ms), rate: rate?.(ours.ms), demand };
 }

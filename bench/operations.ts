@@ -67,7 +67,8 @@ export function operationProblem({ operation, dtype, shape, repeats }: Operation
   const { shapes, reduces, roughness = 0, element }: Definition = DEFINITIONS[operation];
   const inputs = shapes(shape).map((each, seed) => randn(each, { seed, dtype }));
   const values = inputs.map((input) => input.toFloat32Array());
-  const { size } = inputs[0];
+  const [{ size, byteLength }] = inputs;
+  const memory = inputs.reduce((bytes, input) => bytes + input.byteLength, reduces ? 0 : byteLength);
   return {
     inputs,
     resultSize: reduces ? 1 : size,
@@ -75,6 +76,8 @@ export function operationProblem({ operation, dtype, shape, repeats }: Operation
       const [value, scale] = element(values, index, shape);
       return { value, tolerance: (Math.abs(value) + scale) * finfo(dtype).eps + roughness };
     },
-    ...(repeats > 1 ? { amount: repeats / 1e6, unit: 'M calls/s' } : { amount: size / 1e9, unit: 'G/s' }),
+    ...(repeats > 1
+      ? { amount: repeats / 1e6, unit: 'M calls/s' }
+      : { amount: size / 1e9, unit: 'G/s', demand: { memory } }),
   };
 }

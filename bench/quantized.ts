@@ -70,6 +70,7 @@ function linearProblem({ scheme, rows, depth, columns }: QuantizedLinear): Probl
     },
     amount: (2 * rows * depth * columns) / 1e9,
     unit: 'GOP/s',
+    demand: { int8: 2 * rows * depth * columns, memory: weight.byteLength },
   };
 }
 
@@ -109,6 +110,10 @@ function searchProblem({ scheme, activations, queries, rows, dimensions, k }: Se
     },
     amount: (queries * rows) / 1e6,
     unit: 'M pairs/s',
+    demand: {
+      memory: corpus.byteLength,
+      ...(!binary && { [activations ?? 'float32']: 2 * queries * rows * dimensions }),
+    },
   };
 }
 

@@ -2,7 +2,8 @@ import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { markdownTable } from 'markdown-table';
 import { versions } from './child.js';
-import type { Result, Settings, Timing } from './measure.js';
+import { judgeOf, type Result, type Settings, type Timing } from './measure.js';
+import { describePeaks, shareOfPeak, type Peaks } from './peak.js';
 
 const figure = (value: number): string => `${Number(value.toPrecision(3))}`;
 
@@ -11,17 +12,23 @@ function describe({ name, ms, firstMs, peakBytes }: Timing): string {
   return `${name} ${figure(ms)}${first}${peakBytes ? `, ${Math.round(peakBytes / 1e6)} MB` : ''}`;
 }
 
-function cellsOf({ row, ours, peers, rate }: Result): Record<string, string> {
-  const judges = row.targets.map(({ against }) => peers.find(({ name }) => against.includes(name))!);
-  const versus = (peer: Timing): string => `${(peer.ms / ours.ms).toFixed(2)}x ${peer.name}`;
+const versus = (ours: Timing, peer: Timing): string => `${(peer.ms / ours.ms).toFixed(2)}x ${peer.name}`;
+
+const speeds = (result: Result): string =>
+  result.row.targets.map((target) => versus(result.ours, judgeOf(result, target))).join('; ');
+
+function cellsOf(result: Result, peaks?: Peaks): Record<string, string> {
+  const { row, ours, peers, rate, demand, onAvx2 } = result;
   return {
     Work: row.name,
     'ms (first call)': describe({ ...ours, name: '' }).trim(),
     Rate: rate ?? '',
-    Speed: judges.map(versus).join('; '),
+    'Of peak': demand && peaks ? shareOfPeak(demand, peaks, ours.ms) : '',
+    Speed: speeds(result),
     Target: row.targets.map(({ text }) => text).join('; '),
-    Met: row.targets.every(({ meets }, position) => meets(ours, judges[position])) ? 'yes' : 'NO',
-    'Against the fastest': versus(peers[0]),
+    Met: row.targets.every((target) => target.meets(ours, judgeOf(result, target))) ? 'yes' : 'NO',
+    'AVX2 alone': onAvx2 ? `${figure(onAvx2.ours.ms)} ms, ${speeds(onAvx2)}` : '',
+    'Against the fastest': versus(ours, peers[0]),
     'Peers: ms (first call)': peers.map(describe).join('; '),
   };
 }
@@ -35,9 +42,11 @@ export function plainEntry(result: Result): string {
   ].join('\n');
 }
 
-export function table(results: readonly Result[]): string {
-  const rows = results.map(cellsOf);
-  return markdownTable([Object.keys(rows[0]), ...rows.map(Object.values)], { alignDelimiters: false });
+export function table(results: readonly Result[], peaks?: Peaks): string {
+  const rows = results.map((result) => cellsOf(result, peaks));
+  const columns = Object.keys(rows[0]).filter((column) => rows.some((row) => row[column]));
+  const cells = rows.map((row) => columns.map((column) => row[column]));
+  return markdownTable([columns, ...cells], { alignDelimiters: false });
 }
 
 function amx(): string {
@@ -45,10 +54,11 @@ function amx(): string {
   return /\bamx_tile\b/.test(readFileSync('/proc/cpuinfo', 'utf8')) ? 'with AMX, which PyTorch uses' : 'no AMX';
 }
 
-export function conditions({ threads }: Settings): string {
+export function conditions({ threads }: Settings, peaks?: Peaks): string {
   return [
     `- CPU: ${cpus()[0].model}, ${availableParallelism()} cores, ${amx()}; ${process.platform} ${process.arch}`,
     `- Threads: ${threads} (unless a row's name says otherwise)`,
+    ...(peaks ? [`- Peaks: ${describePeaks(peaks)}`] : []),
     `- Versions: ${[`Node ${process.versions.node}`, ...versions].join('; ')}`,
   ].join('\n');
 }

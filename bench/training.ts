@@ -36,6 +36,7 @@ function trainingRow(
     name: `train ${net} in ${dtype}`,
     rounds: 5,
     targets,
+    runsOnAvx2: true,
     async prepare({ folder, backend, threads }) {
       const [weights, batch, samples] = [
         join(folder, 'weights.safetensors'),
@@ -88,6 +89,7 @@ function trainingRow(
 
 const LEAN: Target = {
   against: ['torch', TORCH_IN_FLOAT32],
+  speed: 0.8,
   text: '0.8x, in 0.6x its memory',
   meets: (ours, peer) => peer.ms / ours.ms >= 0.8 && ours.peakBytes! <= 0.6 * peer.peakBytes!,
 };

@@ -1,6 +1,7 @@
 /** The kinds of work that run inside a contender's process: their inputs, and what a sane result is. */
 import { finfo, randn, type DType, type Tensor } from '../dist/index.js';
 import { operationProblem, type Operation } from './operations.js';
+import type { Demand } from './peak.js';
 import { QUANTIZED_PROBLEMS, type QuantizedWork } from './quantized.js';
 import { exchangeProblem, type Exchange } from './vespa.js';
 
@@ -40,6 +41,7 @@ export interface Problem {
   /** How much work a call is: what `unit` counts in a second. */
   readonly amount: number;
   readonly unit: string;
+  readonly demand?: Demand;
 }
 
 function conversionProblem({ from, to, size }: Conversion): Problem {
@@ -55,6 +57,7 @@ function conversionProblem({ from, to, size }: Conversion): Problem {
     }),
     amount: size / 1e9,
     unit: 'G/s',
+    demand: { memory: input.byteLength + (size * finfo(to).bits) / 8 },
   };
 }
 
@@ -81,6 +84,10 @@ function productProblem({ operation, dtype, rows, depth, columns }: Product): Pr
     },
     amount: (2 * rows * depth * columns) / 1e9,
     unit: 'GOP/s',
+    demand: {
+      [dtype === 'float16' ? 'float32' : dtype]: 2 * rows * depth * columns,
+      memory: inputs[0].byteLength + inputs[1].byteLength + rows * columns * (integers ? 4 : finfo(dtype).bits / 8),
+    },
   };
 }
 

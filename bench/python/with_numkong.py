@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numkong
@@ -6,6 +7,10 @@ from selection import best
 from serve import Server
 
 settings = {}
+
+if os.environ.get("BENCH_AVX2"):
+    for level in numkong.get_capabilities().keys() - {"serial", "haswell"}:
+        numkong.disable_capability(level)
 
 
 def configure(threads):
