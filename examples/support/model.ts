@@ -24,10 +24,12 @@ export async function loadModel(model: string, asked: string) {
   const tokenizer = new Tokenizer(await json('tokenizer.json'), await json('tokenizer_config.json'));
   const { tensors: params } = await load(await modelFile(model, 'model.safetensors'));
 
-  // Biases, norms and the tables of positions and types are small, and stay as they are.
+  // Biases and norms are small, and stay as they are. So do the tables of positions and types, in int8.
   for (const [name, weight] of params) {
-    if (precision === 'float32' || !/(dense|query|key|value|word_embeddings)\.weight$/.test(name)) continue;
-    params.set(name, precision === 'int8' ? quantize(weight.to('float32'), 'int8') : weight.to(precision));
+    if (precision === 'bfloat16' && /(dense|query|key|value|embeddings)\.weight$/.test(name))
+      params.set(name, weight.to(precision));
+    if (precision === 'int8' && /(dense|query|key|value|word_embeddings)\.weight$/.test(name))
+      params.set(name, quantize(weight.to('float32'), precision));
   }
   const context = new Context(precision === 'int8' ? { params, activations: 'int8' } : { params, dtype: precision });
   const encode = bert(config);

@@ -17,8 +17,8 @@ const ROW_PITCH = ROW_BYTES + CACHE_LINE;
 const MOST_BANDED_ROWS = 32;
 /** The sums of a band fill 24 of 32 registers. */
 const [TALLEST_BAND, BAND_STREAMS] = [6, 4];
-/** How many groups of runs ahead of those being read to prefetch. */
-const GROUPS_AHEAD = 2;
+/** How far ahead of runs that are scaled to prefetch. */
+const BYTES_AHEAD = 512;
 
 /** The rows whose sums are in registers together. Where there are `several` bands, the last ones may have one fewer. */
 interface Bands {
@@ -45,8 +45,8 @@ export function isThin(target: Target, rows: number, depth: number, { runs, form
 }
 
 /** How many runs of the right factor to read side by side: memory serves many best, and each takes a register a row. */
-function streamsFor({ vectorRegisters }: Target, rows: number, most: number): number {
-  return [6, 4].find((streams) => streams <= most && rows * (streams + 1) < vectorRegisters - 4) ?? 2;
+function streamsFor({ vectorRegisters }: Target, rows: number, choices: readonly number[]): number {
+  return choices.find((streams) => rows * (streams + 1) < vectorRegisters - 4) ?? 2;
 }
 
 /** Adds each block's sums, which `body` hands over a vector at a time, into whole rows, and finishes those. */
@@ -98,7 +98,8 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
   const elementBytes = codeBytes(layout.right.format);
   // The offset is one more row, whose sums are taken off the others'.
   const offsetRows = Number(leftOffset !== undefined);
-  const streams = bands.several ? BAND_STREAMS : streamsFor(b.target, bands.rows + offsetRows, Math.min(lanes, 4));
+  const choices = [8, 4].filter((each) => each <= lanes);
+  const streams = bands.several ? BAND_STREAMS : streamsFor(b.target, bands.rows + offsetRows, choices);
   const unreducedPitch = lanes * vectorBytes;
   const unreduced = b.reserve(mostRowsOf(bands) * unreducedPitch);
   const bandCount = bands.several ? b.ceilDiv(c.rows, bands.rows) : b.constant('int', 1);
@@ -120,7 +121,7 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
       if (leftOffset !== undefined) leftWords.push(b.constant(wordType, leftOffset));
       const offset = b.mul(element, elementBytes);
       const updated = runs.flatMap((run, stream) => {
-        if (ahead) b.prefetch(b.add(run, sofar.at(-1)!), true);
+        if (ahead) b.prefetch(b.add(run, sofar.at(-1)!), bands.several);
         const words = loadWordsAlong(c, layout.right, b.add(run, offset), left);
         return leftWords.map((leftWord, row) => multiplyAdd(b, sofar[stream * sumRows + row], leftWord, words));
       });
@@ -148,7 +149,8 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
         const columns = times(streams, (at) => b.min(b.add(b.add(firstColumn, lane), at), b.add(c.columns, -1)));
         const runs = columns.map((column) => b.advance(address, column, pitch));
         const slots = b.advance(unreduced, lane, vectorBytes);
-        const ahead = b.mul(pitch, streams * GROUPS_AHEAD);
+        // A lone band only waits for memory, and is fastest with the very next runs in the nearest cache.
+        const ahead = b.mul(pitch, streams * (bands.several ? 2 : 1));
         if (!bands.several) return sumBand(bands.rows, leftLines, runs, depth, slots, { start: ahead, step });
         b.loop(0, bandCount, 1, (band) => {
           const row = b.advance(b.min(band, fullBands), band, bands.rows - 1);
@@ -169,7 +171,7 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
   const { lanes, wordType, wordBytes, sumType } = c;
   const { field, multiplyAdd } = layout.arithmetic;
   const { format } = layout.right;
-  const streams = streamsFor(b.target, rows, 6);
+  const streams = streamsFor(b.target, rows, b.target.controlsCache ? [8, 6, 4] : [6, 4]);
   const blockSums = b.reserve(rows * ROW_BYTES);
   const sumAt = (row: number, column: Value): Value => b.add(b.advance(blockSums, column, wordBytes), row * ROW_BYTES);
 
@@ -184,6 +186,7 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
         const offset = b.mul(column, codeBytes(format));
         let sums = times(rows, (row) => b.load(sumAt(row, column), sumType));
         runs.forEach((run, at) => {
+          b.prefetch(b.add(b.add(run, offset), BYTES_AHEAD));
           const words = field(b, format, loadCodes(b, b.add(run, offset), codeBytes(format), wordType, left));
           sums = sums.map((sum, row) => multiplyAdd(b, sum, scales[row][at], words));
         });
