@@ -3,7 +3,6 @@ import { create, globals } from 'webgpu';
 import { offerSoftwareGpu } from '../../scripts/vulkan.js';
 
 offerSoftwareGpu();
-Object.assign(globalThis, { TUNE: JSON.parse(process.env.TUNE ?? '{}') });
 // Dawn holds back shader-f16 on NVIDIA's Vulkan driver, and jax-js has no float16 without it.
 const gpu = create(['enable-dawn-features=vulkan_enable_f16_on_nvidia']);
 Object.assign(globalThis, globals);

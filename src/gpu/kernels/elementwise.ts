@@ -40,12 +40,10 @@ export function write(plan: Plan, output: View, term: Term): View {
     false,
   );
   const streamed = views.filter((view) => !view.counts && product(view.shape) === size);
-  const wanted =
-    (globalThis as any).TUNE?.run ??
-    runLength(
-      streamed.map((view) => view.format),
-      [format],
-    );
+  const wanted = runLength(
+    streamed.map((view) => view.format),
+    [format],
+  );
   // A guard must see no element but the real ones.
   const overshoots = lines.length === 1 && fillsSlot(output) && !termsUnder([term]).some((each) => 'refusal' in each);
 

@@ -60,11 +60,10 @@ function byRuns(plan: Plan, { inputs, matrix: { runSize }, pairing }: Scoring): 
 
 /** A team of threads takes a few rows against a few inputs, and its threads take runs in turn. */
 function stream(shader: Shader, { matrix, pairing, result, output, chosen }: Scoring, inputs: View): number {
-  const TUNE = (globalThis as any).TUNE ?? {};
   const [[inputCount, rowCount], [, , runs], { runSize }] = [output.shape, inputs.shape, matrix];
   const someInputs = chosen ? 1 : Math.min(inputCount, MOST_THIN_ROWS);
-  const someRows = TUNE.rows ?? clamp(Math.floor(MOST_TERMS / runSize / someInputs), 1, 4);
-  const size = Math.min(teamSize(runs), TUNE.team ?? WIDEST_TEAM);
+  const someRows = clamp(Math.floor(MOST_TERMS / runSize / someInputs), 1, 4);
+  const size = Math.min(teamSize(runs), WIDEST_TEAM);
   const grid = [Math.ceil(rowCount / someRows / (THREADS / size)), Math.ceil(inputCount / someInputs)];
   const [rowGroup, inputGroup] = Walk.over(shader, grid).unravel('group');
   const ends = output.shape.map((length) => shader.uniform(length));

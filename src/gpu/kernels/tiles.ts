@@ -45,8 +45,7 @@ export function plainFactor(view: View, sum: Format): Factor {
       : [`${loader} % ${quads}u`, `${loader} / ${quads}u`];
     const halves = view.format === FLOAT16 && shader.abilities.halves;
     if (halves) shader.enable('f16');
-    const stored = halves && (globalThis as any).TUNE?.halfTiles ? 'vec4<f16>' : `vec4<${type}>`;
-    shader.declare(`var<workgroup> ${name}: array<${stored}, ${STEP * quads}>;`);
+    shader.declare(`var<workgroup> ${name}: array<vec4<${type}>, ${STEP * quads}>;`);
     const widen = shader.define(['code'], (b) => [valuesAs(b, decode(b, view.format, b.input('code')), sum)]);
 
     const readFour = (point: Point, line: number): string[] => {
@@ -76,11 +75,9 @@ export function plainFactor(view: View, sum: Format): Factor {
       store: (values) =>
         times(4, (down) => {
           const vector = `bitcast<vec4<${type}>>(vec4u(${values.slice(4 * down, 4 * down + 4).join(', ')}))`;
-          shader.line(
-            `${name}[(${level} * 4u + ${down}u) * ${quads}u + ((${quad}) ^ (${level} * 2u))] = ${stored}(${vector});`,
-          );
+          shader.line(`${name}[(${level} * 4u + ${down}u) * ${quads}u + ((${quad}) ^ (${level} * 2u))] = ${vector};`);
         }),
-      read: (depth, own) => `vec4<${type}>(${name}[${depth * quads}u + ((${own}) ^ ${2 * Math.floor(depth / 4)}u)])`,
+      read: (depth, own) => `${name}[${depth * quads}u + ((${own}) ^ ${2 * Math.floor(depth / 4)}u)]`,
     };
   };
 }
