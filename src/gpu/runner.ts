@@ -67,7 +67,10 @@ export class Runner {
       dispatch.uniforms.forEach((value, at) =>
         typeof value === 'number' ? (this.#words[start / 4 + at] = value) : this.#scalars.push([start / 4 + at, value]),
       );
-      for (const { storage } of dispatch.bindings) if (!later.has(storage)) dying.push(storage) && later.add(storage);
+      for (const { storage } of dispatch.bindings) {
+        if (!later.has(storage)) dying.push(storage);
+        later.add(storage);
+      }
     }
   }
 
@@ -104,7 +107,10 @@ export class Runner {
             uniforms,
             stage.dispatch.bindings.map(({ storage }) => memoryOf(storage)),
           );
-          for (const slot of stage.dying) (session.pool.release(held.get(slot)!), held.delete(slot));
+          for (const slot of stage.dying) {
+            session.pool.release(held.get(slot)!);
+            held.delete(slot);
+          }
         }
         pass.end();
       });

@@ -103,7 +103,7 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
         (sofar, word) => mergeWord(step, word, sofar, (sum, input, codes) => b.op(op, sum, codes, input)),
         initial,
       );
-    let sumOf = (row: number, _vector: number): Value => step.input(row, START);
+    let sumOf: (row: number, vector: number) => Value = (row) => step.input(row, START);
     if (inHalves === 0) {
       const whole = merge(each(sumOf), 0, codeWords);
       return (row, vector) => whole[row][vector];
