@@ -14,7 +14,7 @@ import { lower } from './lowering.js';
 import { bytesOnDevice } from './plan.js';
 import { Runner } from './runner.js';
 import { Session, type Resident } from './session.js';
-import { holdingOf, type GpuTensor } from './tensor.js';
+import { GpuTensor, holdingOf } from './tensor.js';
 
 /** For `openGpu`. */
 export interface GpuOptions {
@@ -130,6 +130,14 @@ function upload(session: Session, tensors: unknown): unknown {
   return rebuild(residents.map(wrap));
 }
 
+function refuseCaptured(leaf: unknown): unknown {
+  if (!(leaf instanceof GpuTensor)) return leaf;
+  throw new DemitensorError(
+    'INVALID_ARGUMENT',
+    'gpu.compile: a function cannot capture a GpuTensor; pass it as an argument',
+  );
+}
+
 function compile(session: Session, fn: (...args: unknown[]) => unknown): (...args: unknown[]) => unknown {
   const operation = 'gpu.compile';
   checkFunction(operation, fn);
@@ -145,7 +153,7 @@ function compile(session: Session, fn: (...args: unknown[]) => unknown): (...arg
     const { runner, results } = traces.get(structure + values.map(signatureOf).join(), () => {
       const exact = new Set<Spec>();
       const call = (parameters: Tensor[]): unknown => expanding(exact, () => fn(...(rebuild(parameters) as unknown[])));
-      const { graph, results: traced } = traceCall(values, call, { ...holding, open: (leaf) => leaf });
+      const { graph, results: traced } = traceCall(values, call, { ...holding, open: refuseCaptured });
       return { runner: new Runner(session, lower(graph, exact, session.abilities)), results: traced };
     });
     return results.rebuild(runner.run(inputs).map(wrap));

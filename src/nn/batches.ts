@@ -3,8 +3,7 @@ import { checkInteger, readOptions } from '../support/arguments.js';
 import { show } from '../support/errors.js';
 import { rand } from '../tensor/random.js';
 import { tensor } from '../tensor/creation.js';
-import { wrap, type Tensor } from '../tensor/tensor.js';
-import { flatten } from '../tensor/trees.js';
+import { leavesOf } from '../tensor/trees.js';
 import { readPlace, type Group } from './group.js';
 import { seedFrom } from './seeds.js';
 
@@ -45,10 +44,10 @@ export function batches<Data>(data: Data, options: BatchOptions): (step: number)
   const size = checkInteger(operation, 'size', asked.size, 1, 2 ** 31);
   const group = readPlace(operation, asked.group);
   if (seed !== undefined) checkInteger(operation, 'seed', seed, 0);
-  const { values, rebuild, opaque } = flatten(operation, data);
-  const rows = values[0]?.shape[0];
-  if (opaque || !(rows > 0 && rows < 2 ** 31) || values.some(({ shape }) => shape[0] !== rows)) {
-    const given = opaque ? show(opaque) : `shapes ${show(values.map(({ shape }) => shape))}`;
+  const { leaves, mapLeaves, opaque } = leavesOf(operation, data);
+  const rows = leaves[0]?.shape[0];
+  if (opaque || !(rows > 0 && rows < 2 ** 31) || leaves.some(({ shape }) => shape[0] !== rows)) {
+    const given = opaque ? show(opaque) : `shapes ${show(leaves.map(({ shape }) => shape))}`;
     throw invalidShape(
       operation,
       `the data must be tensors with the same number of rows, from 1 to 2^31 - 1, not ${given}`,
@@ -64,6 +63,6 @@ export function batches<Data>(data: Data, options: BatchOptions): (step: number)
   return (step) => {
     const first = (checkInteger(operation, 'the step', step, 0) * group.size + group.rank) * size;
     const indices = tensor(new Int32Array(size).map((_, at) => rowAt(first + at)));
-    return rebuild(values.map((value): Tensor => wrap(value).take(indices))) as Data;
+    return mapLeaves((leaf) => leaf.take(indices)) as Data;
   };
 }

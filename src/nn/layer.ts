@@ -1,4 +1,7 @@
+import { quote } from '../io/messages.js';
+import { invalidShape, sameShape } from '../ops/shapes.js';
 import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
+import { show } from '../support/errors.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 import { readContext, type Context } from './context.js';
 import { seedFrom } from './seeds.js';
@@ -12,8 +15,17 @@ export interface Layer {
   apply(x: Tensor, context: Context): Tensor;
 }
 
+export interface Maker {
+  readonly shape: readonly number[];
+  make(shape: readonly number[], seed: number): Tensor;
+}
+
 /** How to make each variable, by the last part of its name. One that is `false` is left out. */
-export type Makers = Record<string, ((seed: number) => Tensor) | false>;
+export type Makers = Record<string, Maker | false>;
+
+function named(name: string, makers: Makers): { key: string; part: string; maker: Maker }[] {
+  return Object.entries(makers).flatMap(([part, maker]) => (maker ? [{ key: `${name}.${part}`, part, maker }] : []));
+}
 
 export function layer(operation: string, name: string, params: Makers, state: Makers, apply: Layer['apply']): Layer {
   if (typeof name !== 'string') throw invalidArgument(operation, 'the name', 'a string', name);
@@ -22,15 +34,22 @@ export function layer(operation: string, name: string, params: Makers, state: Ma
       const seed = checkInteger('init', 'seed', readOptions('init', options, ['seed']).seed, 0);
       const make = (makers: Makers): Map<string, Tensor> =>
         new Map(
-          Object.entries(makers).flatMap(([part, maker]) =>
-            maker ? [[`${name}.${part}`, maker(seedFrom(seed, name, part))] as const] : [],
-          ),
+          named(name, makers).map(({ key, part, maker }) => [key, maker.make(maker.shape, seedFrom(seed, name, part))]),
         );
       return { params: make(params), state: make(state) };
     },
     apply(x, context) {
       valueOf(operation, 'the input', x);
-      return apply(x, readContext(operation, context));
+      readContext(operation, context);
+      for (const { key, maker } of named(name, params)) {
+        const { shape } = context.quantized(key) ?? context.param(key);
+        if (!sameShape(shape, maker.shape))
+          throw invalidShape(
+            operation,
+            `${quote(key)} has shape ${show(shape)}, but the layer's is ${show(maker.shape)}`,
+          );
+      }
+      return apply(x, context);
     },
   };
 }

@@ -3,21 +3,21 @@ import { quote } from '../io/messages.js';
 import { checkFlag, checkInteger, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
-import { ones, zeros } from '../tensor/creation.js';
+import { full } from '../tensor/creation.js';
 import { linear as multiply } from '../tensor/linear.js';
 import { rand, randn } from '../tensor/random.js';
 import { normalizeAndTrack } from './batch-norm.js';
 import { conv2d as convolve, WINDOW_OPTIONS, type WindowOptions } from './convolution.js';
 import { readSize2d, type LayoutOptions, type Size2d } from './images.js';
-import { layer, type Layer, type Makers } from './layer.js';
+import { layer, type Layer, type Maker, type Makers } from './layer.js';
 import type { Variables } from './variables.js';
 
 /** Uniform within ±1/√fanIn, as in PyTorch. */
 function weightAndBias(operation: string, shape: readonly number[], bias: boolean): Makers {
   for (const size of shape) checkInteger(operation, 'each size', size, 1);
   const max = 1 / Math.sqrt(product(shape.slice(1)));
-  const uniform = (own: readonly number[]) => (seed: number) => rand(own, { seed, min: -max, max });
-  return { weight: uniform(shape), bias: checkFlag(operation, 'bias', bias) && uniform([shape[0]]) };
+  const make: Maker['make'] = (own, seed) => rand(own, { seed, min: -max, max });
+  return { weight: { shape, make }, bias: checkFlag(operation, 'bias', bias) && { shape: [shape[0]], make } };
 }
 
 /**
@@ -79,7 +79,8 @@ export function conv2d(
  * ```
  */
 export function embedding(name: string, count: number, size: number): Layer {
-  return layer('embedding', name, { weight: (seed) => randn([count, size], { seed }) }, {}, (x, context) => {
+  const normal: Maker = { shape: [count, size], make: (shape, seed) => randn(shape, { seed }) };
+  return layer('embedding', name, { weight: normal }, {}, (x, context) => {
     // Narrowing only the rows that were taken spares a pass over the table.
     const weight = `${name}.weight`;
     const table = context.quantized(weight) ?? context.weight(weight, context.param(weight).dtype);
@@ -87,7 +88,8 @@ export function embedding(name: string, count: number, size: number): Layer {
   });
 }
 
-const scaleAndShift = (size: number): Makers => ({ weight: () => ones([size]), bias: () => zeros([size]) });
+const filled = (size: number, value: number): Maker => ({ shape: [size], make: (shape) => full(shape, value) });
+const scaleAndShift = (size: number): Makers => ({ weight: filled(size, 1), bias: filled(size, 0) });
 
 /**
  * Normalises the last axis, and then scales and shifts it. `eps` is 1e-5 by default.
@@ -114,7 +116,7 @@ export function layerNorm(name: string, size: number, options?: { eps?: number }
  */
 export function rmsNorm(name: string, size: number, options?: { eps?: number }): Layer {
   const { eps } = readOptions('rmsNorm', options, ['eps']);
-  return layer('rmsNorm', name, { weight: () => ones([size]) }, {}, (x, context) =>
+  return layer('rmsNorm', name, { weight: filled(size, 1) }, {}, (x, context) =>
     x.rmsNorm({ weight: context.param(`${name}.weight`), eps }),
   );
 }
@@ -137,7 +139,7 @@ export function batchNorm(
 ): Layer {
   const { momentum = 0.1, ...rest } = readOptions('batchNorm', options, ['momentum', 'eps', 'layout']);
   checkNumber('batchNorm', 'momentum', momentum, 0, 1);
-  const running = { running_mean: () => zeros([channels]), running_var: () => ones([channels]) };
+  const running = { running_mean: filled(channels, 0), running_var: filled(channels, 1) };
   return layer('batchNorm', name, scaleAndShift(channels), running, (x, context) => {
     const [weight, bias] = ['weight', 'bias'].map((part) => context.param(`${name}.${part}`));
     return normalizeAndTrack(name, x, context, { ...rest, weight, bias }, context.training ? momentum : undefined);

@@ -55,8 +55,8 @@ const LONGEST_LIST = 12;
 
 function kindOf(value: object): string {
   const tag = Object.prototype.toString.call(value).slice(8, -1);
-  // An instance of a class has the same tag as a plain object.
-  return (tag === 'Object' && Object.getPrototypeOf(value)?.constructor?.name) || tag;
+  // An instance of a class has the same tag as a plain object. Bundlers put an underscore before some classes' names.
+  return (tag === 'Object' && Object.getPrototypeOf(value)?.constructor?.name?.replace(/^_/, '')) || tag;
 }
 
 /** A short, one-line picture of any value, for a message. */

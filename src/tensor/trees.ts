@@ -2,7 +2,7 @@
 import type { Spec } from '../ops/op.js';
 import { isPlainObject } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
-import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors } from './quantized.js';
+import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors, type QuantizedTensor } from './quantized.js';
 import { valueIn, type Tensor } from './tensor.js';
 
 const MOST_LEVELS = 64;
@@ -93,4 +93,23 @@ export function flatten(operation: string, root: unknown, { open, close }: Holdi
   };
   const rebuild = visit(root, 0);
   return { values, structure, opaque, rebuild };
+}
+
+type Leaf = Tensor | QuantizedTensor;
+
+interface Leaves extends Pick<Flattened, 'opaque'> {
+  readonly leaves: readonly Leaf[];
+  mapLeaves(change: (leaf: Leaf) => Leaf): unknown;
+}
+
+/** A tree's tensors, with each quantised one whole, for work that cannot be done on its parts one by one. */
+export function leavesOf(operation: string, root: unknown): Leaves {
+  const leaves: Leaf[] = [];
+  const open = (leaf: unknown): unknown => {
+    const parts = partsIn(leaf);
+    if (parts || valueIn(leaf)) leaves.push(leaf as Leaf);
+    return parts ? tensorsOf(parts)[0] : leaf;
+  };
+  const { rebuild, opaque } = flatten(operation, root, { ...BARE, open });
+  return { leaves, opaque, mapLeaves: (change) => rebuild(leaves.map(change)) };
 }

@@ -9,7 +9,7 @@ const values = (...shape: number[]) => randn(shape, { seed: shape.length });
 function training() {
   const options = {
     params: { w: zeros([1]) },
-    loss: (context: Context, batch: { x: Tensor }) => context.param('w').mul(batch.x).mean(),
+    loss: (batch: { x: Tensor }, context: Context) => context.param('w').mul(batch.x).mean(),
     optimizer: sgd({ rate: 0.01 }),
     seed: 1,
   };

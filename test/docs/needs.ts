@@ -4,7 +4,7 @@ import { offerSoftwareGpu } from '../../scripts/vulkan.js';
 
 const CODE_ELSEWHERE: [RegExp, string][] = [
   [/openMpi\(/, 'MPI starts once in a process; peers/mpi.test.ts runs it'],
-  [/new URL\('http/, 'it needs a server; test/io/sources.test.ts has one'],
+  [/new URL\('http/, 'it needs a server; test/io/sources.suite.ts has one'],
   [/^onmessage =/m, "it is a browser's Worker; peers/browser.test.ts runs one"],
   [/Float16Array/, 'it needs Node 24 and onnxruntime; peers/newer-node.test.ts and onnxruntime.test.ts have them'],
 ];

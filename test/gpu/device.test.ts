@@ -68,6 +68,12 @@ onGpu('the device', (gpu, limited) => {
     assert.throws(() => fn(given), { code: 'BUFFER_GONE' });
   });
 
+  it('refuses a captured tensor of the device, as an operand or a result', () => {
+    const captured = gpu.upload(ones([2]));
+    for (const fn of [(value) => value.add(captured), (value) => [value, captured]])
+      assert.throws(() => gpu.compile(fn)(ones([2])), { code: 'INVALID_ARGUMENT', message: /GpuTensor/ });
+  });
+
   it('keeps a loop in the same buffers', async () => {
     const own = limited({});
     const step = own.compile((value) =>

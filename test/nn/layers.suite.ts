@@ -107,6 +107,36 @@ it('takes each row once in an epoch, in a new order, whatever step it starts at'
   assert.deepEqual(take({ size: 2, seed: 1, group: { rank: 1, size: 2 } }, [2]), order.slice(10, 12));
 });
 
+it('takes rows of quantised tensors, whose rows may share scales', () => {
+  const values = tensor([
+    [1, 100],
+    [2, 200],
+  ]);
+  const data = {
+    byColumn: quantize(values, 'int8', { scale: tensor([[1, 100]]) }),
+    whole: quantize(values, 'uint8', { scale: 1 }),
+    values,
+  };
+  const rows = Object.values(batches(data, { size: 3 })(1)).map((each) => each.to('float32').toArray());
+  assert.deepEqual(
+    rows,
+    Array(3).fill([
+      [2, 200],
+      [1, 100],
+      [2, 200],
+    ]),
+  );
+});
+
+it("refuses variables of other sizes than a layer's", () => {
+  const context = new Context({ params: { 'a.weight': ones([2, 3]), 'a.bias': ones([2]) } });
+  for (const layer of [layers.linear('a', 3, 7), layers.embedding('a', 9, 3), layers.layerNorm('a', 3)])
+    assert.throws(() => layer.apply(ones([3]), context), {
+      code: 'INVALID_SHAPE',
+      message: /"a.weight" has shape \[2, 3\]/,
+    });
+});
+
 it('follows each schedule', () => {
   const at = (schedule, steps) => steps.map((step) => Number(schedule(step).toFixed(12)));
   const decay = { rate: 8, finalRate: 2, warmup: 4, steps: 10 };

@@ -25,7 +25,7 @@ const ONE_LANE: Target = {
 export function refuse64Bits(what: string): DemitensorError {
   return new DemitensorError(
     'UNSUPPORTED_DTYPE',
-    `gpu: ${what}, and a GPU has no 64-bit dtypes; convert to float32 or int32 first`,
+    `gpu: ${what}, and a GPU has no 64-bit dtypes; convert its operands to float32 first`,
   );
 }
 

@@ -29,7 +29,7 @@ interface Bands {
 /** Where a band's prefetches start, counted from its runs, and how far they move at each step. */
 interface Prefetch {
   readonly start: Value;
-  readonly step: Value;
+  readonly step: Value | number;
 }
 
 const mostRowsOf = ({ rows, several }: Bands): number => (several ? MOST_BANDED_ROWS : rows);
@@ -142,7 +142,8 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
     const { address, pitch } = c.source('right', 0, start);
     // Each band prefetches an equal share, so that memory is never idle and never waited for.
     const share = b.ceilDiv(b.mul(depth, elementBytes), bandCount);
-    const step = b.ceilDiv(b.constant('int', lanes * group * elementBytes), bandCount);
+    const stepBytes = lanes * group * elementBytes;
+    const step = bands.several ? b.ceilDiv(b.constant('int', stepBytes), bandCount) : stepBytes;
     const fullBands = b.sub(c.rows, b.mul(bandCount, bands.rows - 1));
     b.loop(0, c.columns, lanes, (firstColumn) => {
       b.loop(0, b.min(b.sub(c.columns, firstColumn), lanes), streams, (lane) => {
@@ -171,7 +172,7 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
   const { lanes, wordType, wordBytes, sumType } = c;
   const { field, multiplyAdd } = layout.arithmetic;
   const { format } = layout.right;
-  const streams = streamsFor(b.target, rows, b.target.controlsCache ? [8, 6, 4] : [6, 4]);
+  const streams = streamsFor(b.target, rows, b.target.vectorRegisters === 32 ? [8, 6, 4] : [6, 4]);
   const blockSums = b.reserve(rows * ROW_BYTES);
   const sumAt = (row: number, column: Value): Value => b.add(b.advance(blockSums, column, wordBytes), row * ROW_BYTES);
 
