@@ -98,7 +98,7 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
   const elementBytes = codeBytes(layout.right.format);
   // The offset is one more row, whose sums are taken off the others'.
   const offsetRows = Number(leftOffset !== undefined);
-  const choices = [8, 4].filter((each) => each <= lanes);
+  const choices = [8, 4].filter((each) => each <= Math.min(lanes, b.target.vectorRegisters / 4));
   const streams = bands.several ? BAND_STREAMS : streamsFor(b.target, bands.rows + offsetRows, choices);
   const unreducedPitch = lanes * vectorBytes;
   const unreduced = b.reserve(mostRowsOf(bands) * unreducedPitch);
