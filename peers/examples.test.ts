@@ -19,7 +19,7 @@ import { openPeer } from './support/peer.js';
 import { startPipe } from './support/pipe.js';
 
 const ALL = Boolean(process.env.DEMITENSOR_TEST_ALL);
-const [STEPS, LEAST_ACCURACY, WORKERS] = ALL ? [200, 0.7, 2] : [10, 0.3, 1];
+const [STEPS, LEAST_ACCURACY, WORKERS] = ALL ? [200, 0.7, 2] : [20, 0.45, 1];
 // Beside other tests, a pool's threads mostly spin.
 if (!ALL) process.env.DEMITENSOR_THREADS = '1';
 

@@ -24,12 +24,17 @@ const UNSIGNED_ARRAYS = { 8: Uint8Array, 16: Uint16Array, 32: Uint32Array, 64: B
 
 export function pack(format: Format, codes: readonly Scalar[]) {
   const width = format.storageBits;
-  if (width >= 8) return new Uint8Array(new UNSIGNED_ARRAYS[width](codes as number[]).buffer);
+  if (width >= 8) {
+    const words = new UNSIGNED_ARRAYS[width](codes.length);
+    words.set(codes as number[]);
+    return new Uint8Array(words.buffer);
+  }
   const bytes = new Uint8Array(byteLengthOf(format, codes.length));
-  codes.forEach((code, index) => {
-    for (let bit = 0, at = index * width; bit < width; bit++, at++)
-      bytes[at >> 3] |= ((Number(code) >> bit) & 1) << (at & 7);
-  });
+  for (let index = 0, at = 0; index < codes.length; index++, at += width) {
+    const bits = (Number(codes[index]) & ((1 << width) - 1)) << (at & 7);
+    bytes[at >> 3] |= bits;
+    if (bits > 0xff) bytes[(at >> 3) + 1] |= bits >> 8;
+  }
   return bytes;
 }
 

@@ -31,15 +31,19 @@ export function multiply(
   batch: number[],
 ) {
   const [[rows, depth], columns] = [leftShape.slice(-2), rightShape.at(-1)!];
-  const sums = new Float64Array(sizeOf(batch) * rows * columns);
+  const [sums, lefts, rights] = [
+    new Float64Array(sizeOf(batch) * rows * columns),
+    new Float64Array(left),
+    new Float64Array(right),
+  ];
   for (let matrix = 0; matrix < sizeOf(batch); matrix++) {
     const [a, b] = [leftShape, rightShape].map(
       (shape) => ravel(shape.slice(0, -2), unravel(batch, matrix)) * sizeOf(shape.slice(-2)),
     );
     for (let i = 0; i < rows; i++) {
       for (let k = 0; k < depth; k++) {
-        for (let j = 0; j < columns; j++)
-          sums[(matrix * rows + i) * columns + j] += left[a + i * depth + k] * right[b + k * columns + j];
+        const to = (matrix * rows + i) * columns;
+        for (let j = 0; j < columns; j++) sums[to + j] += lefts[a + i * depth + k] * rights[b + k * columns + j];
       }
     }
   }

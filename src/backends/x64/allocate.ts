@@ -189,52 +189,65 @@ export function allocate(
     homes.set(lifetime, repeatable ? (definition.operands[1] as Memory) : memory(rsp, frameBytes - bytes));
   }
 
-  function finish(line: Instruction, at: number): Line[] {
-    const [to, from] = copied(line) ?? [];
-    if (to && lifetimes.get(to) === lifetimes.get(from)) return [];
-    const [before, after]: Line[][] = [[], []];
-    const moved: Lifetime[] = [];
-    const hardware = (register: Register): Register => {
-      const lifetime = lifetimes.get(register);
-      const standIn = lifetime && standIns.get(lifetime)?.get(at);
-      if (!standIn) return lifetime ? seats.get(lifetime)!.register : register;
-      const seated = seats.get(standIn)!.register;
-      if (!moved.includes(standIn)) {
-        const [move, home] = [moveMnemonic(register.bank), homes.get(lifetime)!];
-        if (standIn.uses.includes(2 * at)) before.push(fixed(move, whole(seated), home));
-        if (standIn.uses.includes(2 * at + 1)) after.push(fixed(move, home, whole(seated)));
-        moved.push(standIn);
-      }
-      return seated;
-    };
-    /** The home of a spilled vector, for an instruction that can read it from there. */
-    const inMemory = (register: Register): Memory | undefined =>
-      register.bank === 'vector' ? homes.get(lifetimes.get(register)!) : undefined;
-    if (to && inMemory(from)) return [fixed('vmovups', whole(hardware(to)), inMemory(from)!), ...after];
-    if (to) {
-      const [target, source] = [hardware(to), hardware(from)];
-      return [
-        ...before,
-        ...(target === source ? [] : [fixed(moveMnemonic(to.bank), whole(target), whole(source))]),
-        ...after,
-      ];
+  /** The line being rewritten, and the moves that its spilled operands need. */
+  let at = 0;
+  const [before, after]: Line[][] = [[], []];
+  const moved: Lifetime[] = [];
+
+  function hardware(register: Register): Register {
+    const lifetime = lifetimes.get(register);
+    const standIn = lifetime && standIns.get(lifetime)?.get(at);
+    if (!standIn) return lifetime ? seats.get(lifetime)!.register : register;
+    const seated = seats.get(standIn)!.register;
+    if (!moved.includes(standIn)) {
+      const [move, home] = [moveMnemonic(register.bank), homes.get(lifetime)!];
+      if (standIn.uses.includes(2 * at)) before.push(fixed(move, whole(seated), home));
+      if (standIn.uses.includes(2 * at + 1)) after.push(fixed(move, home, whole(seated)));
+      moved.push(standIn);
     }
+    return seated;
+  }
+
+  /** The home of a spilled vector, for an instruction that can read it from there. */
+  const inMemory = (register: Register): Memory | undefined =>
+    register.bank === 'vector' ? homes.get(lifetimes.get(register)!) : undefined;
+
+  function rewrittenCopy([to, from]: Register[]): Line | undefined {
+    if (lifetimes.get(to) === lifetimes.get(from)) return undefined;
+    if (inMemory(from)) return fixed('vmovups', whole(hardware(to)), inMemory(from)!);
+    const [target, source] = [hardware(to), hardware(from)];
+    return target === source ? undefined : fixed(moveMnemonic(to.bank), whole(target), whole(source));
+  }
+
+  function rewritten(line: Instruction): Line {
     const operands = line.operands.map((operand, place) => {
       if (operand.kind === 'register') {
-        const home = place === 2 && READS_MEMORY_THIRD.test(line.mnemonic) ? inMemory(operand.register) : undefined;
-        return home ?? sized(hardware(operand.register), operand.bytes);
+        const home = place === 2 ? inMemory(operand.register) : undefined;
+        return home && READS_MEMORY_THIRD.test(line.mnemonic) ? home : sized(hardware(operand.register), operand.bytes);
       }
       if (operand.kind !== 'memory' || !operand.base) return operand;
       return { ...operand, base: hardware(operand.base), index: operand.index && hardware(operand.index) };
     });
-    const placed = { ...line, operands, mask: line.mask && hardware(line.mask) };
-    // A value that stays where it came from needs no first load.
-    return line.repeatable && (after[0] as Instruction | undefined)?.operands[0] === line.operands[1]
-      ? []
-      : [...before, placed, ...after];
+    const { mnemonic, first, mask, zeroing, lock } = line;
+    return { kind: 'instruction', mnemonic, operands, first, mask: mask && hardware(mask), zeroing, lock };
   }
 
   const finished: Line[] = [];
-  lines.forEach((line, at) => (line.kind === 'label' ? finished.push(line) : finished.push(...finish(line, at))));
+  for (; at < lines.length; at++) {
+    const line = lines[at];
+    if (line.kind === 'label') {
+      finished.push(line);
+      continue;
+    }
+    const ends = copied(line);
+    const placed = ends ? rewrittenCopy(ends) : rewritten(line);
+    // A value that stays where it came from needs no first load.
+    if (!(line.repeatable && (after[0] as Instruction | undefined)?.operands[0] === line.operands[1])) {
+      for (const move of before) finished.push(move);
+      if (placed) finished.push(placed);
+      for (const move of after) finished.push(move);
+    }
+    if (moved.length > 0) before.length = after.length = moved.length = 0;
+  }
   return { lines: finished, frameBytes };
 }

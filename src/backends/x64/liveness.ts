@@ -47,10 +47,13 @@ export function lifetimesOf(lines: readonly Line[]): { lifetimes: Map<Register, 
       use(target.register, 2 * at + 1).ranges.push([2 * at + 1, liveUntil.get(target.register) ?? 2 * at + 2]);
       liveUntil.delete(target.register);
     }
-    operands.forEach((operand, place) => {
-      if (operand.kind === 'memory') [operand.base, operand.index].forEach((register) => read(register, at));
-      else if (operand.kind === 'register' && (place > 0 || first !== 'written')) read(operand.register, at);
-    });
+    for (let place = 0; place < operands.length; place++) {
+      const operand = operands[place];
+      if (operand.kind === 'register' && (place > 0 || first !== 'written')) read(operand.register, at);
+      if (operand.kind !== 'memory') continue;
+      read(operand.base, at);
+      read(operand.index, at);
+    }
     read(mask, at);
     for (const register of carried) keepAlive(register, at);
   };

@@ -1,4 +1,13 @@
-import { isFloat, isMask, laneBytes, literalOf, type Op, type Operation, type Type, type Value } from '../../ir/nodes.js';
+import {
+  isFloat,
+  isMask,
+  laneBytes,
+  literalOf,
+  type Op,
+  type Operation,
+  type Type,
+  type Value,
+} from '../../ir/nodes.js';
 import type { Emitter } from './emitter.js';
 import { low32, rax, sized, type Argument, type RegisterOperand } from './instruction.js';
 

@@ -42,7 +42,9 @@ export function variedRows(random: Random, rows: number, columns: number) {
 
 /** A float32 tensor that ends at a guard page. */
 export function guardedTensor(rows: readonly number[][]) {
-  const { buffer, byteOffset, length } = guarded(new Uint8Array(Float32Array.from(rows.flat()).buffer));
+  const values = new Float32Array(rows.length * rows[0].length);
+  rows.forEach((row, at) => values.set(row, at * row.length));
+  const { buffer, byteOffset, length } = guarded(new Uint8Array(values.buffer));
   return tensor(new Float32Array(buffer, byteOffset, length / 4), { shape: [rows.length, rows[0].length] });
 }
 
