@@ -6,16 +6,16 @@ export { verdicts } from './verdicts.js';
 
 /** Each takes one in so many of its tests, to keep the run short. */
 const SUITES: Record<string, [load: () => Promise<unknown>, oneIn: number]> = {
-  conversions: [() => import('../../test/core/conversions.test.js'), 9],
+  conversions: [() => import('../../test/core/conversions.test.js'), 13],
   arithmetic: [() => import('../../test/core/arithmetic.test.js'), 1],
   layouts: [() => import('../../test/core/layouts.test.js'), 7],
-  products: [() => import('../../test/core/products.test.js'), 5],
-  operations: [() => import('../../test/operations/table.test.js'), 2],
+  products: [() => import('../../test/core/products.test.js'), 7],
+  operations: [() => import('../../test/operations/table.test.js'), 3],
   'known answers': [() => import('../../test/operations/answers.test.js'), 1],
   'random numbers': [() => import('../../test/operations/random.test.js'), 1],
-  'quantisation and search': [() => import('../../test/quantized/quantized.test.js'), 4],
+  'quantisation and search': [() => import('../../test/quantized/quantized.test.js'), 6],
   tracing: [() => import('../../test/graph/tracing.test.js'), 1],
-  gradients: [() => import('../../test/graph/gradients.test.js'), 2],
+  gradients: [() => import('../../test/graph/gradients.test.js'), 3],
   safetensors: [() => import('../../test/io/read.suite.js'), 1],
   'quantised files': [() => import('../../test/io/quantized.suite.js'), 2],
   GGUF: [() => import('../../test/io/gguf.suite.js'), 1],

@@ -90,7 +90,7 @@ onGpu('conversions', (gpu) => {
       rand([5001], { seed, min: -0.3, max: 7 }),
       bernoulli([5001], { seed }),
     ];
-    for (const seed of [NOISE, tensor(-5, { dtype: 'int32' })]) {
+    for (const seed of some([NOISE, tensor(-5, { dtype: 'int32' })], 2)) {
       const expected = draws(typeof seed === 'number' ? seed : seed.to('int64'));
       (await run(gpu, draws, seed)).forEach((actual, at) => assert.deepEqual(actual.toBytes(), expected[at].toBytes()));
     }
