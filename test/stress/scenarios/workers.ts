@@ -1,7 +1,7 @@
 /** Workers that share a tensor start, work beside this thread, and end in every way. They must leave nothing behind. */
 import assert from 'node:assert/strict';
 import { stat } from 'node:fs/promises';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout as sleep } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import * as library from '../../../src/index.js';
 import { times } from '../../../src/support/numbers.js';
@@ -50,5 +50,8 @@ export async function workers(random: Random) {
     await setImmediate();
   }
   for (const message of await lives) assert.deepEqual(message, expected, context);
-  assert.equal(processStatus('Threads'), threadsBefore, `threads after ${context}`);
+  // Linux lets a join return a moment before it stops counting the thread.
+  const extra = () => processStatus('Threads') - threadsBefore;
+  for (let waits = 0; waits < 200 && extra() > 0; waits++) await sleep(10);
+  assert.ok(extra() <= 0, `${extra()} more threads after ${context}`);
 }
