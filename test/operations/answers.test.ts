@@ -13,6 +13,17 @@ function assertAnswers(cases: [call: () => Tensor, expected: unknown][]) {
 }
 
 onEachBackend('known answers', () => {
+  it('sums in blocks however short the runs of a view are', () => {
+    for (const [dtype, epsilon] of Object.entries({ float32: 2 ** -23, float64: 2 ** -52 }))
+      for (const run of [2, 13, 100, 1500]) {
+        // Equal terms all round the same way, so their errors add up.
+        const view = full([Math.floor(2 ** 16 / run), run + 1], 0.1, { dtype }).slice(0, run, { axis: 1 });
+        const exact = view.size * (dtype === 'float32' ? Math.fround(0.1) : 0.1);
+        const error = Math.abs(Number(view.sum().toArray()) / exact - 1) / epsilon;
+        assert.ok(error < 32, `${dtype} in runs of ${run} is off by ${error} epsilons`);
+      }
+  });
+
   it('does not stall or overflow inside a sum', () => {
     assertAnswers([
       [() => ones([3000, 2], half).sum({ axis: 0 }), [3000, 3000]],

@@ -3,13 +3,10 @@ import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import { valueType } from '../codecs/lanes.js';
 import type { Frame } from '../frame.js';
-import { accumulate, foldRuns, passesOf, ROW_LENGTH, type FusedLayout } from './passes.js';
+import { accumulate, BLOCK_TERMS, foldRuns, passesOf, ROW_LENGTH, type FusedLayout } from './passes.js';
 import { combine, identityOf } from './reducers.js';
 import { isStaged, LONGEST_SEGMENT, type Segments } from './segment.js';
 import type { ReduceTerm } from './terms.js';
-
-/** Sums are taken in blocks of this many terms. */
-const BLOCK_TERMS = 128;
 
 export function buildAcrossRows(
   b: Builder,

@@ -4,7 +4,7 @@ import type { Builder } from '../../ir/builder.js';
 import type { IntegerLanes, Value } from '../../ir/nodes.js';
 import { valueType, type Lanes } from '../codecs/lanes.js';
 import type { Frame } from '../frame.js';
-import { accumulate, foldRuns, passesOf, ROW_LENGTH, type FusedLayout, type Pass } from './passes.js';
+import { accumulate, BLOCK_TERMS, foldRuns, passesOf, ROW_LENGTH, type FusedLayout, type Pass } from './passes.js';
 import { acrossLanes, combine, identityOf } from './reducers.js';
 import { isStaged, LONGEST_SEGMENT, type Port, type Segments } from './segment.js';
 import { evaluate, termsUnder, type Term } from './terms.js';
@@ -68,7 +68,7 @@ export function buildAlongRows(
     const nextRow = row.with(-1, b.add(row.at(-1)!, 1));
     const ahead = pass === 1 ? streamed([...inputs, ...layout.outputs]) : [];
 
-    return foldRuns(b, frame, axes, [0, frame.scalar(ROW_LENGTH)], identities, (indices, count, sofar, position) => {
+    const addRun = (indices: Value[], count: Value, sofar: Value[], position: Value): Value[] => {
       const slot = (term: Term, at: Value): Value =>
         b.advance(b.advance(stores.get(term)!, position, laneBytes), at, laneBytes);
       const reload = (term: Term) => (at: Value) => ({
@@ -93,7 +93,17 @@ export function buildAlongRows(
         },
       });
       return partials.map((partial, which) => merge(sofar[which], partial, which));
-    });
+    };
+
+    const length = frame.scalar(ROW_LENGTH);
+    if (rank === keptRank + 1) return foldRuns(b, frame, axes, [0, length], identities, addRun);
+    // Over several axes a row may have thousands of short runs, too many for one running total.
+    const blockLength = b.mul(frame.size(rank - 1), BLOCK_TERMS);
+    return b.fold(0, length, blockLength, identities, (first, sofar) =>
+      foldRuns(b, frame, axes, [first, b.min(b.add(first, blockLength), length)], identities, addRun).map(
+        (block, which) => merge(sofar[which], block, which),
+      ),
+    );
   }
 
   b.loop(start, stop, 1, (position) => {

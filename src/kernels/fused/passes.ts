@@ -29,6 +29,9 @@ export interface FusedLayout {
 /** The plan's scalars. */
 export const [ROW_COUNT, ROWS_PER_CHUNK, ROW_LENGTH] = [0, 1, 2];
 
+/** Sums are taken in blocks of this many terms. */
+export const BLOCK_TERMS = 128;
+
 export interface Pass<Output = Port> {
   readonly reductions: readonly ReduceTerm[];
   readonly outputs: readonly Output[];
