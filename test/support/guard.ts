@@ -24,12 +24,15 @@ export function guardedCopier(count: number) {
   const slots = mapSlots(count);
   let next = 0;
   return (bytes: Uint8Array, side: 'start' | 'end' = 'end') => {
-    if (!slots) return bytes.slice();
+    if (!slots || bytes.length > SLOT_BYTES) return bytes.slice();
     const copy = new Uint8Array(slots[next++ % count], side === 'end' ? SLOT_BYTES - bytes.length : 0, bytes.length);
     copy.set(bytes);
     return copy;
   };
 }
 
-/** A copy that touches an inaccessible page at one end, so that a stray access kills the test. It lasts eight calls. */
+/**
+ * A copy that touches an inaccessible page at one end, so that a stray access kills the test. It lasts eight calls.
+ * One that is larger than a slot has no guard.
+ */
 export const guarded = guardedCopier(8);

@@ -3,7 +3,6 @@ import assert from 'node:assert/strict';
 import { compile, quantize, search, tensor } from '../../../src/index.js';
 import { guardedTensor, matrix, range } from '../../quantized/support/numbers.js';
 import { assertSearch, smallIntegers } from '../../quantized/support/ranking.js';
-import { SLOT_BYTES } from '../../support/guard.js';
 import type { Random } from '../../support/random.js';
 import { someSize, someSizes, sometimes } from '../draws.js';
 import { agreedOutcome, assertSameOutcome, outcomeOf } from '../outcomes.js';
@@ -24,7 +23,7 @@ const CORPORA = [
 
 export function searching(random: Random) {
   const [rows, columns] = someSizes(random, 2, sometimes(random, 4) ? 1 << 17 : someSize(random, 1 << 14));
-  const count = someSize(random, Math.min(70, 2 ** 14 / rows + 1, SLOT_BYTES / 4 / columns));
+  const count = someSize(random, Math.min(70, 2 ** 14 / rows + 1));
   const [queries, values] = [count, rows].map((length) => smallIntegers(random, length, columns));
   const [hold, metrics] = random.pick(CORPORA);
   const [metric, k] = [random.pick(metrics), someSize(random, Math.min(2 * rows, 3000))];
