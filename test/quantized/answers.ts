@@ -10,6 +10,14 @@ const codesFor = (values, dtype, options) => quantize(tensor(values), dtype, opt
 const allZero = (quantized) => valuesIn(quantized).every((value) => value === 0);
 
 export function answerTests() {
+  it('a floating code keeps the sign of a zero, whatever else its row holds', () => {
+    const rows = [
+      [-0, 0],
+      [-0, 448],
+    ];
+    assert.deepEqual(quantize(tensor(rows), 'float8_e4m3fn').to('float32').toArray(), rows);
+  });
+
   it('a zero or nearly zero block has a finite scale and decodes to zeros', () => {
     for (const value of [0, 1e-38]) {
       const quantized = quantize(full([256], value), 'q6_k');

@@ -15,7 +15,8 @@ export const MX = {
   mxfp4: 'float4_e2m1fn',
 };
 
-const quotient = (value, scale) => (scale === 0 ? 0 : f32(value / scale));
+/** A zero keeps the value's sign, as it does under any other scale. */
+const quotient = (value, scale) => (scale === 0 ? value * 0 : f32(value / scale));
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 /** Rounds element `index` of the tensor as the options ask. */
