@@ -66,11 +66,10 @@ export function exactPrograms(random: Random) {
   const compiled = compile(program);
   const run = () => {
     const expected = outcomeOf(() => program(...inputs));
-    assertSameOutcome(
-      outcomeOf(() => compiled(...inputs)),
-      expected,
-      'compiled against eager',
-    );
+    const actual = outcomeOf(() => compiled(...inputs));
+    // Tracing checks all shapes and dtypes before any index is read, so it may meet a later step's fault first.
+    const bothRefuse = actual instanceof Error && expected instanceof Error && expected.code === 'INDEX_OUT_OF_RANGE';
+    if (!bothRefuse) assertSameOutcome(actual, expected, 'compiled against eager');
     return expected;
   };
   agreedOutcome(onEverySetup(random, run, assertSameOutcome));

@@ -75,7 +75,9 @@ export function shapes(random: Random) {
     return { kernels: kernels.size, megabytes: memoryHeld().live };
   };
   using(random, titled, 1, () => {
-    const [early, late] = [half(), half()];
+    let [early, late] = [half(), half()];
+    // A cache that only some shapes enter may still be filling. A leak goes on growing.
+    if (late.megabytes - early.megabytes > MOST_LATE_MEGABYTES) [early, late] = [late, half()];
     const context = `${name}: ${JSON.stringify(early)}, then ${JSON.stringify(late)}`;
     assert.ok(late.kernels - early.kernels <= MOST_LATE_KERNELS, `${context}, such as ${[...kernels].at(-1)}`);
     assert.ok(late.megabytes - early.megabytes <= MOST_LATE_MEGABYTES, context);
