@@ -11,6 +11,12 @@ export const SEED = Number(process.env.DEMITENSOR_TEST_SEED ?? 1);
 export const some = <T>(items: readonly T[], oneIn: number, turn = 0) =>
   items.filter((_, at) => ALL || (at + turn + SEED) % oneIn === 0);
 
+// The webgpu package polls at every turn of the event loop, on a core that a software GPU needs.
+const neverSignalled = new Int32Array(new SharedArrayBuffer(4));
+setInterval(() => Atomics.wait(neverSignalled, 0, 0, 2), 1).unref();
+
+// Lavapipe compiles in two thirds of the time without LLVM's optimiser.
+if (!ALL) process.env.GALLIVM_PERF ??= 'nopt';
 offerSoftwareGpu();
 const found = await requestDevice('high-performance').catch((error: Error) => {
   if (process.env.DEMITENSOR_TEST_GPU === 'required') throw error;
