@@ -1,10 +1,13 @@
 /** Caffe's LeNet on MNIST. With DEMITENSOR_TEST_ALL=1 it runs the whole solver under every policy, for half an hour. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { compile } from '../dist/index.js';
+import { compile, configure } from '../dist/index.js';
 import { batches, parseNet, parseSolver, Trainer } from '../dist/nn/index.js';
 import { mnist } from './support/mnist.js';
 import { LENET, LENET_SOLVER } from './support/nets.js';
+
+// Beside other tests, a pool's threads mostly spin.
+if (!process.env.DEMITENSOR_TEST_ALL) configure({ threads: 1 });
 
 const net = parseNet(LENET, { sampleShape: [1, 28, 28] });
 const solver = parseSolver(LENET_SOLVER, net);

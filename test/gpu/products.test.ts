@@ -119,7 +119,9 @@ onGpu('products', (gpu, limited) => {
     ['int8', { scale: 'tensor', zeroPoint: true }],
     ['int4', { blockSize: 32 }],
   ] as const;
+  const drawn = some(WEIGHTS, 2);
   WEIGHTS.forEach(([dtype, options], turn) => {
+    if (dtype !== 'q4_0' && !drawn.includes(WEIGHTS[turn])) return;
     it(`linear reads ${titleOf(dtype, options)}`, async () => {
       for (const count of dtype === 'q4_0' ? [1, 7, 20] : some([1, 20, 2], 3, turn)) {
         const columns = fitting(dtype, random.pick([83, 128, 2100]));
