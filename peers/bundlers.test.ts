@@ -39,7 +39,9 @@ const project = projectWith({
 /** Runs a tool that must have no complaint, and gives the files that it wrote to a folder. */
 function bundle(tool: string, args: string[], folder: string): Record<string, Buffer> {
   const { status, stderr } = spawnSync(join(ROOT, 'node_modules/.bin', tool), args, { cwd: project, encoding: 'utf8' });
-  assert.deepEqual({ status, stderr }, { status: 0, stderr: '' });
+  // On a busy machine Vite also remarks on how long its own plugins took.
+  const complaints = stderr.replace(/^.*\[PLUGIN_TIMINGS\][^]*?^Learn more at .*\s*/gm, '');
+  assert.deepEqual({ status, complaints }, { status: 0, complaints: '' });
   const pathOf = (name: string) => join(project, folder, name);
   const names = readdirSync(pathOf(''), { recursive: true, encoding: 'utf8' }).filter((name) =>
     statSync(pathOf(name)).isFile(),
