@@ -4,28 +4,28 @@ import { runDeclared } from './test.js';
 
 export { verdicts } from './verdicts.js';
 
-/** Each takes one in so many of its tests, to keep the run short. */
+/** Each takes one in so many of its tests, to keep the run short. At two, the page and the Worker share them all. */
 const SUITES: Record<string, [load: () => Promise<unknown>, oneIn: number]> = {
   conversions: [() => import('../../test/core/conversions.test.js'), 13],
-  arithmetic: [() => import('../../test/core/arithmetic.test.js'), 1],
+  arithmetic: [() => import('../../test/core/arithmetic.test.js'), 2],
   layouts: [() => import('../../test/core/layouts.test.js'), 7],
   products: [() => import('../../test/core/products.test.js'), 7],
   operations: [() => import('../../test/operations/table.test.js'), 3],
-  'known answers': [() => import('../../test/operations/answers.test.js'), 1],
-  'random numbers': [() => import('../../test/operations/random.test.js'), 1],
+  'known answers': [() => import('../../test/operations/answers.test.js'), 2],
+  'random numbers': [() => import('../../test/operations/random.test.js'), 2],
   'quantisation and search': [() => import('../../test/quantized/quantized.test.js'), 6],
-  tracing: [() => import('../../test/graph/tracing.test.js'), 1],
+  tracing: [() => import('../../test/graph/tracing.test.js'), 2],
   gradients: [() => import('../../test/graph/gradients.test.js'), 3],
-  safetensors: [() => import('../../test/io/read.suite.js'), 1],
+  safetensors: [() => import('../../test/io/read.suite.js'), 2],
   'quantised files': [() => import('../../test/io/quantized.suite.js'), 2],
-  GGUF: [() => import('../../test/io/gguf.suite.js'), 1],
+  GGUF: [() => import('../../test/io/gguf.suite.js'), 2],
   NumPy: [() => import('../../test/io/numpy.suite.js'), 2],
-  cereal: [() => import('../../test/io/cereal.suite.js'), 1],
+  cereal: [() => import('../../test/io/cereal.suite.js'), 2],
   text: [() => import('../../test/io/text.suite.js'), 2],
   sources: [() => import('./sources.js'), 1],
-  'Vespa bytes': [() => import('../../test/vespa/binary.suite.js'), 1],
-  'Vespa text': [() => import('../../test/vespa/text.suite.js'), 1],
-  layers: [() => import('../../test/nn/layers.suite.js'), 1],
+  'Vespa bytes': [() => import('../../test/vespa/binary.suite.js'), 2],
+  'Vespa text': [() => import('../../test/vespa/text.suite.js'), 2],
+  layers: [() => import('../../test/nn/layers.suite.js'), 2],
   training: [() => import('../../test/nn/trainer.suite.js'), 4],
 };
 
