@@ -83,7 +83,9 @@ const INSTALLS = {
 };
 
 Object.entries(INSTALLS).forEach(([name, args], position) => {
-  describe(`installed from ${name}`, () => {
+  // That one installs the development packages and builds, as the fresh clone has just done.
+  const skip = args[0] === gitUrl && !process.env.DEMITENSOR_TEST_ALL && 'it needs DEMITENSOR_TEST_ALL=1';
+  describe(`installed from ${name}`, { skip }, () => {
     const project = join(root, `project-${position}`);
     const backend = args.includes('--omit=optional') ? 'wasm' : bestBackend;
 
