@@ -1,7 +1,9 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { printable } from '../io/messages.js';
+import { setAudience } from '../support/audience.js';
 import { DemitensorError } from '../support/errors.js';
+import { COMMAND_USERS } from './audience.js';
 import { createProgram } from './program.js';
 
 const FAILURE = 1;
@@ -23,6 +25,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 });
 process.stderr.on('error', () => {});
 
+setAudience(COMMAND_USERS);
 createProgram()
   .hook('preAction', (_program, command) => {
     if (command.name() === 'compare') failure = TROUBLE;

@@ -1,7 +1,8 @@
 /** Opens the two inputs of a command, which share its flags for reading. */
 import { idleOption, READABLE } from '../io/choosing.js';
 import { fileError } from '../io/messages.js';
-import { checkOptions, namesOf, option, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
+import { option } from '../support/audience.js';
+import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import type { OpenContents } from '../io/reading.js';
 import { openInput } from './input.js';
 

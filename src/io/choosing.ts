@@ -4,7 +4,8 @@ import type { ByteSource } from './bytes/source.js';
 import type { FileFormat, Readable, Writable } from './format.js';
 import { checkNotLookalike, readHead } from './lookalikes.js';
 import { fileError } from './messages.js';
-import { option, type ReaderOptions, type WriterOptions } from './options.js';
+import { advise, option } from '../support/audience.js';
+import { type ReaderOptions, type WriterOptions } from './options.js';
 import { FORMATS, RAW, SAFETENSORS } from './registry.js';
 
 export const READABLE = FORMATS.filter((format): format is Readable => format.reader !== undefined);
@@ -46,7 +47,7 @@ function promisedFormat(operation: string, file: string, format: string | undefi
   const promised = WRITABLE.find(({ extension }) => extension?.test(file));
   if (promised) return promised;
   if (VAGUE_EXTENSION.test(file)) {
-    const advice = 'name one, such as raw, lbann or safetensors, with the option format (--out-format)';
+    const advice = `name one, such as raw, lbann or safetensors, with ${advise({ program: option('format'), command: '--out-format' })}`;
     throw fileError('UNSUPPORTED_FORMAT', file, `could be any of several formats; ${advice}`);
   }
   const extension = FOREIGN_EXTENSION.exec(file)?.[0];

@@ -5,7 +5,8 @@ import { show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import type { FormatReader, FormatWriter, StoredTensor } from './format.js';
 import { fileError } from './messages.js';
-import { option, type LayoutEntry, type ReaderOptions } from './options.js';
+import { option } from '../support/audience.js';
+import { type LayoutEntry, type ReaderOptions } from './options.js';
 import { checkDistinct, checkStoredShape, SOLE_NAME } from './stored/entries.js';
 
 type NamedEntry = Required<LayoutEntry>;

@@ -158,8 +158,3 @@ export function checkOptions<Options>(operation: string, checks: Checks<Options>
   const set = namesOf(checks).filter((name) => given[name] !== undefined);
   return Object.fromEntries(set.map((name) => [name, checks[name](operation, name, given[name])])) as Options;
 }
-
-/** An option in a message, which a programmer and a user of the command both get. */
-export function option(name: keyof ReaderOptions | keyof WriterOptions): string {
-  return `the option ${name} (--${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)})`;
-}

@@ -18,3 +18,6 @@ export function seeded(seed: number) {
 }
 
 export type Random = ReturnType<typeof seeded>;
+
+/** What tests that sample their cases draw by. `npm test` takes it from the commit, and prints it. */
+export const SEED = Number(process.env.DEMITENSOR_TEST_SEED ?? 1);

@@ -2,7 +2,7 @@
 import type { StoredTensor } from '../../io/format.js';
 import { allIds, IdsNotFound } from '../../io/ids.js';
 import { fileError, quote } from '../../io/messages.js';
-import { option } from '../../io/options.js';
+import { option } from '../../support/audience.js';
 import { readTensor, type OpenContents } from '../../io/reading.js';
 import { numberIn, THOUSANDS } from '../../io/text/csv-cells.js';
 import { DemitensorError, show } from '../../support/errors.js';

@@ -8,7 +8,7 @@ import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, StoredTensor } from '../format.js';
 import { isRecord } from '../json.js';
 import { fileError, tensorError } from '../messages.js';
-import { option } from '../options.js';
+import { option } from '../../support/audience.js';
 import { checkDistinct, checkStoredShape } from '../stored/entries.js';
 import { misfitIn, parseNumber } from '../text/numbers.js';
 

@@ -4,7 +4,7 @@ import { product } from '../../support/numbers.js';
 import type { ByteSource } from '../bytes/source.js';
 import type { Chunked, FormatReader, FormatWriter, OutgoingTensor, StoredTensor } from '../format.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { option } from '../options.js';
+import { advise, option } from '../../support/audience.js';
 import { rowMajor } from '../stored/column-major.js';
 import { batchesOf, packed, swapped, unpack, type ReadInto } from '../stored/elements.js';
 import { checkStoredShape, elementFormat, SOLE_NAME, soleTensor } from '../stored/entries.js';
@@ -36,7 +36,7 @@ function whyUnreadable(header: Header): string {
     return `is ${code}, as ml_dtypes saves its types without their names; name it with ${option('dtype')}${example}`;
   }
   if (/^[US]/.test(code)) {
-    const advice = 'in an npz file, one list of str may be the ids, and open (--tensor) reads the other arrays';
+    const advice = `in an npz file, one list of str may be the ids, and ${advise({ program: 'open', command: '--tensor' })} reads the other arrays`;
     return `holds ${code[0] === 'U' ? 'text' : 'byte strings'}, not numbers; ${advice}`;
   }
   return `is ${quote(header.descr)}; only booleans, integers and floats of up to 64 bits can be read`;
@@ -82,7 +82,7 @@ export function storedArray(
 /** A dtype names void arrays. Beside any other it could be taken for a conversion that does not happen. */
 export function checkNamed(file: string, { name, dtype }: StoredTensor, named: DType | undefined): void {
   if (named === undefined || named === dtype) return;
-  const problem = `is ${dtype}, and ${option('dtype')} only names void types; convert it with to() (--to)`;
+  const problem = `is ${dtype}, and ${option('dtype')} only names void types; convert it with ${advise({ program: 'to()', command: '--to' })}`;
   throw tensorError('INVALID_ARGUMENT', file, name, problem);
 }
 

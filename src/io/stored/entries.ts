@@ -1,4 +1,5 @@
 /** Checks that the readers and writers of several formats share. */
+import { advise } from '../../support/audience.js';
 import { findFormat } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { checkSize } from '../../ops/shapes.js';
@@ -23,7 +24,10 @@ export function checkDistinct(file: string, tensors: readonly { name: string }[]
 
 export function soleTensor<T>(file: string, tensors: readonly T[]): T {
   if (tensors.length === 1) return tensors[0];
-  const advice = tensors.length > 1 ? '; choose one (--tensor), or write .safetensors or .npz' : '';
+  const advice =
+    tensors.length > 1
+      ? `; choose one${advise({ program: '', command: ' with --tensor' })}, or write .safetensors or .npz`
+      : '';
   throw fileError('INVALID_ARGUMENT', file, `can hold one tensor, not ${tensors.length}${advice}`);
 }
 

@@ -3,7 +3,8 @@ import { show } from '../../support/errors.js';
 import { times } from '../../support/numbers.js';
 import { chooseIdName, IdsNotFound } from '../ids.js';
 import { fileError, lineError, quote } from '../messages.js';
-import { option, type ReaderOptions } from '../options.js';
+import { option } from '../../support/audience.js';
+import { type ReaderOptions } from '../options.js';
 import { hasFraction, holdsNumbers, isText, isVector, SPACES, splitRows, type Row } from './csv-cells.js';
 import { findHeader, hasNumbers, namesIn, withoutRemarks } from './csv-header.js';
 

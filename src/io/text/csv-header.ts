@@ -1,5 +1,6 @@
 /** Tells a table's titles, comments and header from its data. */
-import { option, type ReaderOptions } from '../options.js';
+import { option } from '../../support/audience.js';
+import { type ReaderOptions } from '../options.js';
 import { lineError } from '../messages.js';
 import { hasFraction, holdsNumbers, isText, unguarded, type Row } from './csv-cells.js';
 
@@ -55,6 +56,6 @@ export function findHeader(file: string, rows: readonly Row[], { header, id }: R
   if (above && !hasNumbers(above) && !above.comment && (above.width > width || adjoins)) return above;
   const headed = header ?? isHeader(rows[first], rows.slice(first + 1), id);
   if (headed !== undefined) return headed ? rows[first] : undefined;
-  const advice = `say which with ${option('header')}, or --no-header`;
+  const advice = `say which with ${option('header', true)} or ${option('header', false)}`;
   throw lineError(file, rows[first].line, `its numbers could be column names or values; ${advice}`);
 }

@@ -2,7 +2,7 @@
 import { show } from '../../support/errors.js';
 import type { FormatReader, ReadContext } from '../format.js';
 import { lineError, quote } from '../messages.js';
-import { option } from '../options.js';
+import { option } from '../../support/audience.js';
 import { itemsIn, numberIn, SPACES, splitRows, THOUSANDS, unguarded, type Row } from './csv-cells.js';
 import { findColumns, findDelimiter, type Columns } from './csv-columns.js';
 import { inOrderOf, valueNames } from './csv-order.js';

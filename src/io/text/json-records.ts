@@ -5,7 +5,7 @@ import type { ReadContext } from '../format.js';
 import { chooseIdName, isRowId } from '../ids.js';
 import { isRecord, parseWithLongIntegers } from '../json.js';
 import { quote } from '../messages.js';
-import { option } from '../options.js';
+import { option } from '../../support/audience.js';
 import { isVespaField, operationKey, vespaValues } from '../vespa/documents.js';
 import type { JsonCursor } from './json-cursor.js';
 import { parseNumber } from './numbers.js';

@@ -8,7 +8,7 @@ import { readBytes } from '../bytes/source.js';
 import { Spool } from '../bytes/spool.js';
 import type { Contents, ReadContext, RowId, RowIds } from '../format.js';
 import { fileError } from '../messages.js';
-import { option } from '../options.js';
+import { option } from '../../support/audience.js';
 import { checkStoredShape } from '../stored/entries.js';
 import { misfitIn } from './numbers.js';
 

@@ -10,7 +10,7 @@ import { checkLimit } from '../../vespa/limits.js';
 import { parseType, type TensorType } from '../../vespa/type.js';
 import type { FormatWriter, OutgoingTensor, RowId, RowIds } from '../format.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { option } from '../options.js';
+import { option } from '../../support/audience.js';
 import { recut } from '../stored/elements.js';
 import { soleTensor } from '../stored/entries.js';
 import { asUtf8 } from '../text/writing.js';

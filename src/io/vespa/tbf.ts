@@ -8,7 +8,7 @@ import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, Entry, FormatReader, FormatWriter, RowIds, WriteContext } from '../format.js';
 import { allIds, listedIds } from '../ids.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { option } from '../options.js';
+import { option } from '../../support/audience.js';
 import { TBF } from '../registry.js';
 import { swapped } from '../stored/elements.js';
 import { SOLE_NAME, soleTensor } from '../stored/entries.js';

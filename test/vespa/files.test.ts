@@ -127,8 +127,8 @@ describe('feeds', () => {
   });
 
   for (const [options, code, message] of [
-    [{ vespaField: undefined }, 'INVALID_ARGUMENT', /needs the option vespaType .* and the option vespaField/],
-    [{ vespaId: undefined }, 'INVALID_ARGUMENT', /row 0: the document id "0" must have the form .*--vespa-id/],
+    [{ vespaField: undefined }, 'INVALID_ARGUMENT', /needs the option vespaType and the option vespaField/],
+    [{ vespaId: undefined }, 'INVALID_ARGUMENT', /row 0: the document id "0" must have the form .*option vespaId/],
     [{ vespaId: 'id:n:doc:' }, 'INVALID_ARGUMENT', /must have the form/],
     [{ ids: ['a', ''] }, 'INVALID_ARGUMENT', /row 1: .* must have the form/],
     [{ ids: ['a', 'b\x1b'] }, 'INVALID_ARGUMENT', /row 1: the document id "id:n:doc::b\\u001b" has a character/],

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { configure, fromBytes, quantize, randn, tensor, zeros } from '../../src/index.js';
+import { onEachBackend } from '../support/backends.js';
 import { valuesOf } from '../support/codes.js';
 import { guarded } from '../support/guard.js';
 import { seeded } from '../support/random.js';
@@ -53,9 +54,9 @@ const shapesFor = (dtype: string) =>
 
 const rootMeanSquare = (values: number[]) => Math.hypot(...values) / Math.sqrt(values.length);
 
-function referenceTests(inTurn) {
+function referenceTests() {
   for (const [dtype, options] of CASES) {
-    inTurn(`${titleOf(dtype, options)} equals the reference`, () => {
+    it(`${titleOf(dtype, options)} equals the reference`, () => {
       const random = seeded(1);
       for (const shape of shapesFor(dtype)) {
         const rows = variedRows(random, ...shape);
@@ -149,40 +150,31 @@ const EXTREMES = [0, 1e-45, 1e-42, 1e-38, 3e-37, 1e-30, 1e-9, 1e-6, 1, 65504, 6e
   f32,
 );
 
-function extremeTests(inTurn) {
+function extremeTests() {
   for (const [dtype, options] of [...WRITABLE.map((dtype) => [dtype, {}]), ['mxfp4', { scaleRule: 'ceil' }]]) {
-    (dtype in GGML ? it : inTurn)(
-      `${titleOf(dtype, options)} gives zero, tiny and huge blocks finite values, or refuses them by row`,
-      () => {
-        const random = seeded(6);
-        const patterns = [
-          () => 1,
-          () => -1,
-          (at) => (at % 2 ? 1 : -1),
-          (at) => Number(at === 5),
-          () => uniform(random),
-        ];
-        for (const magnitude of EXTREMES) {
-          for (const pattern of patterns) {
-            const rows = matrix(3, 256, (row, at) => (row === 2 ? magnitude * pattern(at) : uniform(random)));
-            let values: number[];
-            try {
-              values = valuesIn(quantize(guardedTensor(rows), dtype, options)).slice(512);
-            } catch (error) {
-              assert.ok(magnitude > (dtype in GGML ? 65504 : 1e38), `${magnitude}: ${error}`);
-              assert.equal(error.code, 'OVERFLOW');
-              assert.match(error.message, /row 2\b/);
-              continue;
-            }
-            const error = largestMagnitude(values.map((value, at) => value - rows[2][at]));
-            // A scale may underflow: ggml's are float16, and MX's stop at 2^-127.
-            const lost = magnitude <= (dtype in GGML ? 1e-5 : 1e-37);
-            if (dtype !== 'binary')
-              assert.ok(error <= magnitude * (lost ? 1 : 0.3), `${magnitude} times ${pattern} is off by ${error}`);
+    it(`${titleOf(dtype, options)} gives zero, tiny and huge blocks finite values, or refuses them by row`, () => {
+      const random = seeded(6);
+      const patterns = [() => 1, () => -1, (at) => (at % 2 ? 1 : -1), (at) => Number(at === 5), () => uniform(random)];
+      for (const magnitude of EXTREMES) {
+        for (const pattern of patterns) {
+          const rows = matrix(3, 256, (row, at) => (row === 2 ? magnitude * pattern(at) : uniform(random)));
+          let values: number[];
+          try {
+            values = valuesIn(quantize(guardedTensor(rows), dtype, options)).slice(512);
+          } catch (error) {
+            assert.ok(magnitude > (dtype in GGML ? 65504 : 1e38), `${magnitude}: ${error}`);
+            assert.equal(error.code, 'OVERFLOW');
+            assert.match(error.message, /row 2\b/);
+            continue;
           }
+          const error = largestMagnitude(values.map((value, at) => value - rows[2][at]));
+          // A scale may underflow: ggml's are float16, and MX's stop at 2^-127.
+          const lost = magnitude <= (dtype in GGML ? 1e-5 : 1e-37);
+          if (dtype !== 'binary')
+            assert.ok(error <= magnitude * (lost ? 1 : 0.3), `${magnitude} times ${pattern} is off by ${error}`);
         }
-      },
-    );
+      }
+    });
 
     it(`${titleOf(dtype, options)} names the first row that is not finite`, () => {
       const columns = fitting(dtype, 67);
@@ -214,9 +206,9 @@ function extremeTests(inTurn) {
   });
 }
 
-function independenceTests(inTurn) {
+function independenceTests() {
   for (const dtype of WRITABLE) {
-    (dtype in GGML ? it : inTurn)(`${dtype} gives a row the same codes alone as in a batch`, () => {
+    it(`${dtype} gives a row the same codes alone as in a batch`, () => {
       const x = guardedTensor(variedRows(seeded(7), 19, fitting(dtype, 75)));
       const batch = quantize(x, dtype);
       for (const row of range(19)) {
@@ -236,7 +228,7 @@ function independenceTests(inTurn) {
     assertSame(rest.toBytes(), quantize(x, 'int8', options).slice(4).toBytes(), 'bytes');
   });
 
-  inTurn('rounds any dtype and layout to float32 first', () => {
+  it('rounds any dtype and layout to float32 first', () => {
     const wide = tensor(
       Float64Array.from(range(6 * 64), (at) => Math.sin(at) * 9),
       { shape: [2, 3, 64] },
@@ -272,7 +264,7 @@ function independenceTests(inTurn) {
     }
   });
 
-  inTurn('takes tensors without rows or without columns', () => {
+  it('takes tensors without rows or without columns', () => {
     for (const dtype of WRITABLE) {
       for (const shape of [
         [0, multipleOf(dtype)],
@@ -308,8 +300,10 @@ function independenceTests(inTurn) {
   });
 }
 
-export function quantizeTests(inTurn) {
-  referenceTests(inTurn);
-  extremeTests(inTurn);
-  independenceTests(inTurn);
+function quantizeTests() {
+  referenceTests();
+  extremeTests();
+  independenceTests();
 }
+
+onEachBackend('quantize', quantizeTests, { reducedFeatures: true });

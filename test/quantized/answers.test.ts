@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { fromBytes, fromCodes, full, quantize, tensor } from '../../src/index.js';
+import { onEachBackend } from '../support/backends.js';
 import { range, valuesIn } from './support/numbers.js';
 
 const hex = (bytes: Uint8Array) => Buffer.from(bytes).toString('hex');
@@ -9,7 +10,7 @@ const block = (values: number[]) => tensor(range(32).map((at) => values[at] ?? 0
 const codesFor = (values, dtype, options) => quantize(tensor(values), dtype, options).codes.toArray();
 const allZero = (quantized) => valuesIn(quantized).every((value) => value === 0);
 
-export function answerTests() {
+function answerTests() {
   it('a floating code keeps the sign of a zero, whatever else its row holds', () => {
     const rows = [
       [-0, 0],
@@ -152,3 +153,5 @@ export function answerTests() {
     assert.deepEqual(valuesIn(fromCodes(packed, { dtype: 'int4', shape: [2, 3], scales: tensor(1) })), rows.flat());
   });
 }
+
+onEachBackend('known answers', answerTests, { reducedFeatures: true });

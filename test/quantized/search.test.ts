@@ -3,6 +3,7 @@ import { it } from 'node:test';
 import { currentRuntime } from '../../src/backends/runtime.js';
 import { configure, fromBytes, fromCodes, ones, quantize, search, tensor, zeros } from '../../src/index.js';
 import { watch } from '../graph/support.js';
+import { onEachBackend } from '../support/backends.js';
 import { guarded } from '../support/guard.js';
 import { seeded } from '../support/random.js';
 import { chunks, guardedTensor, matrix, range, uniform } from './support/numbers.js';
@@ -36,32 +37,29 @@ const CORPORA = [
   ['q4_k', {}, ['cosine']],
 ] as const;
 
-export function searchTests(inTurn) {
+function searchTests() {
   for (const [dtype, options, metrics] of CORPORA) {
     for (const activations of [undefined, 'int8']) {
-      (dtype === 'int8' ? it : inTurn)(
-        `${titleOf(dtype, options)} by ${metrics.join(', ')}, with ${activations ?? 'float'} queries`,
-        () => {
-          const random = seeded(1);
-          for (const [count, rows, least, k] of SHAPES) {
-            const columns = fitting(dtype, least);
-            const { quantized, values } = randomQuantized(random, dtype, [rows, columns], options);
-            const queries = matrix(count, columns, () => uniform(random));
-            const seen = activations
-              ? chunks(referenceQuantize(queries, 'int8', { blockSize: 32 }).values, columns)
-              : queries;
-            for (const metric of metrics) {
-              const result = search(guardedTensor(queries), quantized, { k, metric, activations });
-              assertSearch(result, seen, values, { k, metric, tolerance: 1e-5 });
-            }
+      it(`${titleOf(dtype, options)} by ${metrics.join(', ')}, with ${activations ?? 'float'} queries`, () => {
+        const random = seeded(1);
+        for (const [count, rows, least, k] of SHAPES) {
+          const columns = fitting(dtype, least);
+          const { quantized, values } = randomQuantized(random, dtype, [rows, columns], options);
+          const queries = matrix(count, columns, () => uniform(random));
+          const seen = activations
+            ? chunks(referenceQuantize(queries, 'int8', { blockSize: 32 }).values, columns)
+            : queries;
+          for (const metric of metrics) {
+            const result = search(guardedTensor(queries), quantized, { k, metric, activations });
+            assertSearch(result, seen, values, { k, metric, tolerance: 1e-5 });
           }
-        },
-      );
+        }
+      });
     }
   }
 
   for (const dtype of ['float32', 'bfloat16', 'int8', 'quantised int8']) {
-    inTurn(`${dtype} equals the reference, ties included`, () => {
+    it(`${dtype} equals the reference, ties included`, () => {
       const random = seeded(2);
       for (const [count, rows, columns, k] of SHAPES) {
         const [queries, values] = [count, rows].map((length) => smallIntegers(random, length, columns));
@@ -245,7 +243,7 @@ export function searchTests(inTurn) {
     assert.deepEqual(search(tensor([1, 0]), vectors, { metric: 'cosine' }).indices.toArray(), [3, 4, 0, 1, 2]);
   });
 
-  inTurn('widens only a few rows at a time, however long they are', () => {
+  it('widens only a few rows at a time, however long they are', () => {
     const [rows, columns] = [96, 1 << 18];
     const corpus = ones([1], { dtype: 'int4' }).broadcastTo([rows, columns]);
     // The pool of temporaries grows to what earlier calls wanted.
@@ -259,7 +257,7 @@ export function searchTests(inTurn) {
     assert.deepEqual([indices.toArray(), scores.toArray()], [range(rows), range(rows).fill(columns)]);
   });
 
-  inTurn('takes many queries', () => {
+  it('takes many queries', () => {
     const random = seeded(11);
     const [queries, values] = [1100, 40].map((rows) => smallIntegers(random, rows, 9));
     for (const [corpus, metric] of sides(values)) {
@@ -267,7 +265,7 @@ export function searchTests(inTurn) {
     }
   });
 
-  inTurn('equals the reference on a long corpus, sorted or not, for large k and at any thread count', () => {
+  it('equals the reference on a long corpus, sorted or not, for large k and at any thread count', () => {
     const random = seeded(10);
     const queries = [[1, 0, 0, 0, 0], ...smallIntegers(random, 1, 5)];
     const values = matrix(40_003, 5, (row, at) => (at === 0 ? Math.floor(row / 700) : random.integer(-2, 2)));
@@ -283,3 +281,5 @@ export function searchTests(inTurn) {
     }
   });
 }
+
+onEachBackend('search', searchTests, { reducedFeatures: true });

@@ -13,6 +13,7 @@ import {
   valueAndGrad,
   zeros,
 } from '../../src/index.js';
+import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';
 import { assertSame, guardedTensor, matrix, range, uniform } from './support/numbers.js';
 import { asInt8, assertProduct } from './support/products.js';
@@ -26,9 +27,6 @@ const WEIGHTS = [
   ['binary', { bitOrder: 'big' }],
 ] as const;
 
-/** Each backend multiplies their codes with other instructions. */
-const COMMON = ['int8', 'uint8', 'q8_0', 'q4_0', 'q4_k', 'q6_k'];
-
 /** Batch, depth and outputs: one row, a few and many, with tails on every axis. */
 const SHAPES = [
   [1, 1, 1],
@@ -40,23 +38,20 @@ const SHAPES = [
   [33, 290, 9],
 ];
 
-export function linearTests(inTurn) {
+function linearTests() {
   for (const [dtype, options] of WEIGHTS) {
     for (const activations of [undefined, 'int8']) {
-      (activations && COMMON.includes(dtype) ? it : inTurn)(
-        `${titleOf(dtype, options)}, with ${activations ?? 'float'} activations`,
-        () => {
-          const random = seeded(1);
-          for (const [batch, least, outputs] of SHAPES) {
-            const depth = fitting(dtype, least);
-            const { quantized, values } = randomQuantized(random, dtype, [outputs, depth], options);
-            const inputs = matrix(batch, depth, (_, at) => uniform(random) * (1 + ((at >> 5) % 3)));
-            const result = linear(guardedTensor(inputs), quantized, { activations });
-            assert.deepEqual([result.dtype, result.shape], ['float32', [batch, outputs]]);
-            assertProduct(result, activations ? asInt8(inputs) : inputs, values, `${batch}x${depth}x${outputs}`);
-          }
-        },
-      );
+      it(`${titleOf(dtype, options)}, with ${activations ?? 'float'} activations`, () => {
+        const random = seeded(1);
+        for (const [batch, least, outputs] of SHAPES) {
+          const depth = fitting(dtype, least);
+          const { quantized, values } = randomQuantized(random, dtype, [outputs, depth], options);
+          const inputs = matrix(batch, depth, (_, at) => uniform(random) * (1 + ((at >> 5) % 3)));
+          const result = linear(guardedTensor(inputs), quantized, { activations });
+          assert.deepEqual([result.dtype, result.shape], ['float32', [batch, outputs]]);
+          assertProduct(result, activations ? asInt8(inputs) : inputs, values, `${batch}x${depth}x${outputs}`);
+        }
+      });
     }
   }
 
@@ -135,7 +130,7 @@ export function linearTests(inTurn) {
     }
   });
 
-  inTurn('takes long rows and large batches', () => {
+  it('takes long rows and large batches', () => {
     const random = seeded(6);
     for (const [batch, depth, outputs] of [
       [1, 70_016, 3],
@@ -180,7 +175,7 @@ export function linearTests(inTurn) {
     }
   });
 
-  inTurn('compiles, with weights captured or passed, and reads them at each call', () => {
+  it('compiles, with weights captured or passed, and reads them at each call', () => {
     const random = seeded(4);
     const inputs = matrix(3, 64, () => uniform(random));
     const [first, second, other] = ['q4_0', 'q4_0', 'int8'].map((dtype) => randomQuantized(random, dtype, [5, 64]));
@@ -194,7 +189,7 @@ export function linearTests(inTurn) {
     assertProduct(captured(tensor(inputs)), inputs, second.values, 'changed');
   });
 
-  inTurn('passes gradients to the input and the bias, and none to the weights', () => {
+  it('passes gradients to the input and the bias, and none to the weights', () => {
     const random = seeded(5);
     for (const [dtype, activations, wrap] of [
       ['q4_0', undefined, (f) => f],
@@ -219,3 +214,5 @@ export function linearTests(inTurn) {
     }
   });
 }
+
+onEachBackend('quantised linear', linearTests, { reducedFeatures: true });

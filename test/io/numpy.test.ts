@@ -43,7 +43,7 @@ it('reads a void type only once it is named', async () => {
   assert.equal((await open(file)).entries[0].dtype, 'V2');
   await assert.rejects(load(file), {
     code: 'UNSUPPORTED_DTYPE',
-    message: /option dtype \(--dtype\), such as bfloat16/,
+    message: /option dtype, such as bfloat16/,
   });
   await assert.rejects(saved((await open(file)).entries, {}), { code: 'UNSUPPORTED_DTYPE' });
   assert.deepEqual((await loadOne(file, { dtype: 'bfloat16' })).toArray(), [1, -2]);
@@ -88,7 +88,7 @@ it('says what is wrong with an npy file', async () => {
 });
 
 it('says what to do about an array of text', async () => {
-  await assert.rejects(load(npy(headerOf('<U1', '1,'), hex('61000000'))), /holds text, not numbers; .*--tensor/);
+  await assert.rejects(load(npy(headerOf('<U1', '1,'), hex('61000000'))), /holds text, not numbers; .*open reads/);
   await assert.rejects(load(npy(headerOf('|S1', '1,'), hex('61'))), /holds byte strings, .*list of str/);
 });
 
@@ -98,7 +98,7 @@ it('refuses to write what npy or npz cannot hold', async () => {
   await assert.rejects(saved({ a: quantize(x, 'q4_0') }, { format: 'npz' }), /q4_0, which npz lacks/);
   await assert.rejects(saved(x, { format: 'npy', ids: [1, 2] }), /no room for these ids/);
   await assert.rejects(saved(x, { format: 'npy', metadata: { a: 'b' } }), /no room for metadata/);
-  await assert.rejects(saved(x, { format: 'npy', compress: true }), /compress \(--compress\) does nothing for npy/);
+  await assert.rejects(saved(x, { format: 'npy', compress: true }), /compress does nothing for npy/);
   for (const name of ['../up', '/root', 'a\0b']) await assert.rejects(saved({ [name]: x }, { format: 'npz' }), /name/);
 });
 

@@ -1,6 +1,7 @@
 /** Taking quantised tensors apart, by rows or into codes and scales, and putting them together. */
 import assert from 'node:assert/strict';
 import { compile, concat, fromBytes, fromCodes, quantize, QuantizedTensor, tensor } from '../../src/index.js';
+import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';
 import { assertSame, chunks, f32, guardedTensor, matrix, range, valuesIn, variedRows } from './support/numbers.js';
 import { referenceQuantize } from './support/reference.js';
@@ -19,9 +20,9 @@ const LAYOUTS = [
   ['q3_k', {}],
 ] as const;
 
-export function rowTests(inTurn) {
+function rowTests() {
   for (const [dtype, options] of LAYOUTS) {
-    inTurn(`${titleOf(dtype, options)} slices, takes, joins and is put together again`, () => {
+    it(`${titleOf(dtype, options)} slices, takes, joins and is put together again`, () => {
       const columns = fitting(dtype, 37);
       const { quantized, values } = randomQuantized(seeded(1), dtype, [7, columns], options);
       const picks = (indices) => quantized.take(tensor(Int32Array.from(indices)));
@@ -52,14 +53,14 @@ export function rowTests(inTurn) {
     });
 
     if (options.scale === 'tensor' || dtype === 'q3_k') continue;
-    inTurn(`${titleOf(dtype, options)} grows in batches to what it is in one`, () => {
+    it(`${titleOf(dtype, options)} grows in batches to what it is in one`, () => {
       const x = guardedTensor(variedRows(seeded(2), 8, fitting(dtype, 37)));
       const batches = [x.slice(0, 1), x.slice(1, 6), x.slice(6)].map((batch) => quantize(batch, dtype, options));
       assertSame(concat(batches).toBytes(), quantize(x, dtype, options).toBytes(), 'bytes');
     });
   }
 
-  inTurn('joins tensors that each have one scale, and keeps their values', () => {
+  it('joins tensors that each have one scale, and keeps their values', () => {
     const parts = [
       [[1, 2, 3]],
       [
@@ -70,7 +71,7 @@ export function rowTests(inTurn) {
     assertSame(valuesIn(concat(parts)), parts.flatMap(valuesIn), 'values');
   });
 
-  inTurn('slices and takes along the first of several leading axes', () => {
+  it('slices and takes along the first of several leading axes', () => {
     const rows = variedRows(seeded(3), 6, 5);
     const quantized = quantize(tensor(rows).reshape([3, 2, 5]), 'int4', { blockSize: 2 });
     const planes = chunks(referenceQuantize(rows, 'int4', { blockSize: 2 }).values, 10);
@@ -81,7 +82,7 @@ export function rowTests(inTurn) {
     assertSame(valuesIn(taken), [...planes[2], ...planes[0]], 'take');
   });
 
-  inTurn('takes scales and zero points for the tensor, rows, columns or blocks', () => {
+  it('takes scales and zero points for the tensor, rows, columns or blocks', () => {
     const codes = matrix(3, 4, (row, column) => 20 * row + 3 * column);
     for (const [shape, blockSize, indexOf] of [
       [[], undefined, () => 0],
@@ -112,12 +113,12 @@ export function rowTests(inTurn) {
     }
   });
 
-  inTurn('joins tensors with shared scales inside compile', () => {
+  it('joins tensors with shared scales inside compile', () => {
     const [first, second] = [2, 3].map((scales) => fromCodes(tensor([[1, -2]], { dtype: 'int8' }), { scales }));
     assert.deepEqual(valuesIn(compile((other) => concat([first, other]))(second)), [2, -4, 3, -6]);
   });
 
-  inTurn('takes codes in any layout, and narrow scales', () => {
+  it('takes codes in any layout, and narrow scales', () => {
     const codes = tensor(
       [
         [1, -2],
@@ -133,7 +134,7 @@ export function rowTests(inTurn) {
     ]);
   });
 
-  inTurn('reads its own bytes again, at any alignment', () => {
+  it('reads its own bytes again, at any alignment', () => {
     const x = guardedTensor(variedRows(seeded(4), 3, 64));
     for (const dtype of ['q5_1', 'mxfp6', 'binary']) {
       const quantized = quantize(x, dtype);
@@ -142,7 +143,7 @@ export function rowTests(inTurn) {
     }
   });
 
-  inTurn('shares the bytes that it is given, and copies those that it gives', () => {
+  it('shares the bytes that it is given, and copies those that it gives', () => {
     const bytes = Uint8Array.of(0b01);
     const quantized = fromBytes(bytes, { dtype: 'binary', shape: [2] });
     assert.deepEqual(valuesIn(quantized), [1, -1]);
@@ -151,3 +152,5 @@ export function rowTests(inTurn) {
     assert.deepEqual(valuesIn(quantized), [-1, 1]);
   });
 }
+
+onEachBackend('quantised rows', rowTests, { reducedFeatures: true });
