@@ -64,7 +64,7 @@ export function formatToWrite(operation: string, file: string, options: WriterOp
 }
 
 /** Options that every format takes. */
-const GENERAL = ['format', 'timeout'];
+const GENERAL = ['format', 'timeout', 'headers', 'fetch'];
 
 /** An option that does nothing is probably a mistake about the file. */
 export function idleOption(

@@ -2,6 +2,7 @@
 import { formatOf, type DType } from '../formats/dtypes.js';
 import { readShape } from '../ops/shapes.js';
 import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
+import { DemitensorError } from '../support/errors.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { parseType, VESPA_FORMATS, type VespaFormat } from '../vespa/type.js';
 import type { FormatName, RowId } from './format.js';
@@ -40,6 +41,10 @@ export interface OpenOptions {
   variant?: 'cpu' | 'gpu';
   /** The milliseconds for which a web server may be silent. 30,000 by default. */
   timeout?: number;
+  /** Sent to a URL's own origin, and not on to another that it redirects to. */
+  headers?: HeadersInit;
+  /** Makes the requests for a URL, in place of the global `fetch`. */
+  fetch?: (url: string, init: RequestInit) => Promise<Response>;
   /** Stops the work, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -131,6 +136,18 @@ export const READER_OPTIONS: Checks<ReaderOptions> = {
   header: checkFlag,
   variant,
   timeout: (operation, name, value) => checkInteger(operation, name, value, 1, 2 ** 31 - 1),
+  headers(operation, name, value) {
+    try {
+      return new Headers(value as HeadersInit);
+    } catch {
+      // The value is not shown, since it may hold a token.
+      throw new DemitensorError('INVALID_ARGUMENT', `${operation}: ${name} must be valid names and values of headers`);
+    }
+  },
+  fetch(operation, name, value) {
+    if (typeof value === 'function') return value as OpenOptions['fetch'];
+    throw invalidArgument(operation, name, 'a function', value);
+  },
 };
 
 export const WRITER_OPTIONS: Checks<WriterOptions> = {

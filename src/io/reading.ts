@@ -31,7 +31,8 @@ export type Opening = Partial<Omit<ReadContext, 'openPart' | 'own'>>;
 
 export async function openContents(operation: string, input: unknown, opening: Opening = {}): Promise<OpenContents> {
   const { options = {}, signal } = opening;
-  const source = await openSource(operation, input, { chooseFile: chooseModelFile, timeout: options.timeout, signal });
+  const { timeout, headers, fetch } = options;
+  const source = await openSource(operation, input, { chooseFile: chooseModelFile, timeout, headers, fetch, signal });
   return contentsOf(operation, source, opening);
 }
 

@@ -3,6 +3,7 @@ import { invalidArgument } from '../../support/arguments.js';
 import { liveByteLength, spanOf, type ByteSpan } from '../../support/buffers.js';
 import { messageOf, show } from '../../support/errors.js';
 import { fileError } from '../messages.js';
+import type { OpenOptions } from '../options.js';
 import { inBackground, unlessAborted } from '../waiting.js';
 import { diskFor, onDisk, pathIn, readFully } from './disk.js';
 import { Spool } from './spool.js';
@@ -29,11 +30,9 @@ export async function readBytes(source: ByteSource, position: number, length: nu
   return bytes;
 }
 
-export interface SourceOptions {
+export interface SourceOptions extends Pick<OpenOptions, 'timeout' | 'headers' | 'fetch' | 'signal'> {
   /** Chooses the file that a folder stands for, by the names in it. */
   chooseFile?(folder: string, names: readonly string[]): string;
-  readonly timeout?: number;
-  readonly signal?: AbortSignal;
 }
 
 /** Reads it to its end. */
