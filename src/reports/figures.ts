@@ -1,4 +1,5 @@
 /** What reports say of a change of format. */
+import { normRatio } from '../support/norms.js';
 import type { Loss } from '../tensor/statistics.js';
 import { figureColumn, formatCount, formatError, type Column } from './text.js';
 
@@ -17,16 +18,15 @@ export const REASONS = {
 };
 export type Reason = keyof typeof REASONS;
 
-export interface Figures extends Omit<Loss, 'squaredValues' | 'squaredErrors' | 'overflowed'> {
+export interface Figures extends Omit<Loss, 'norm' | 'errorNorm' | 'overflowed'> {
   /** Only a cast has it. What a scheme clips is a part of the error. */
   readonly overflowed?: number;
   /** The norm of the errors over the norm of the values. */
   readonly relativeError: number;
 }
 
-export function figuresOf({ squaredValues, squaredErrors, ...rest }: Loss, isCast: boolean): Figures {
-  const relativeError = squaredErrors === 0 ? 0 : Math.sqrt(squaredErrors / squaredValues);
-  return { relativeError, ...rest, ...(!isCast && { overflowed: undefined }) };
+export function figuresOf({ norm, errorNorm, ...rest }: Loss, isCast: boolean): Figures {
+  return { relativeError: normRatio(errorNorm, norm), ...rest, ...(!isCast && { overflowed: undefined }) };
 }
 
 function column(title: string, key: keyof Figures, format: (figure: number) => string): Column<Partial<Figures>> {

@@ -1,5 +1,7 @@
 /** A whole tensor's statistics, from its chunks'. */
+import { unitFor } from '../support/norms.js';
 import { summarize, type Summary } from '../tensor/statistics.js';
+import type { Tensor } from '../tensor/tensor.js';
 import type { Advance, Valued, ValueReader } from './values.js';
 
 /** The first four are of the finite values, and null if there are none. */
@@ -13,28 +15,32 @@ export interface Statistics {
   readonly infinities: number;
 }
 
-const NOTHING: Summary = {
-  finite: 0,
-  min: Infinity,
-  max: -Infinity,
-  mean: 0,
-  squaredDeviations: 0,
-  zeros: 0,
-  nans: 0,
-  infinities: 0,
-};
+interface Part extends Omit<Summary, 'squaredDeviations'> {
+  readonly std: number;
+}
 
-/** The pairwise update of Chan, Golub and LeVeque. */
-function merged(a: Summary, b: Summary): Summary {
+const NOTHING: Part = { finite: 0, min: Infinity, max: -Infinity, mean: 0, std: 0, zeros: 0, nans: 0, infinities: 0 };
+
+function partOf(values: Tensor): Part {
+  const summary = summarize(values);
+  if (summary.finite === 0) return { ...summary, std: 0 };
+  const largest = Math.max(-summary.min, summary.max);
+  const unit = largest > 0 ? unitFor(largest ** 2) : 1;
+  const { mean, squaredDeviations } = unit === 1 ? summary : summarize(values.div(unit));
+  return { ...summary, mean: mean * unit, std: Math.sqrt(squaredDeviations / summary.finite) * unit };
+}
+
+/** The pairwise update of Chan, Golub and LeVeque, with no square or difference that could overflow. */
+function merged(a: Part, b: Part): Part {
   const finite = a.finite + b.finite;
-  const share = finite === 0 ? 0 : b.finite / finite;
-  const gap = b.mean - a.mean;
+  const [ofA, ofB] = [a, b].map((part) => part.finite / (finite || 1));
+  const halfGap = b.mean / 2 - a.mean / 2;
   return {
     finite,
     min: Math.min(a.min, b.min),
     max: Math.max(a.max, b.max),
-    mean: a.mean + gap * share,
-    squaredDeviations: a.squaredDeviations + b.squaredDeviations + a.finite * share * gap * gap,
+    mean: a.mean + halfGap * ofB + halfGap * ofB,
+    std: Math.hypot(Math.sqrt(ofA) * a.std, Math.sqrt(ofB) * b.std, 2 * Math.sqrt(ofA * ofB) * halfGap),
     zeros: a.zeros + b.zeros,
     nans: a.nans + b.nans,
     infinities: a.infinities + b.infinities,
@@ -43,8 +49,7 @@ function merged(a: Summary, b: Summary): Summary {
 
 export async function statisticsOf(valued: Valued, reader: ValueReader, advance: Advance): Promise<Statistics> {
   let total = NOTHING;
-  for await (const values of reader.elementsOf(valued, advance)) total = merged(total, summarize(values));
-  const { finite, min, max, mean, squaredDeviations, zeros, nans, infinities } = total;
-  if (finite === 0) return { min: null, max: null, mean: null, std: null, zeros, nans, infinities };
-  return { min, max, mean, std: Math.sqrt(squaredDeviations / finite), zeros, nans, infinities };
+  for await (const values of reader.elementsOf(valued, advance)) total = merged(total, partOf(values));
+  const { finite, ...statistics } = total;
+  return finite > 0 ? statistics : { ...statistics, min: null, max: null, mean: null, std: null };
 }

@@ -7,11 +7,18 @@ import { inputTerm, type MapTerm, type Reducer, type Term } from '../kernels/fus
 import { read } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
 import { totalsOf } from '../ops/totals.js';
+import { totalNorm, unitFor, type Norm } from '../support/norms.js';
 import { readConversion } from './arguments.js';
 import type { ConvertOptions } from './options.js';
 import { seedOf, viewOf, type Tensor } from './tensor.js';
 
-export type Loss = Record<keyof typeof LOSS_TOTALS, number>;
+type Squares = 'squaredValues' | 'squaredErrors';
+
+export interface Loss extends Record<Exclude<keyof typeof LOSS_TOTALS, Squares>, number> {
+  /** Of the finite values that stayed finite, and of their errors. */
+  readonly norm: Norm;
+  readonly errorNorm: Norm;
+}
 
 export interface Summary {
   /** How many values are finite. The next four are of those, and mean nothing if there are none. */
@@ -41,8 +48,20 @@ function namedTotals<Name extends string>(
 }
 
 function lossOf(shape: readonly number[], conversion: MapTerm): Loss {
-  const loss = namedTotals(shape, LOSS_TOTALS, lossTerms(conversion));
-  return { ...loss, largestError: Math.max(loss.largestError, 0) };
+  const { squaredValues, squaredErrors, ...loss } = namedTotals(shape, LOSS_TOTALS, lossTerms(conversion));
+  // No other dtype has values whose squares could leave float64's range.
+  const hasDoubles = conversion.args.some(({ format }) => format === FLOAT64);
+  const normOf = (name: Squares, squares: number): Norm => {
+    const unit = hasDoubles ? unitFor(squares) : 1;
+    if (unit === 1) return { squares, unit };
+    return { squares: totalsOf('measure', shape, [['add', lossTerms(conversion, unit)[name]]])[0], unit };
+  };
+  return {
+    ...loss,
+    largestError: Math.max(loss.largestError, 0),
+    norm: normOf('squaredValues', squaredValues),
+    errorNorm: loss.largestError > 0 ? normOf('squaredErrors', squaredErrors) : totalNorm([]),
+  };
 }
 
 /** What `tensor.to(dtype, options)` would lose. `overflow: 'throw'` is measured as `nonfinite`, and does not throw. */
@@ -65,14 +84,17 @@ export function measureChange(before: Tensor, after: Tensor): Loss {
 }
 
 export function totalLoss(parts: readonly Loss[]): Loss {
-  const totals = Object.entries(LOSS_TOTALS).map(([name, reducer]) => [
-    name,
-    parts.reduce((total, part) => {
-      const value = part[name as keyof Loss];
-      return reducer === 'max' ? Math.max(total, value) : total + value;
-    }, 0),
-  ]);
-  return Object.fromEntries(totals) as Loss;
+  const count = (name: Exclude<keyof typeof LOSS_TOTALS, Squares>): number =>
+    parts.reduce((total, part) => total + part[name], 0);
+  return {
+    largestError: parts.reduce((most, part) => Math.max(most, part.largestError), 0),
+    overflowed: count('overflowed'),
+    becameZero: count('becameZero'),
+    becameNonFinite: count('becameNonFinite'),
+    nonFiniteChanged: count('nonFiniteChanged'),
+    norm: totalNorm(parts.map(({ norm }) => norm)),
+    errorNorm: totalNorm(parts.map(({ errorNorm }) => errorNorm)),
+  };
 }
 
 export function summarize(tensor: Tensor): Summary {

@@ -3,9 +3,11 @@ import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { tensor, type Tensor } from '../../src/index.js';
 import { differenceOf } from '../../src/reports/differences.js';
+import { figuresOf } from '../../src/reports/figures.js';
 import { surveyPage } from '../../src/reports/page.js';
 import { choicesOf } from '../../src/reports/planning/choices.js';
 import { findSelves, measureRecall, sampleRows } from '../../src/reports/recall.js';
+import { statisticsOf } from '../../src/reports/statistics.js';
 import { survey, type Subject } from '../../src/reports/survey.js';
 import { times } from '../../src/support/numbers.js';
 import { onEachBackend } from '../support/backends.js';
@@ -55,6 +57,18 @@ onEachBackend('reports', () => {
       (await differenceOf([a], [other], { atol, rtol: 0 })).differing;
     const near = doubles([2 ** 63, -(2 ** 62), 2 ** 53, -5]);
     assert.deepEqual([await count(b, 0), await count(b, 1), await count(near, 0), await count(near, 1)], [2, 1, 3, 0]);
+  });
+
+  it('give the same figures at either end of float64 as near 1', async () => {
+    for (const unit of [2 ** -1020, 2 ** -540, 2 ** -452, 1, 2 ** 448, 2 ** 520, 2 ** 1020]) {
+      const pieces = (...lists: number[][]) => lists.map((list) => doubles(list.map((value) => value * unit)));
+      // The norm is 13, and that of the errors 5.
+      const { loss } = await differenceOf(pieces([3, 4], [0], [12]), pieces([0, 4], [0], [8]), EXACT);
+      assert.ok(Math.abs(figuresOf(loss, false).relativeError - 5 / 13) < 1e-15, `at ${unit}`);
+      const reader = { elementsOf: () => pieces([2, 4, 4, 4], [NaN], [5, 5, 7, 9]) };
+      const { mean, std } = await statisticsOf(undefined!, reader as never, () => {});
+      assert.ok(Math.abs(mean! / unit - 5) + Math.abs(std! / unit - 2) < 1e-14, `${mean} and ${std} at ${unit}`);
+    }
   });
 
   it('measure dtypes and schemes, and count magnitudes', async () => {

@@ -76,7 +76,8 @@ export const LOSS_TOTALS = {
   nonFiniteChanged: 'add',
 } as const;
 
-export function lossTerms(conversion: MapTerm): Record<keyof typeof LOSS_TOTALS, Term> {
+/** Values and errors are squared as multiples of `unit`. */
+export function lossTerms(conversion: MapTerm, unit = 1): Record<keyof typeof LOSS_TOTALS, Term> {
   const [before, after] = [conversion.args[0], conversion].map((term) =>
     measure('double', [term], (_, [value]) => value),
   );
@@ -86,9 +87,11 @@ export function lossTerms(conversion: MapTerm): Record<keyof typeof LOSS_TOTALS,
     );
   const value = ifBothFinite('finiteSize', (b, was) => b.abs(was));
   const error = ifBothFinite('finiteError', (b, was, is) => b.abs(b.sub(is, was)));
+  const inUnit = (term: Term): Term =>
+    unit === 1 ? term : measure(`over${Math.log2(unit)}`, [term], (b, [size]) => b.mul(size, 1 / unit));
   return {
-    squaredValues: square(value),
-    squaredErrors: square(error),
+    squaredValues: square(inUnit(value)),
+    squaredErrors: square(inUnit(error)),
     largestError: error,
     overflowed: measure('overflowed', [conversion], (b, _, [result]) => overflowMask(b, result)),
     becameZero: measure('becameZero', [value, after], (b, [was, is]) => b.and(b.lt(0, was), b.eq(is, 0))),
