@@ -1,3 +1,5 @@
+import { isForeignTensor } from './realms.js';
+
 /** The stable identifier of a failure. Later versions may add codes. */
 export type ErrorCode =
   | 'INVALID_ARGUMENT'
@@ -52,6 +54,8 @@ export class DemitensorError extends Error {
 
 const LONGEST_QUOTE = 60;
 const LONGEST_LIST = 12;
+const FOREIGN_TENSOR =
+  'a tensor of another copy of demitensor (install one copy, as `npm dedupe` does, or pass fromPlain(x.asPlain()))';
 
 function kindOf(value: object): string {
   const tag = Object.prototype.toString.call(value).slice(8, -1);
@@ -67,6 +71,7 @@ export function show(value: unknown, depth = 0): string {
   if (typeof value === 'bigint') return `${value}n`;
   if (typeof value === 'function') return 'a function';
   if (typeof value !== 'object' || value === null) return String(value);
+  if (isForeignTensor(value)) return FOREIGN_TENSOR;
   if (!Array.isArray(value)) return `an object (${kindOf(value)})`;
   if (depth > 1) return '[…]';
   const items = Array.from(value.slice(0, LONGEST_LIST), (item) => show(item, depth + 1));
@@ -74,5 +79,7 @@ export function show(value: unknown, depth = 0): string {
 }
 
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
+  // An error of another realm is no instance of this one's Error.
+  const message = (error as Partial<Error> | null | undefined)?.message;
+  return typeof message === 'string' ? message : String(error);
 }

@@ -11,6 +11,7 @@ import { invalidShape, readAxis } from '../ops/shapes.js';
 import { invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
+import { claimTensorClass } from '../support/realms.js';
 import { concat } from './joining.js';
 import type { AxisOptions, ConvertOptions, SliceOptions } from './options.js';
 import { quantizedAsPlain, type PlainQuantizedTensor } from './plain.js';
@@ -46,6 +47,7 @@ export class QuantizedTensor {
   #shape?: readonly number[];
 
   static {
+    claimTensorClass(this.prototype);
     wrapParts = (parts) => new QuantizedTensor(INTERNAL, parts);
     unwrapParts = (tensor) => (#parts in tensor ? tensor.#parts : undefined);
   }

@@ -19,6 +19,7 @@ import * as views from '../ops/views.js';
 import { invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, messageOf, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
+import { claimTensorClass } from '../support/realms.js';
 import { readAxes, readConversion, readNumberSeed, readScalar, readScalarOperand, readSlice } from './arguments.js';
 import { flip, pad, split, type PadOptions } from './joining.js';
 import { layerNorm, normalize, plainNormalization, rmsNorm } from './normalizing.js';
@@ -65,6 +66,7 @@ export class Tensor {
   #shape?: readonly number[];
 
   static {
+    claimTensorClass(this.prototype);
     wrapValue = (value) => new Tensor(INTERNAL, value);
     unwrapValue = (tensor) => (#value in tensor ? tensor.#value : undefined);
   }

@@ -10,6 +10,7 @@ import type { Spec } from '../ops/op.js';
 import { invalidArgument } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
+import { isInstance } from '../support/realms.js';
 import { valueIn, wrap, type Tensor } from './tensor.js';
 import { flatten, type Flattened, type Holding } from './trees.js';
 
@@ -40,7 +41,7 @@ export function traceCall(
   let results!: Flattened;
   const graph = trace(specs, (parameters) => {
     const result = call(parameters.map(wrap));
-    if (result instanceof Promise) throw invalidArgument('compile', "the function's result", 'synchronous', result);
+    if (isInstance(result, Promise)) throw invalidArgument('compile', "the function's result", 'synchronous', result);
     return (results = flatten('compile', result, holding)).values;
   });
   return { graph, results };

@@ -2,6 +2,7 @@
 import type { Spec } from '../ops/op.js';
 import { isPlainObject } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
+import { isInstance } from '../support/realms.js';
 import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors, type QuantizedTensor } from './quantized.js';
 import { valueIn, type Tensor } from './tensor.js';
 
@@ -29,6 +30,12 @@ function keyOf(leaf: unknown): string {
   if (!byIdentity) return Object.is(leaf, -0) ? '-0' : `${typeof leaf} ${String(leaf)}`;
   if (!identities.has(leaf as object)) identities.set(leaf as object, identitiesGiven++);
   return `#${identities.get(leaf as object)}`;
+}
+
+function kindOfBranch(tree: unknown): 'array' | 'object' | 'map' | undefined {
+  if (Array.isArray(tree)) return 'array';
+  if (isPlainObject(tree)) return 'object';
+  return isInstance(tree, Map) ? 'map' : undefined;
 }
 
 /** For trees whose tensors are held in something else, such as a GPU's. */
@@ -62,13 +69,7 @@ export function flatten(operation: string, root: unknown, { open, close }: Holdi
       return (tensors, other) =>
         other ? other(tree) : close(withTensors(parts, tensors.slice(first, end) as Tensor[]));
     }
-    const kind = Array.isArray(tree)
-      ? 'array'
-      : tree instanceof Map
-        ? 'map'
-        : isPlainObject(tree)
-          ? 'object'
-          : undefined;
+    const kind = kindOfBranch(tree);
     if (!kind) {
       if (typeof tree === 'object' && tree !== null) opaque ??= tree;
       structure += `${keyOf(tree)},`;
