@@ -144,13 +144,14 @@ describe("Vespa's feed reader", () => {
   it('takes the feeds that we write', async () => {
     const ids = ['a b', '日本語\t"😀"', 7];
     for (const vespaFormat of FORMATS) {
-      for (const vespaUpdate of [false, true]) {
-        const feed = await saved(values, { ...options, ids, vespaFormat, vespaUpdate });
+      for (const kind of [{}, { vespaUpdate: true }, { vespaPut: true }]) {
+        const feed = await saved(values, { ...options, ids, vespaFormat, ...kind });
         const { documents } = await ask('feed', vespaType, 'e', feed.toString());
         assert.deepEqual(
           documents.map(({ id }) => id),
           ids.map((id) => options.vespaId + id),
         );
+        assert.equal(documents[0].creates, !('vespaUpdate' in kind));
         values.split(3).forEach((row, at) => {
           assertSame(decodeBinary(bytesIn(documents[at])), { type: vespaType, labels: [['0'], ['1']], values: row });
         });

@@ -72,6 +72,7 @@ public class VespaPeer {
       var value = (TensorFieldValue) stored.getFieldValue(field);
       Cursor document = documents.addObject();
       document.setString("id", operation.getId().toString());
+      document.setBool("creates", !(operation instanceof DocumentUpdate change) || change.getCreateIfNonExistent());
       document.setString("binary", binary(value.getTensor().get()));
     }
   }

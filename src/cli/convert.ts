@@ -108,7 +108,8 @@ async function run(whole: OpenContents, output: string, options: WriterOptions, 
 
 export async function convert(input: string, output: string, flags: ConvertFlags): Promise<void> {
   // Before the input is read, which can take long.
-  const { writerOptions: taken = [] } = formatToWrite('convert', output, { format: flags.outFormat });
+  const { outFormat, vespaField } = flags;
+  const { writerOptions: taken = [] } = formatToWrite('convert', output, { format: outFormat, vespaField });
   if (!flags.force && !flags.splitSize && output !== STANDARD) await checkFree(input, output);
   // A flag that readers have too is the output's only if its format takes it.
   const mine = namesOf(WRITER_OPTIONS).filter((name) => taken.includes(name) || !(name in READER_OPTIONS));

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { READABLE, WRITABLE } from '../io/choosing.js';
-import type { LayoutEntry } from '../io/options.js';
+import { DECIMAL_MARKS, DELIMITERS, MISSING_RULES, type LayoutEntry } from '../io/options.js';
 import { messageOf } from '../support/errors.js';
 import { VESPA_FORMATS } from '../vespa/type.js';
 import { parseCount, parseDtype, parseDtypes, parseLayout, parseShape } from './arguments.js';
@@ -36,20 +36,25 @@ const readerFlags = (): Option[] => [
   new Option('--layout <LIST>', 'its tensors in order: w=f16:784x10,b=f32:10, or a .json file').argParser(
     parseLayoutOrFile,
   ),
-  new Option('--field <NAME>', "the vectors' key or path in JSON, or how their columns' names start"),
+  new Option('--field <NAME>', "the vectors' key or path in JSON; how their columns' names start, or 2-5"),
   new Option('--id <NAME>', "the key or column that has the rows' ids, or that column's number"),
   new Option('--header', 'a table has a row of column names'),
   new Option('--no-header', 'it has none'),
+  new Option('--delimiter <NAME>', "what separates a table's cells").choices(Object.keys(DELIMITERS)),
+  new Option('--decimal <MARK>', "a table's decimal mark").choices(DECIMAL_MARKS),
+  new Option('--missing <RULE>', 'read empty cells and nulls as NaN, or skip their rows').choices(MISSING_RULES),
+  new Option('--base64-dtype <DTYPE>', 'what vectors in base64 hold; f32 by default').argParser(parseDtype),
+  new Option('--vespa-type <TYPE>', "of hex with no type, a .tbf file or a feed's field: 'tensor<int8>(x[48])'"),
   new Option('--variant <KIND>', "LBANN's half type in a cereal archive; cpu by default").choices(['cpu', 'gpu']),
   new Option('--timeout <SECONDS>', 'how long a server may be silent; 30 by default').argParser(parseSeconds),
 ];
 
 const vespaFlags = (): Option[] => [
-  new Option('--vespa-type <TYPE>', "of a .tbf file or a feed's field: 'tensor<bfloat16>(x[384])'"),
-  new Option('--vespa-field <NAME>', 'write JSON or JSON Lines as a feed with this field'),
+  new Option('--vespa-field <NAME>', 'write JSON or JSON Lines as a feed with this field, of --vespa-type'),
   new Option('--vespa-id <START>', "each row's id is appended to it: id:shop:product::"),
   new Option('--vespa-format <FORM>', "how a feed's tensors look; hex by default").choices(VESPA_FORMATS),
-  new Option('--vespa-update', 'update the field, and do not put whole documents'),
+  new Option('--vespa-update', 'update only the documents that exist, and create none'),
+  new Option('--vespa-put', 'replace whole documents, which erases their other fields'),
 ];
 
 const writerFlags = (): Option[] => [

@@ -4,6 +4,7 @@ import { Command, Option } from 'commander';
 import { BIT_ORDERS } from '../formats/layouts.js';
 import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
 import { printable } from '../io/messages.js';
+import { TBF } from '../io/registry.js';
 import { parseType } from '../vespa/type.js';
 import {
   collectGlob,
@@ -61,8 +62,10 @@ Examples:
   zcat vectors.csv.gz | demitensor convert - - --out-format jsonl`;
 
 /** As the target, Vespa's cell type gets one rounding, the flags for that, and a report of the loss. */
-function floatCellsOf({ vespaType }: ConvertFlags): string | undefined {
-  if (vespaType === undefined) return undefined;
+function floatCellsOf(output: string, { vespaType, vespaField, outFormat }: ConvertFlags): string | undefined {
+  // Otherwise the type is the input's.
+  const isForVespa = vespaField !== undefined || (outFormat ? outFormat === TBF.name : TBF.extension!.test(output));
+  if (vespaType === undefined || !isForVespa) return undefined;
   const { format } = parseType('--vespa-type', vespaType).cell;
   return format.kind === 'float' ? format.name : undefined;
 }
@@ -147,7 +150,7 @@ export function createProgram(): Command {
     .option('--json', JSON_HELP)
     .addHelpText('after', CONVERT_HELP)
     .action(async (input: string, output: string, given: ConvertFlags, command: Command) => {
-      const flags = { ...given, to: given.to ?? floatCellsOf(given) };
+      const flags = { ...given, to: given.to ?? floatCellsOf(output, given) };
       await checkConvertFlags(command, flags);
       await (await import('./convert.js')).convert(input, output, flags);
     });

@@ -19,6 +19,11 @@ export interface LayoutEntry {
   readonly shape: readonly number[];
 }
 
+/** What may separate a table's cells. A space stands for any run of spaces and tabs. */
+export const DELIMITERS = { tab: '\t', semicolon: ';', bar: '|', comma: ',', colon: ':', space: ' ' } as const;
+export const DECIMAL_MARKS = ['point', 'comma'] as const;
+export const MISSING_RULES = ['nan', 'skip'] as const;
+
 /** For `open` and `load`. An option that the file's format has no use for is an error. */
 export interface OpenOptions {
   /** By default, what the first bytes or the name show. */
@@ -31,12 +36,22 @@ export interface OpenOptions {
   shape?: readonly number[];
   /** The tensors of headerless data or a binary cereal archive, in order. */
   layout?: readonly LayoutEntry[];
-  /** In JSON, the vectors' key or dotted path. In CSV, their column, or how the names of their columns start. */
+  /** In JSON, the vectors' key or dotted path. In CSV, their column, how their columns' names start, or '2-5'. */
   field?: string;
   /** The key, column or npz array that holds the rows' ids. A column may be given by its number, from '1'. */
   id?: string;
   /** Whether CSV has a row of column names. By default, what its first rows show. */
   header?: boolean;
+  /** What separates a table's cells. By default, what its first rows show. */
+  delimiter?: 'tab' | 'semicolon' | 'bar' | 'comma' | 'colon' | 'space';
+  /** A table's decimal mark, where its numbers do not show it. */
+  decimal?: 'point' | 'comma';
+  /** Reads empty cells, nulls and records with no vector as NaN, or skips their rows. By default they are an error. */
+  missing?: 'nan' | 'skip';
+  /** What JSON's vectors in base64 hold. float32 by default. */
+  base64Dtype?: DType;
+  /** The type of Vespa's tensors in JSON that does not state it, such as `tensor<int8>(x[48])`. */
+  vespaType?: string;
   /** Which of LBANN's half types a cereal archive holds. `cpu` by default. */
   variant?: 'cpu' | 'gpu';
   /** The milliseconds for which a web server may be silent. 30,000 by default. */
@@ -58,7 +73,7 @@ export interface SaveOptions {
   metadata?: Readonly<Record<string, MetadataValue | Tensor>>;
   /** An id for each row, in a format that has a place for them. */
   ids?: readonly RowId[];
-  /** By default, what the name's extension promises, or else safetensors. */
+  /** By default, what the name's extension promises, or safetensors if it has none. */
   format?: FormatName;
   /** Splits a GGUF model into numbered files, each with at most so many bytes of tensors, or else one tensor. */
   splitSize?: number;
@@ -78,8 +93,10 @@ export interface SaveOptions {
   vespaId?: string;
   /** How a feed writes its tensors. `hex` by default. */
   vespaFormat?: VespaFormat;
-  /** Makes a feed update the one field, where it would put whole documents. */
+  /** Makes a feed update only the documents that exist. By default it creates the others. */
   vespaUpdate?: boolean;
+  /** Makes a feed replace whole documents, which erases their other fields. */
+  vespaPut?: boolean;
   /** Stops the work, which then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -122,6 +139,8 @@ const layout: Check<LayoutEntry[]> = (operation, name, value) => {
 
 const variant: Check<'cpu' | 'gpu'> = (operation, name, value) => checkChoice(operation, name, value, ['cpu', 'gpu']);
 
+const vespaType: Check<string> = (operation, _name, value) => parseType(operation, value).text;
+
 export const READER_OPTIONS: Checks<ReaderOptions> = {
   format,
   dtype,
@@ -134,6 +153,12 @@ export const READER_OPTIONS: Checks<ReaderOptions> = {
   field: text,
   id: text,
   header: checkFlag,
+  delimiter: (operation, name, value) =>
+    checkChoice(operation, name, value, Object.keys(DELIMITERS) as (keyof typeof DELIMITERS)[]),
+  decimal: (operation, name, value) => checkChoice(operation, name, value, DECIMAL_MARKS),
+  missing: (operation, name, value) => checkChoice(operation, name, value, MISSING_RULES),
+  base64Dtype: dtype,
+  vespaType,
   variant,
   timeout: (operation, name, value) => checkInteger(operation, name, value, 1, 2 ** 31 - 1),
   headers(operation, name, value) {
@@ -159,11 +184,12 @@ export const WRITER_OPTIONS: Checks<WriterOptions> = {
     if (value === 4 || value === 8) return value;
     throw invalidArgument(operation, name, '4 or 8', value);
   },
-  vespaType: (operation, _name, value) => parseType(operation, value).text,
+  vespaType,
   vespaField: text,
   vespaId: text,
   vespaFormat: (operation, name, value) => checkChoice(operation, name, value, VESPA_FORMATS),
   vespaUpdate: checkFlag,
+  vespaPut: checkFlag,
 };
 
 export function namesOf<Options>(checks: Checks<Options>): (keyof Options & string)[] {

@@ -3,7 +3,7 @@ import { findMatrix } from './cereal/lbann-header.js';
 import type { FileFormat, FormatName, Writable } from './format.js';
 import { looksLikeSafetensors } from './safetensors/layout.js';
 
-const TEXT = ['dtype', 'field', 'id'] as const;
+const TEXT = ['dtype', 'field', 'id', 'missing'] as const;
 const DESCRIBED = ['dtype', 'shape', 'layout'] as const;
 
 const isText = (start: string): boolean => /^[\t\n\r -~\x80-\xff]*$/.test(start);
@@ -50,7 +50,7 @@ function vespaFeed(name: FormatName, lines: boolean): Writable {
   return {
     name,
     family: 'a Vespa feed',
-    writerOptions: ['vespaType', 'vespaField', 'vespaId', 'vespaFormat', 'vespaUpdate'],
+    writerOptions: ['vespaType', 'vespaField', 'vespaId', 'vespaFormat', 'vespaUpdate', 'vespaPut'],
     holds: ['quantized', 'ids'],
     writer: async () => (await import('./vespa/feed.js')).feedWriter(lines),
   };
@@ -60,7 +60,7 @@ function json(name: FormatName, extension: RegExp, lines: boolean): FileFormat {
   return {
     name,
     extension,
-    readerOptions: TEXT,
+    readerOptions: [...TEXT, 'base64Dtype', 'vespaType'],
     writerOptions: ['base64'],
     specialization: vespaFeed(name, lines),
     holds: ['ids'],
@@ -73,7 +73,7 @@ function table(name: FormatName, extension: RegExp, delimiter: string): FileForm
   return {
     name,
     extension,
-    readerOptions: [...TEXT, 'header'],
+    readerOptions: [...TEXT, 'header', 'delimiter', 'decimal'],
     holds: ['ids'],
     reader: async () => (await import('./text/csv-reader.js')).csvReader(delimiter),
     writer: async () => (await import('./text/csv-writer.js')).csvWriter(delimiter),

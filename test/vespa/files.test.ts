@@ -89,23 +89,25 @@ describe('feeds', () => {
       .split('\n')
       .map((line) => JSON.parse(line));
 
-  it('put a document for each row, in hex', async () => {
+  it('update or create a document for each row, in hex', async () => {
     const expected = [
-      { put: 'id:n:doc::a "é"', fields: { e: { type, values: '3F80C000' } } },
-      { put: 'id:n:doc::7', fields: { e: { type, values: '3DCD4040' } } },
+      { update: 'id:n:doc::a "é"', create: true, fields: { e: { assign: { type, values: '3F80C000' } } } },
+      { update: 'id:n:doc::7', create: true, fields: { e: { assign: { type, values: '3DCD4040' } } } },
     ];
     assert.deepEqual(await operations({ ids: ['a "é"', 7] }), expected);
     assert.deepEqual(JSON.parse(String(await feed({ ids: ['a "é"', 7], format: 'json' }))), expected);
     assert.deepEqual(JSON.parse(String(await feed({ format: 'json' }, x.slice(0, 0)))), []);
   });
 
-  it('can update a field, in numbers', async () => {
+  it('can update only, or put whole documents, in numbers', async () => {
     const [first] = await operations({ vespaUpdate: true, vespaFormat: 'short' });
     assert.deepEqual(first, { update: 'id:n:doc::0', fields: { e: { assign: { type, values: [1, -2] } } } });
+    const [put] = await operations({ vespaPut: true, vespaFormat: 'short' });
+    assert.deepEqual(put, { put: 'id:n:doc::0', fields: { e: { type, values: [1, -2] } } });
   });
 
   it('take ids that are whole, or go in the middle', async () => {
-    const idsOf = async (options: SaveOptions) => (await operations(options)).map(({ put }) => put);
+    const idsOf = async (options: SaveOptions) => (await operations(options)).map(({ update }) => update);
     const ids = ['id:n:doc::a', 'id:n:doc:n=5:b'];
     assert.deepEqual(await idsOf({ ids, vespaId: undefined }), ids);
     assert.deepEqual(await idsOf({ ids: ['$&', 2], vespaId: 'id:n:doc:g={id}:x' }), [
@@ -116,7 +118,7 @@ describe('feeds', () => {
 
   it('hold packed bits, blocks that are numbered, and rows that end inside a byte', async () => {
     const last = async (vespaType: string, values: Parameters<typeof saved>[0]) =>
-      (await operations({ vespaType }, values)).at(-1).fields.e;
+      (await operations({ vespaType }, values)).at(-1).fields.e.assign;
     const many = tensor(Array.from({ length: 19 }, (_, row) => [row - 12, 1, 0]));
     assert.equal((await last('tensor<int8>(x[1])', { q: quantize(many, 'binary') })).values, 'C0');
     assert.equal((await last('tensor<int8>(x[3])', many.to('int4'))).values, '060100');
@@ -137,13 +139,14 @@ describe('feeds', () => {
     [{ vespaType: 'tensor<int8>(x[2])' }, 'OVERFLOW', /row 1: 0\.1\d* at index \[0\]/],
     [{ vespaType: 'tensor(a{},b{})' }, 'INVALID_ARGUMENT', /several mapped/],
     [{ vespaType: 'tensor<float16>(x[2])' }, 'INVALID_DTYPE', /legal ones/],
+    [{ vespaPut: true, vespaUpdate: true }, 'INVALID_ARGUMENT', /not both/],
     [{ format: 'csv' }, 'INVALID_ARGUMENT', /does nothing for csv/],
   ] as [SaveOptions, string, RegExp][]) {
     it(`refuse ${JSON.stringify(options).slice(0, 50)}`, () => refuses(feed(options), code, message));
   }
 
   it('load as rows again, and hex is never taken for base64', async () => {
-    for (const options of [{}, { vespaFormat: 'short' }, { vespaUpdate: true }, { format: 'json' }] as const) {
+    for (const options of [{}, { vespaFormat: 'short' }, { vespaPut: true }, { format: 'json' }] as const) {
       const { tensors, ids } = await load(fileOf('feed', await feed(options)));
       assert.deepEqual([...tensors.values()][0].toBytes(), x.to('bfloat16').to('float32').toBytes());
       assert.deepEqual(ids, ['id:n:doc::0', 'id:n:doc::1']);
@@ -163,7 +166,7 @@ describe('convert', () => {
   );
   const feed = (type: string) => `--vespa-type tensor<${type}) --vespa-field e --vespa-id id:n:doc::`;
   const firstValues = (name: string) =>
-    JSON.parse(readFileSync(join(folder, name), 'utf8').split('\n')[0]).fields.e.values;
+    JSON.parse(readFileSync(join(folder, name), 'utf8').split('\n')[0]).fields.e.assign.values;
 
   it('writes a feed, rounding once and reporting the loss', async () => {
     const { tensors } = await reportOf(folder, `convert in.jsonl feed.jsonl ${feed('bfloat16>(x[2]')}`);

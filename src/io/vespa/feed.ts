@@ -70,10 +70,14 @@ function rowsOf(file: string, tensor: OutgoingTensor, { cell }: TensorType): Asy
 
 export const feedWriter = (lines: boolean): FormatWriter => ({
   layOut(file, tensors, { options, ids }) {
-    const { vespaType, vespaField: field, vespaId = '', vespaFormat: format = 'hex', vespaUpdate } = options;
+    const { vespaType, vespaField: field, vespaId = '', vespaFormat: format = 'hex' } = options;
+    const { vespaUpdate, vespaPut } = options;
     if (vespaType === undefined || field === undefined) {
       const needs = `${option('vespaType')} and ${option('vespaField')}, as the schema declares them`;
       throw fileError('INVALID_ARGUMENT', file, `a feed needs ${needs}`);
+    }
+    if (vespaUpdate && vespaPut) {
+      throw fileError('INVALID_ARGUMENT', file, `takes ${option('vespaUpdate')} or ${option('vespaPut')}, not both`);
     }
     const type = parseType(file, vespaType);
     if (type.mapped.length > 1) {
@@ -90,9 +94,8 @@ export const feedWriter = (lines: boolean): FormatWriter => ({
       checkLimit(place, 'labels', blocks);
       const json = jsonOf(place, { type: vespaType, labels: numbered(blocks), values }, { format });
       const document = documentId(place, vespaId, id);
-      return vespaUpdate
-        ? { update: document, fields: { [field!]: { assign: json } } }
-        : { put: document, fields: { [field!]: json } };
+      if (vespaPut) return { put: document, fields: { [field!]: json } };
+      return { update: document, ...(!vespaUpdate && { create: true }), fields: { [field!]: { assign: json } } };
     }
 
     async function* text(): AsyncGenerator<string> {
