@@ -5,7 +5,9 @@ import { currentRuntime } from './runtime.js';
 
 /** An optimised caller may hold nothing but addresses, and the collector would then free the buffers in mid-call. */
 const pinned: Job[] = [];
-let recording: Job[] | undefined;
+/** A job, or a check that what follows was chosen on values that still hold. */
+export type Recorded = Job | (() => boolean);
+let recording: Recorded[] | undefined;
 
 /** Throws if the user has detached or shrunk the buffer since the tensor was made. */
 export function checkLive(operation: string, { buffer, byteOffset, byteLength }: Storage): void {
@@ -42,9 +44,16 @@ export function launch(operation: string, job: Job, recurs = false): void {
   }
 }
 
+/** Asks a question of values, to choose what to launch next. A recording holds only while the answer stays. */
+export function decide(question: () => boolean): boolean {
+  const answer = question();
+  recording?.push(() => question() === answer);
+  return answer;
+}
+
 /** What `work` gives, and the jobs that it launched. */
-export function recordLaunches<T>(work: () => T): [T, Job[]] {
-  const jobs: Job[] = (recording = []);
+export function recordLaunches<T>(work: () => T): [T, Recorded[]] {
+  const jobs: Recorded[] = (recording = []);
   try {
     return [work(), jobs];
   } finally {

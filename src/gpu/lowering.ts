@@ -1,11 +1,12 @@
 /** Turns a traced graph into shaders. */
-import { fuse, termOfStep, type Step } from '../graph/fuse.js';
+import { fuse, isBulky, termOfStep, type Step } from '../graph/fuse.js';
 import { isNode, type Graph, type Node } from '../graph/trace.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import type { Storage } from '../kernels/job.js';
 import { sliced, type View } from '../kernels/view.js';
 import * as indexing from '../ops/indexing.js';
 import { concat, embed } from '../ops/joining.js';
+import { momentsPass, stackedMoments } from '../ops/moments.js';
 import { transposed } from '../ops/multiply.js';
 import type { KernelOp, ProductOp, Spec, ViewOp } from '../ops/op.js';
 import * as products from '../ops/products.js';
@@ -66,6 +67,7 @@ const LOWERINGS = new Map([
     encodeInto(plan, attrs.encoder, values, output, unfitValues(attrs)),
   ),
   lowering(nearest, search),
+  lowering(stackedMoments, (plan, inputs, output, spread) => runFused(plan, momentsPass(inputs, output, spread))),
   lowering(indexing.take, (plan, inputs, output, { axis }) => take(plan, inputs, output, axis)),
   lowering(indexing.scatterAdd, (plan, inputs, output, { axis }) => scatterAdd(plan, inputs, output, axis)),
   lowering(scans.topIndices, (plan, [input], output, { axis, largest }) =>
@@ -86,6 +88,8 @@ const LOWERINGS = new Map([
 
 /** A shader binds its output, its status and, for packed weights, a rearranged copy of its inputs. */
 const OTHER_BUFFERS = 3;
+/** And over long rows, the totals of a bulky operation's earlier passes. */
+const BULKY_BUFFERS = 2;
 
 const isScalar = ({ shape, format }: Spec): boolean =>
   product(shape) === 1 && format.storageBits >= 8 && format.bits < 64;
@@ -157,7 +161,8 @@ export function lower(graph: Graph, exact: ReadonlySet<Spec>, abilities: Abiliti
   };
   const fits = (members: readonly Spec[]): boolean => {
     const read = members.filter(isNode).flatMap(({ inputs }) => inputs.filter((input) => !members.includes(input)));
-    return new Set(read.filter(needsBuffer)).size + OTHER_BUFFERS <= abilities.mostBuffers;
+    const others = OTHER_BUFFERS + BULKY_BUFFERS * members.filter(isBulky).length;
+    return new Set(read.filter(needsBuffer)).size + others <= abilities.mostBuffers;
   };
 
   for (const step of fuse(graph, fits)) {

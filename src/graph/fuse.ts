@@ -23,17 +23,26 @@ export interface Step {
 
 /** Bounds a kernel's code, and its argument block. */
 const MOST_MEMBERS = 40;
+const MOST_BULKY = 2;
+
+export const isBulky = (value: Spec): boolean => isNode(value) && value.op.kind === 'reduce' && value.op.bulky === true;
 
 function fusable(node: Node): boolean {
   const { kind } = node.op;
   return (kind === 'map' || kind === 'reduce') && ![node, ...node.inputs].some(({ shape }) => shape.includes(0));
 }
 
+function isForEachElement(value: Spec): boolean {
+  return isBulky(value) && sameShape(value.shape, (value as Node).inputs[0].shape);
+}
+
 /** For reductions, and for elementwise functions of them that stay the same shape: what was reduced. */
 function spacesOf(nodes: readonly Node[]): Map<Spec, Space> {
   const spaces = new Map<Spec, Space>();
   for (const node of nodes.filter(fusable)) {
-    const source = node.inputs.find((input) => spaces.has(input) && sameShape(input.shape, node.shape));
+    const source = node.inputs.find(
+      (input) => spaces.has(input) && sameShape(input.shape, node.shape) && !isForEachElement(input),
+    );
     if (node.op.kind === 'reduce') spaces.set(node, { shape: node.inputs[0].shape, axes: node.op.axes(node.attrs) });
     else if (source) spaces.set(node, spaces.get(source)!);
   }
@@ -45,6 +54,7 @@ const isCheap = (node: Node): boolean => node.op.kind === 'map' && (node.op.isCh
 /** Whether a step can compute a node without doing its work more than once for each element. */
 function admits(step: Step, node: Node, space: Space | undefined): boolean {
   if (!fusable(step.root) || step.members.size >= MOST_MEMBERS) return false;
+  if (isBulky(node) && [...step.members].filter(isBulky).length >= MOST_BULKY) return false;
   const shape = step.space?.shape ?? step.root.shape;
   if (node.op.kind === 'product') return !step.space && !step.product && sameShape(node.shape, shape);
   if (!fusable(node)) return false;

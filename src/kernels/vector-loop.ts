@@ -6,6 +6,8 @@ export interface VectorLoop {
   readonly lanes: number;
   /** At least so many vectors must go side by side in the main loop. */
   readonly fewestCopies?: number;
+  /** Whether it does so little of a kernel's work that short code matters more than speed. */
+  readonly rare?: boolean;
   /** Totals that each vector adds to. They start from identities, so that several can run side by side and be merged. */
   readonly carried?: { readonly identities: readonly Value[]; merge(left: Value, right: Value, which: number): Value };
 }
@@ -16,10 +18,11 @@ const [SHORTEST_UNROLLED, LONGEST_UNROLLED] = [16, 200];
 /** Runs `body` over `count` elements, a vector at a time. `left` counts the elements of a last, partial one. */
 export function foldVectors(
   b: Builder,
-  { count, lanes, carried, fewestCopies = 0 }: VectorLoop,
+  { count, lanes, carried, rare, fewestCopies = 0 }: VectorLoop,
   body: (index: Value, totals: Value[], left?: Value, inMainLoop?: boolean) => readonly Value[],
 ): Value[] {
   const identities = [...(carried?.identities ?? [])];
+  if (rare) return b.foldSteps(count, lanes, identities, body);
   const size = b.sizeOf(() => body(count, identities));
   // A long chain of dependent steps fills the processor's queues before the next vector's can start.
   const worthwhile =

@@ -1,11 +1,13 @@
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { normalizeBatch } from '../ops/batch-norm.js';
+import { storedMomentsOf } from '../ops/moments.js';
+import type { Spec } from '../ops/op.js';
 import { invalidShape, reducedShape, sameShape } from '../ops/shapes.js';
 import { checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
 import { show } from '../support/errors.js';
 import { full } from '../tensor/creation.js';
-import { as, meanOver } from '../tensor/reductions.js';
-import { applyOp, valueOf, type Tensor } from '../tensor/tensor.js';
+import { as } from '../tensor/reductions.js';
+import { applyOp, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 import { compile } from '../tensor/transforms.js';
 import type { Context } from './context.js';
 import { isChannelsLast, type LayoutOptions } from './images.js';
@@ -34,23 +36,29 @@ export interface BatchNormResult {
 const OPERATION = 'batchNorm';
 const BY_CHANNEL = ['weight', 'bias', 'mean', 'variance'] as const;
 
+const specOf = (x: Tensor): Spec => valueOf(OPERATION, 'the input', x);
+
 const normalize = compile((x: Tensor, axes: number[], eps: number, given: BatchNormOptions): BatchNormResult => {
-  const format = floatingFormat(valueOf(OPERATION, 'the input', x).format);
+  const format = floatingFormat(specOf(x).format);
   const wide = computeFormat(format);
   const shape = reducedShape(x.shape, axes);
   const spread = (values: Tensor): Tensor => as(values, wide).reshape(shape);
   const [weight, bias] = [given.weight, given.bias].map((values, at) =>
     values ? spread(values) : full(shape, 1 - at, { dtype: wide.name }),
   );
-  const mean = given.mean ? spread(given.mean) : meanOver(as(x, wide), axes);
-  const centred = as(x, wide).sub(mean);
-  const variance = given.variance ? spread(given.variance) : meanOver(centred.mul(centred), axes);
-  const inverse = variance.add(eps).rsqrt();
-  const inputs = [x, mean, inverse, weight, bias].map((input) => valueOf(OPERATION, 'the input', input));
-  const output = given.mean
-    ? as(centred.mulAdd(inverse.mul(weight), bias), format)
-    : applyOp(normalizeBatch, inputs, { axes });
-  return { output, mean: mean.reshape([-1]), variance: variance.reshape([-1]) };
+  if (given.mean && given.variance) {
+    const [mean, variance] = [given.mean, given.variance].map(spread);
+    const output = as(as(x, wide).sub(mean).mulAdd(variance.add(eps).rsqrt().mul(weight), bias), format);
+    return { output, mean: mean.reshape([-1]), variance: variance.reshape([-1]) };
+  }
+  const moments = storedMomentsOf(specOf(as(x, wide)), axes, eps);
+  const [scale, centre, rest, variance] = [moments.scale, moments.centre, moments.rest, moments.variance].map(wrap);
+  const inverse = scale.mul(eps).mulAdd(scale, variance).rsqrt();
+  return {
+    output: applyOp(normalizeBatch, [x, scale, centre, rest, inverse, weight, bias].map(specOf), { axes }),
+    mean: centre.add(rest).div(scale).reshape([-1]),
+    variance: variance.div(scale).div(scale).reshape([-1]),
+  };
 });
 
 /**

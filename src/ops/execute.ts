@@ -1,6 +1,7 @@
 /** Runs terms: the step that eager operations and compiled graphs are both made of. */
-import { launch } from '../backends/launch.js';
+import { decide, launch } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
+import { UINT8 } from '../formats/dtypes.js';
 import { isPacked, type Format } from '../formats/format.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { fusedJob, longestRow, type Fused } from '../kernels/fused/job.js';
@@ -45,7 +46,12 @@ function runReduction(operation: string, fused: Fused): void {
   const longest = longestRow(fused);
   if (product(axes.map((axis) => shape[axis])) <= longest) return launch(operation, fusedJob(fused));
   const run = (part: Fused): void => runFused(operation, part);
-  reduceLongRows({ temporary: (spec) => temporary(operation, spec), run }, fused, longest);
+  const neverHolds = (condition: Term, rows: readonly number[]): boolean => {
+    const { storage } = write(operation, temporary(operation, { format: UINT8, shape: rows }), termAs(condition, UINT8));
+    const flags = new Uint8Array(storage.buffer, storage.byteOffset, storage.byteLength);
+    return decide(() => !flags.includes(1));
+  };
+  reduceLongRows({ temporary: (spec) => temporary(operation, spec), run, neverHolds }, fused, longest);
 }
 
 export function runFused(operation: string, fused: Fused): void {

@@ -48,9 +48,11 @@ export interface MapOp<Attrs> extends Rule<Attrs> {
   isCheap?(inputs: readonly Spec[], result: Spec): boolean;
 }
 
-/** Combines one input over some axes, which stay, with size 1. */
+/** Combines its first input over some axes. They stay, with size 1 unless it has a result for each element. */
 export interface ReduceOp<Attrs> extends Rule<Attrs> {
   readonly kind: 'reduce';
+  /** Whether its term takes many passes, and so much of a kernel's code and buffers. */
+  readonly bulky?: boolean;
   axes(attrs: Attrs): readonly number[];
   term(args: readonly Term[], result: Spec, attrs: Attrs): Term;
 }

@@ -28,11 +28,12 @@ export const sqrt: MapOp<undefined> = unary(
   (b, x) => b.op('sqrt', x),
   (x) => map(div, 0.5, map(sqrt, x)),
 );
-export const rsqrt: MapOp<undefined> = unary(
-  'rsqrt',
-  (b, x) => b.div(b.constant(x.type, 1), b.op('sqrt', x)),
-  (x) => map(div, map(mul, map(rsqrt, x), -0.5), x),
-);
+export const rsqrt: MapOp<undefined> = lanewise('rsqrt', {
+  gives: 'float',
+  lanes: (b, [x]) => b.div(b.constant(x.type, 1), b.op('sqrt', x)),
+  // The slope alone leaves the range long before its product with the gradient does.
+  derivatives: [(g, [x]) => map(div, map(mul, g, map(mul, map(rsqrt, x), -0.5)), x)],
+});
 export const exp: MapOp<undefined> = unary('exp', exponential.exp, (x) => map(exp, x));
 export const log = unary('log', logarithm.log, (x) => map(div, 1, x));
 export const sin: MapOp<undefined> = unary('sin', trigonometric.sin, (x) => map(cos, x));

@@ -1,14 +1,15 @@
 /** Functions of whole rows. Each works in 32 or 64 bits and rounds once, to the input's floating dtype. */
 import { floatingFormat } from '../formats/promotion.js';
+import { countOver, zScoresOf, type Spread } from '../ops/moments.js';
 import type { Spec } from '../ops/op.js';
 import { checkBroadcastsTo } from '../ops/shapes.js';
 import { checkNumber, readOptions } from '../support/arguments.js';
 import { readAxisSet } from './arguments.js';
 import { composite } from './composite.js';
 import type { NormalizeOptions, LayerNormOptions } from './options.js';
-import { as, meanOver, over, rootOf, statisticsFormat } from './reductions.js';
+import { as, over, statisticsFormat } from './reductions.js';
 import { where } from './selecting.js';
-import { valueOf, type Tensor } from './tensor.js';
+import { valueOf, wrap, type Tensor } from './tensor.js';
 
 type Body = (x: Tensor, axes: number[], eps: number) => Tensor;
 
@@ -32,6 +33,11 @@ function normalization(operation: string, input: Spec, options: LayerNormOptions
   );
 }
 
+/** The squares are averaged, unless the spread has a divisor of its own. */
+function zScores(x: Tensor, spread: Omit<Spread, 'divisor'> & { divisor?: number }): Tensor {
+  return wrap(zScoresOf(valueOf('zScores', 'the input', x), { divisor: countOver(x.shape, spread.axes), ...spread }));
+}
+
 const PLAIN = {
   softmax(x, axes) {
     const powers = x.sub(over('max', x.stopGradient(), axes)).exp();
@@ -41,18 +47,14 @@ const PLAIN = {
     const shifted = x.sub(over('max', x.stopGradient(), axes));
     return shifted.sub(over('add', shifted.exp(), axes).log());
   },
-  standardize(x, axes) {
-    const [low, high] = [over('min', x.stopGradient(), axes), over('max', x.stopGradient(), axes)];
-    // The mean of equal values may be rounded, which would leave them a spread. Equal infinities differ by NaN.
-    const constant = high.sub(low).eq(0);
-    // Z-scores do not depend on scale, so this only keeps the squares from overflowing or vanishing.
-    const centred = x.sub(meanOver(x, axes)).div(where(constant, 1, high.maximum(low.neg())));
-    return where(constant, 0, centred.div(where(constant, 1, meanOver(centred.mul(centred), axes)).sqrt()));
-  },
+  standardize: (x, axes) => zScores(x, { axes, centred: true }),
   minMaxNormalize(x, axes) {
-    const low = over('min', x, axes);
-    const range = over('max', x, axes).sub(low);
-    return x.sub(low).div(where(range.eq(0), 1, range));
+    const [low, high] = [over('min', x, axes), over('max', x, axes)];
+    // Half of any range is finite.
+    const scale = as(where(high.sub(low).eq(Infinity), 0.5, 1), valueOf('minMaxNormalize', 'the input', x).format);
+    const start = low.mul(scale);
+    const range = high.mul(scale).sub(start);
+    return x.mul(scale).sub(start).div(where(range.eq(0), 1, range));
   },
 } satisfies Record<string, Body>;
 
@@ -61,18 +63,16 @@ export function plainNormalization(operation: keyof typeof PLAIN, input: Spec, o
 }
 
 export function normalize(input: Spec, options?: NormalizeOptions & { eps?: number }): Tensor {
-  const unit: Body = (x, axes, eps) => x.div(rootOf(over('add', x.mul(x), axes)).maximum(eps));
+  const unit: Body = (x, axes, floor) => zScores(x, { axes, centred: false, divisor: 1, floor });
   return normalization('normalize', input, readOptions('normalize', options, ['axis', 'eps', 'out']), unit, 1e-12);
 }
-
-const overRootMeanSquare: Body = (x, axes, eps) => x.mul(meanOver(x.mul(x), axes).add(eps).rsqrt());
 
 export function rmsNorm(input: Spec, options?: Omit<LayerNormOptions, 'bias'>): Tensor {
   return normalization(
     'rmsNorm',
     input,
     readOptions('rmsNorm', options, ['axis', 'weight', 'eps', 'out']),
-    overRootMeanSquare,
+    (x, axes, eps) => zScores(x, { axes, centred: false, eps }),
     1e-5,
   );
 }
@@ -83,7 +83,7 @@ export function layerNorm(input: Spec, asked?: LayerNormOptions): Tensor {
     'layerNorm',
     input,
     options,
-    (x, axes, eps) => overRootMeanSquare(x.sub(meanOver(x, axes)), axes, eps),
+    (x, axes, eps) => zScores(x, { axes, centred: true, eps }),
     1e-5,
   );
 }

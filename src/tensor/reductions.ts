@@ -6,12 +6,12 @@ import type { Reducer } from '../kernels/fused/terms.js';
 import { rowMajorStrides } from '../kernels/view.js';
 import { positionViews } from '../ops/buffers.js';
 import { converted } from '../ops/convert.js';
+import { countOver, meanOf, spreadOf, varianceOf } from '../ops/moments.js';
 import type { Spec } from '../ops/op.js';
 import { reduced } from '../ops/reductions.js';
 import { invalidShape, reducedShape } from '../ops/shapes.js';
 import { checkFlag, checkNumber, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { readAxisSet } from './arguments.js';
 import { composite } from './composite.js';
 import type { DTypeOptions, ReduceOptions, VarianceOptions } from './options.js';
@@ -30,7 +30,7 @@ export function over(reducer: Reducer, x: Tensor, axes: readonly number[], forma
   return wrap(reduced(reducer, specOf(x), axes, format));
 }
 
-const countOf = ({ shape }: Tensor | Spec, axes: readonly number[]): number => product(axes.map((axis) => shape[axis]));
+const countOf = ({ shape }: Tensor | Spec, axes: readonly number[]): number => countOver(shape, axes);
 
 export function meanOver(x: Tensor, axes: readonly number[]): Tensor {
   return over('add', x, axes).div(countOf(x, axes));
@@ -82,7 +82,10 @@ export function mean(input: Spec, asked?: ReduceOptions & DTypeOptions): Tensor 
   const options = readOptions('mean', asked, [...COMMON, 'dtype']);
   const format = options.dtype === undefined ? floatingFormat(input.format) : formatOf('mean', options.dtype);
   const working = format === FLOAT64 ? FLOAT64 : statisticsFormat(input.format);
-  return reduction({ operation: 'mean', input, options, format }, (x, axes) => meanOver(as(x, working), axes));
+  return reduction({ operation: 'mean', input, options, format }, (x, axes) => {
+    const wide = as(x, working);
+    return countOf(x, axes) === 0 ? meanOver(wide, axes) : wrap(meanOf(specOf(wide), axes));
+  });
 }
 
 export function extreme(operation: 'min' | 'max', input: Spec, asked?: ReduceOptions): Tensor {
@@ -107,25 +110,18 @@ export function spread(operation: 'variance' | 'std', input: Spec, asked?: Varia
     { operation, input, options, format: floatingFormat(input.format), settings: [correction] },
     (x, axes) => {
       const wide = as(x, statisticsFormat(input.format));
-      const centred = wide.sub(meanOver(wide, axes));
-      const variance = over('add', centred.mul(centred), axes).div(Math.max(countOf(x, axes) - correction, 0));
-      return operation === 'std' ? rootOf(variance) : variance;
+      if (countOf(x, axes) === 0) return meanOver(wide, axes);
+      const divisor = Math.max(countOf(x, axes) - correction, 0);
+      return wrap((operation === 'std' ? spreadOf : varianceOf)(specOf(wide), { axes, centred: true, divisor }));
     },
   );
 }
 
-/** A square root whose gradient at zero is zero, and not infinite. */
-export function rootOf(squares: Tensor): Tensor {
-  const zero = squares.eq(0);
-  return where(zero, 0, where(zero, 1, squares).sqrt());
-}
-
 export function norm(input: Spec, asked?: ReduceOptions): Tensor {
   const options = readOptions('norm', asked, COMMON);
-  return reduction({ operation: 'norm', input, options, format: floatingFormat(input.format) }, (x, axes) => {
-    const wide = as(x, statisticsFormat(input.format));
-    return rootOf(over('add', wide.mul(wide), axes));
-  });
+  return reduction({ operation: 'norm', input, options, format: floatingFormat(input.format) }, (x, axes) =>
+    wrap(spreadOf(specOf(as(x, statisticsFormat(input.format))), { axes, centred: false, divisor: 1 })),
+  );
 }
 
 export function largestMagnitude(input: Spec, asked?: ReduceOptions): Tensor {

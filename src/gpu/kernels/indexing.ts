@@ -4,7 +4,7 @@ import { convert, valuesAs } from '../../kernels/codecs/convert.js';
 import { decode } from '../../kernels/codecs/decode.js';
 import { valueType } from '../../kernels/codecs/lanes.js';
 import { resultAs, termAs } from '../../kernels/fused/conversion.js';
-import { inputTerm, type Term } from '../../kernels/fused/terms.js';
+import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
 import { expanded, reshaped, type View } from '../../kernels/view.js';
 import { aroundAxis } from '../../ops/axis.js';
 import type { Refusal } from '../../ops/checks.js';
@@ -13,7 +13,7 @@ import { product, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
 import { THREADS } from '../wgsl/shader.js';
-import { guardTerm, mapTerm } from '../wgsl/terms.js';
+import { guardTerm } from '../wgsl/terms.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';
 import { computed, contiguousCopy, copyInto, reshapedOrCopied, write } from './elementwise.js';
 

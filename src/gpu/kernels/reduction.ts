@@ -93,13 +93,15 @@ function build(
     });
 
   const terms = termsUnder(outputs.map(({ term }) => term));
-  for (const { reductions, outputs: written } of passesOf({
+  for (const { reductions, outputs: written, condition } of passesOf({
     terms,
     outputs: outputs.filter((each) => !perRow(each)),
   })) {
     const identities = reductions.map((term) => identityOf(new ShaderLanes(), term));
     const sums = identities.map((identity) => shader.let(hex(Number(identity.bits)), 'var'));
-    shader.loop(`${member} * ${run}u`, shader.uniform(rowLength), `${size * run}u`, (position) => {
+    const holds = condition && defineTerms(shader, [condition])(leavesAt(kept, 1)([condition], 0))[0];
+    const length = holds ? shader.let(`select(${shader.uniform(rowLength)}, 0u, ${holds} == 0u)`) : shader.uniform(rowLength);
+    shader.loop(`${member} * ${run}u`, length, `${size * run}u`, (position) => {
       const point = [...kept, ...walk.unravel(position, keptRank)];
       for (const output of written) store(output, point, run, live);
       if (reductions.length === 0) return;

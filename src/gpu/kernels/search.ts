@@ -2,7 +2,7 @@
 import { BOOL, FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
 import { termAs } from '../../kernels/fused/conversion.js';
-import { inputTerm, type Term } from '../../kernels/fused/terms.js';
+import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
 import { trusted } from '../../kernels/quantized/score-context.js';
 import { keyOfScore, NAN_KEY, NO_KEY } from '../../kernels/ranking.js';
 import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
@@ -14,7 +14,6 @@ import type { NearestAttrs } from '../../tensor/search.js';
 import { valueIn } from '../../tensor/tensor.js';
 import type { Plan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
-import { mapTerm } from '../wgsl/terms.js';
 import { computed, contiguousCopy, copyInto, withConsecutiveRows, write } from './elementwise.js';
 import { checkedIndices, gathered } from './indexing.js';
 import { bitRows, packedRows, type Rows } from './packed-rows.js';

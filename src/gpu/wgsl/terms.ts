@@ -1,6 +1,4 @@
 /** Terms as functions of a shader, and the terms that only a shader can run. */
-import type { Format } from '../../formats/format.js';
-import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
 import { decode } from '../../kernels/codecs/decode.js';
 import type { Lanes } from '../../kernels/codecs/lanes.js';
@@ -25,26 +23,6 @@ export function guardTerm(values: Term, good: Term, refusal: Refusal): GuardTerm
 export function exactTerm(term: Term): Term {
   if (term.kind !== 'map') return term;
   return { ...term, lanes: (b, args) => (b as ShaderLanes).exactly(() => term.lanes(b, args)) };
-}
-
-/** A function of its arguments' values. */
-export function mapTerm(
-  name: string,
-  format: Format,
-  args: readonly Term[],
-  build: (b: Expressions, values: Value[]) => Value,
-): MapTerm {
-  return {
-    kind: 'map',
-    name,
-    format,
-    args,
-    lanes: (b, lanes) =>
-      build(
-        b,
-        lanes.map(({ value }) => value),
-      ),
-  };
 }
 
 /** What a function of terms is given: inputs, and the sums of products and reductions. */

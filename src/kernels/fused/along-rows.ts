@@ -1,10 +1,10 @@
 /** The outer loops for vectors whose lanes are neighbours in one row. Totals stay in registers. */
 import { computeFormat } from '../../formats/promotion.js';
 import type { Builder } from '../../ir/builder.js';
-import type { IntegerLanes, Value } from '../../ir/nodes.js';
+import type { Value } from '../../ir/nodes.js';
 import { valueType, type Lanes } from '../codecs/lanes.js';
 import type { Frame } from '../frame.js';
-import { accumulate, BLOCK_TERMS, foldRuns, passesOf, ROW_LENGTH, type FusedLayout, type Pass } from './passes.js';
+import { accumulate, BLOCK_TERMS, firstLanes, foldRuns, holdsForAny, passesOf, rootsOf, ROW_LENGTH, type FusedLayout, type Pass } from './passes.js';
 import { acrossLanes, combine, identityOf } from './reducers.js';
 import { isStaged, LONGEST_SEGMENT, type Port, type Segments } from './segment.js';
 import { evaluate, termsUnder, type Term } from './terms.js';
@@ -13,25 +13,16 @@ import { evaluate, termsUnder, type Term } from './terms.js';
 export const LONGEST_ROW = 1 << 16;
 const MOST_KEPT = 2;
 
-/** `inside` in so many lanes, and `outside` in the rest. */
-function firstLanes(b: Builder, count: Value, laneType: IntegerLanes, inside: Value, outside: Value): Value {
-  const mask = b.lt(b.constant(laneType, 0, 1n), b.splat(count, laneType));
-  return b.bitcast(b.select(mask, b.bitcast(inside, laneType), b.bitcast(outside, laneType)), inside.type);
-}
-
 /** The costly terms that a pass works out and a later one needs again. */
 function worthKeeping(passes: readonly Pass[]): Term[][] {
-  const needs = passes.map(({ reductions, outputs }) =>
-    termsUnder(
-      [...reductions.map(({ args }) => args[0]), ...outputs.map(({ term }) => term)],
-      ({ kind }) => kind !== 'reduce',
-    ),
-  );
+  // A pass that may be skipped can keep nothing.
+  const needs = passes.map((pass) => (pass.condition ? [] : termsUnder(rootsOf(pass), ({ kind }) => kind !== 'reduce')));
+  const next = (pass: number): Term[] | undefined => needs.slice(pass + 1).find(({ length }) => length > 0);
   const varies = (term: Term): boolean =>
     termsUnder([term], ({ kind }) => kind !== 'reduce').some(({ kind }) => kind === 'input');
   const kept = needs
     .flatMap((terms, pass) =>
-      terms.filter((term) => term.kind === 'map' && term.costly && varies(term) && needs[pass + 1]?.includes(term)),
+      terms.filter((term) => term.kind === 'map' && term.costly && varies(term) && next(pass)?.includes(term)),
     )
     .slice(-MOST_KEPT);
   return needs.map((terms, pass) =>
@@ -59,14 +50,14 @@ export function buildAlongRows(
 
   /** Goes over a row once, and gives each lane's share of the pass's reductions. */
   function runPass(pass: number, row: Value[], uniform: ReadonlyMap<Term, Lanes>): Value[] {
-    const { reductions, outputs } = passes[pass];
+    const { reductions, outputs, condition } = passes[pass];
     const identities = reductions.map((term) => identityOf(b, term));
     const merge = (left: Value, right: Value, which: number): Value =>
       combine(b, reductions[which].name, reductions[which].format, left, right);
     const keptEarlier = keptByPass.slice(0, pass).flat();
     // The second pass reads from cache, which leaves memory free for this row's outputs and the next row.
     const nextRow = row.with(-1, b.add(row.at(-1)!, 1));
-    const ahead = pass === 1 ? streamed([...inputs, ...layout.outputs]) : [];
+    const ahead = passes[pass] === passes.filter((each) => !each.condition)[1] ? streamed([...inputs, ...layout.outputs]) : [];
 
     const addRun = (indices: Value[], count: Value, sofar: Value[], position: Value): Value[] => {
       const slot = (term: Term, at: Value): Value =>
@@ -84,6 +75,7 @@ export function buildAlongRows(
         varying: new Map(keptEarlier.map((term) => [term, reload(term)])),
         ahead: ahead.map((port) => ({ port, indices: [...(inputs.includes(port) ? nextRow : row), ...indices] })),
         carried: { identities, merge },
+        rare: condition !== undefined,
         step(known, at, carried, left) {
           for (const term of keptByPass[pass]) b.store(slot(term, at), evaluate(b, term, known).value);
           return reductions.map((term, which) => {
@@ -109,13 +101,16 @@ export function buildAlongRows(
   b.loop(start, stop, 1, (position) => {
     const row = frame.unravel(position, keptRank);
     const uniform = new Map<Term, Lanes>();
-    passes.forEach(({ reductions }, pass) => {
-      const totals = runPass(pass, row, uniform);
-      reductions.forEach((term, which) =>
-        uniform.set(term, { format: term.format, value: acrossLanes(b, term, totals[which], laneType) }),
-      );
+    const once = { indices: row, count: b.constant('int', 1), uniform };
+    const holds = new Map<Term, Value>();
+    passes.forEach(({ reductions, condition }, pass) => {
+      const finish = (): Value[] =>
+        runPass(pass, row, uniform).map((shares, which) => acrossLanes(b, reductions[which], shares, laneType));
+      if (condition && !holds.has(condition)) holds.set(condition, holdsForAny(b, segments, condition, once));
+      const skipped = reductions.map((term) => identityOf(b, term));
+      const totals = condition ? b.fold(0, holds.get(condition)!, 1, skipped, finish) : finish();
+      reductions.forEach((term, which) => uniform.set(term, { format: term.format, value: totals[which] }));
     });
-    if (rowOutputs.length > 0)
-      segments.run({ indices: row, count: b.constant('int', 1), outputs: rowOutputs, uniform });
+    if (rowOutputs.length > 0) segments.run({ ...once, outputs: rowOutputs });
   });
 }

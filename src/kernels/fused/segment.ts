@@ -44,6 +44,7 @@ export interface SegmentWork {
   /** Operands to prefetch along the way, and where. By default, what follows each one that is read. */
   readonly ahead?: readonly { readonly port: Port; readonly indices: readonly Value[] }[];
   readonly carried?: VectorLoop['carried'];
+  readonly rare?: VectorLoop['rare'];
   readonly step?: (known: Map<Term, Lanes>, at: Value, carried: Value[], left?: Value) => readonly Value[];
 }
 
@@ -73,6 +74,7 @@ export class Segments {
     varying = new Map(),
     ahead = [],
     carried,
+    rare,
     step,
   }: SegmentWork): Value[] {
     const { b, laneType } = this;
@@ -99,7 +101,7 @@ export class Segments {
     const rows = outputs.map((port) => this.#row(port, indices));
 
     const bypassBytes = outputs.length === 1 ? this.#bypassBytes(outputs[0]) : 0;
-    const loop = { count, lanes: b.lanes(laneType), carried, fewestCopies: bypassBytes && CACHE_LINE / bypassBytes };
+    const loop = { count, lanes: b.lanes(laneType), carried, rare, fewestCopies: bypassBytes && CACHE_LINE / bypassBytes };
     const result = foldVectors(b, loop, (at, sofar, left, inMainLoop) => {
       const known = new Map(hoisted);
       for (const [term, load] of varying) known.set(term, load(at));

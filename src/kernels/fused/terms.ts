@@ -32,6 +32,8 @@ export interface MapTerm {
   readonly args: readonly Term[];
   /** Whether it is slower to work out again than to store and load. */
   readonly costly?: boolean;
+  /** Whether it is the same all along a row, so that it need be worked out only once for each. */
+  readonly perRow?: boolean;
   /** The result in its compute format, to be rounded or wrapped when need be; or its codes, if it rounds itself. */
   lanes(b: Expressions, args: readonly Lanes[]): Value | Encoded;
 }
@@ -41,13 +43,45 @@ export interface ReduceTerm {
   readonly kind: 'reduce';
   readonly format: Format;
   readonly name: Reducer;
-  readonly args: readonly [Term];
+  /** With a condition, which is 0 or 1 for each row, it is needed only where that is 1. Elsewhere it may be anything. */
+  readonly args: readonly [Term] | readonly [values: Term, condition: Term];
 }
 
 export type Term = InputTerm | SumsTerm | MapTerm | ReduceTerm;
 
 export function inputTerm(view: View): InputTerm {
   return { kind: 'input', format: view.format, view };
+}
+
+/** A function of its arguments' values. */
+export function mapTerm(
+  name: string,
+  format: Format,
+  args: readonly Term[],
+  build: (b: Expressions, values: Value[]) => Value,
+): MapTerm {
+  return {
+    kind: 'map',
+    name,
+    format,
+    args,
+    lanes: (b, lanes) =>
+      build(
+        b,
+        lanes.map(({ value }) => value),
+      ),
+  };
+}
+
+/** A function of reductions and of scalars, in the format of the first. */
+export function rowTerm(name: string, args: readonly Term[], build: Parameters<typeof mapTerm>[3]): MapTerm {
+  return { ...mapTerm(`row.${name}`, args[0].format, args, build), perRow: true };
+}
+
+/** The row terms that roots use directly, or through terms that vary along the row. */
+export function rowTermsUnder(roots: readonly Term[]): Term[] {
+  const perRow = (term: Term): boolean => term.kind === 'map' && term.perRow === true;
+  return termsUnder(roots, (term) => term.kind === 'map' && !perRow(term)).filter(perRow);
 }
 
 export function argsOf(term: Term): readonly Term[] {
