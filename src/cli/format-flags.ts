@@ -24,6 +24,11 @@ function parseSeconds(text: string): number {
   throw new InvalidArgumentError('Use a number of seconds, such as 60.');
 }
 
+/** It cannot fail, since Commander would print the argument, which may hold a token. The option's own check does. */
+function collectHeader(line: string, earlier: readonly string[][] = []): string[][] {
+  return [...earlier, line.split(/:(.*)/s, 2)];
+}
+
 const namesOf = (formats: readonly { name: string }[]): string[] => formats.map(({ name }) => name);
 
 const readerFlags = (): Option[] => [
@@ -47,6 +52,7 @@ const readerFlags = (): Option[] => [
   new Option('--vespa-type <TYPE>', "of hex with no type, a .tbf file or a feed's field: 'tensor<int8>(x[48])'"),
   new Option('--variant <KIND>', "LBANN's half type in a cereal archive; cpu by default").choices(['cpu', 'gpu']),
   new Option('--timeout <SECONDS>', 'how long a server may be silent; 30 by default').argParser(parseSeconds),
+  new Option('--headers <LINE>', "sent to a URL's own origin: 'Name: value'; may be repeated").argParser(collectHeader),
 ];
 
 const vespaFlags = (): Option[] => [

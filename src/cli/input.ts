@@ -1,3 +1,4 @@
+import { WEB_ADDRESS, withoutSecrets } from '../io/bytes/disk.js';
 import { fileError } from '../io/messages.js';
 import { checkOptions, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import { openContents, type Opening, type OpenContents } from '../io/reading.js';
@@ -12,8 +13,8 @@ function sourceOf(argument: string): unknown {
       throw fileError('INVALID_ARGUMENT', 'standard input', 'is a terminal; pipe a file into it');
     return process.stdin;
   }
-  if (!/^https?:\/\//i.test(argument)) return argument;
-  if (!URL.canParse(argument)) throw fileError('INVALID_ARGUMENT', argument, 'is not a valid URL');
+  if (!WEB_ADDRESS.test(argument)) return argument;
+  if (!URL.canParse(argument)) throw fileError('INVALID_ARGUMENT', withoutSecrets(argument), 'is not a valid URL');
   return new URL(argument);
 }
 

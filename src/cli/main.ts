@@ -5,6 +5,7 @@ import { setAudience } from '../support/audience.js';
 import { DemitensorError } from '../support/errors.js';
 import { COMMAND_USERS } from './audience.js';
 import { createProgram } from './program.js';
+import { watchStandardStreams } from './standard-streams.js';
 
 const FAILURE = 1;
 const MISUSE = 2;
@@ -12,19 +13,18 @@ const MISUSE = 2;
 const TROUBLE = 2;
 
 let failure = FAILURE;
+let failed = false;
 
 function fail(message: string): void {
-  if (process.exitCode === failure) return;
+  if (failed) return;
+  failed = true;
   process.stderr.write(`demitensor: ${printable(message)}\n`);
   process.exitCode = failure;
+  // A command that goes on after its output has failed may yet set a status of its own.
+  process.once('exit', () => (process.exitCode = failure));
 }
 
-// A reader that has seen enough, such as `head`, is no failure.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') fail(`cannot write to standard output: ${error.message}`);
-});
-process.stderr.on('error', () => {});
-
+watchStandardStreams(fail);
 setAudience(COMMAND_USERS);
 createProgram()
   .hook('preAction', (_program, command) => {

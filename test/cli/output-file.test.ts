@@ -71,6 +71,29 @@ describe('the output of convert', { concurrency: 2 }, () => {
     assertUntouched(folder);
   });
 
+  it('fails when a file that takes its standard output fills', posix, async () => {
+    const values = Float32Array.from({ length: 4000 }, (_, at) => at / 7);
+    const folder = folderWith({ in: build([['w', 'F32', [40, 100], values]]) });
+    const limited = ['sh', '-c', 'ulimit -f 8; exec "$@" > out', 'sh', ...COMMAND];
+    for (const line of ['convert in - --out-format csv', 'inspect in --rows 0:40 --json', 'inspect in --rows 0:40']) {
+      await fails(folder, line, /standard output.*too large/, 1, limited);
+    }
+  });
+
+  it('is synced before it is named, and its folder afterwards', posix, async () => {
+    const spy = `import fs from 'node:fs/promises';
+      const handle = await fs.open('in'), { sync } = handle, { rename } = fs;
+      Object.getPrototypeOf(handle).sync = async function () {
+        console.error((await this.stat()).isDirectory() ? 'folder' : 'file');
+        return sync.call(this);
+      };
+      fs.rename = (...paths) => (console.error('rename'), rename(...paths));
+      await handle.close();`;
+    const { stderr } = await start(folderWith({ in: SMALL }), 'convert in out', commandAfter(encodeURIComponent(spy)))
+      .ended;
+    assert.equal(stderr, 'file\nrename\nfolder\n');
+  });
+
   for (const signal of ['SIGINT', 'SIGTERM'] as const) {
     it(`leaves no trace after ${signal}`, posix, async () => {
       const folder = largeInput('F32', 2 ** 31, 2 ** 33);

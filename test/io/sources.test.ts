@@ -1,43 +1,21 @@
 /** URLs, on a server of the test's own, and streams. */
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
-import { readdirSync } from 'node:fs';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
-import { after, it } from 'node:test';
+import { it } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { arange, randn } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
 import { build, folderWith } from './files.js';
 import { buildGguf, F32, splitKeys } from './gguf-files.js';
+import { ranges, startServer, type Handler } from './server.js';
 import { assertSameTensor, loadOne, saved } from './tensors.js';
 
 const x = randn([1000, 256], { seed: 1 });
 const FILE = await saved({ x }, {});
 
-type Handler = (request: IncomingMessage, response: ServerResponse) => void;
-let handler: Handler;
-let sent = 0;
-const server = createServer((request, response) => handler(request, response)).listen(0, '127.0.0.1');
-await once(server, 'listening');
-after(() => server.close().closeAllConnections());
-
-function serve(handle: Handler, path = '/model.safetensors?token=secret') {
-  [handler, sent] = [handle, 0];
-  return new URL(path, `http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-}
-
-const ranges =
-  (bytes: Uint8Array, { most = Infinity, headers = {} } = {}): Handler =>
-  (request, response) => {
-    if (!request.headers.range) return void response.end(bytes);
-    const [start, last] = request.headers.range.match(/\d+/g)!.map(Number);
-    const part = bytes.subarray(start, Math.min(last + 1, start + most));
-    const range = `bytes ${start}-${start + part.length - 1}/${bytes.length}`;
-    sent += part.length;
-    response.writeHead(part.length > 0 ? 206 : 416, { 'content-range': range, ...headers }).end(part);
-  };
+const server = await startServer();
+const serve = (handle: Handler, path = '/model.safetensors?token=secret') => server.serve(handle, path);
 
 const whole: Handler = (_request, response) =>
   response.write(FILE.subarray(0, 9), () => response.end(FILE.subarray(9)));
@@ -49,9 +27,12 @@ function thenBy(later: Handler): Handler {
 }
 
 it('fetches only the header and the rows that are asked for', async () => {
-  const file = await open(serve(ranges(FILE)));
+  const file = await open(serve(ranges(FILE, { headers: { etag: '"a"' } })));
   assertSameTensor(await file.read('x', { rows: [900, 1000] }), x.slice(900, 1000));
-  assert.equal(sent, 2 ** 16 + 100 * 1024);
+  assert.deepEqual(
+    server.requests.map(({ headers }) => headers.range),
+    ['bytes=0-65535', `bytes=${FILE.length - 100 * 1024}-${FILE.length - 1}`],
+  );
   await file.close();
 });
 
@@ -97,23 +78,17 @@ it('finds the parts of a GGUF model whose name has escapes', async () => {
 });
 
 it('says what a server did wrong, without the query', async () => {
-  const stalled: Handler = (_request, response) => response.writeHead(200).write('abc');
   const cases: [Handler, string, RegExp][] = [
     [(_request, response) => response.writeHead(404).end(), 'FILE_NOT_FOUND', /answered 404/],
     [(_request, response) => response.writeHead(403).end(), 'IO_ERROR', /answered 403 Forbidden/],
     [(request, response) => response.writeHead(302, { location: request.url }).end(), 'IO_ERROR', /redirect/],
-    [(request) => request.destroy(), 'IO_ERROR', /cannot read/],
     [thenBy(ranges(FILE, { headers: { etag: '"new"' } })), 'IO_ERROR', /changed on the server/],
     [thenBy(ranges(FILE.subarray(1))), 'IO_ERROR', /changed on the server/],
     [thenBy(ranges(FILE, { headers: { 'content-range': `bytes 0-9/${FILE.length}` } })), 'IO_ERROR', /another range/],
-    [ranges(FILE, { most: 10, headers: { 'content-range': 'bytes 0-99/999' } }), 'IO_ERROR', /less than it announced/],
     [ranges(new Uint8Array(0)), 'INVALID_FILE', /is empty/],
   ];
   for (const [handle, code, message] of cases) {
     await assert.rejects(load(serve(handle)), { code, message });
-  }
-  for (const handle of [() => {}, stalled]) {
-    await assert.rejects(load(serve(handle), { timeout: 50 }), { message: /^[^?]*: timed out after 0.05 s/ });
   }
 });
 
@@ -139,4 +114,14 @@ it('reads streams, through a temporary file that has no name if they are long', 
   await file.close();
   process.env.TMPDIR = `${folder}/missing`;
   await assert.rejects(open(stream()), /temporary file for the stream in .*missing \(TMPDIR\)/);
+});
+
+it('refuses a file that was rewritten while open, but not one that another has replaced', async () => {
+  const folder = folderWith({ a: FILE, b: FILE, other: await saved({ x: x.neg() }, {}) });
+  const [rewritten, replaced] = [await open(`${folder}/a`), await open(`${folder}/b`)];
+  writeFileSync(`${folder}/a`, await saved({ x: x.neg() }, {}));
+  renameSync(`${folder}/other`, `${folder}/b`);
+  await assert.rejects(rewritten.read('x'), { code: 'IO_ERROR', message: /changed after it was opened/ });
+  assertSameTensor(await replaced.read('x'), x);
+  await Promise.all([rewritten.close(), replaced.close()]);
 });

@@ -1,5 +1,6 @@
 /** What reading and writing paths share. */
 import type { FileHandle } from 'node:fs/promises';
+import { advise } from '../../support/audience.js';
 import { DemitensorError, messageOf } from '../../support/errors.js';
 import { nodeProcess } from '../../support/host.js';
 import { times } from '../../support/numbers.js';
@@ -8,6 +9,13 @@ import { fileError } from '../messages.js';
 export interface Disk {
   readonly fs: typeof import('node:fs/promises');
   readonly paths: typeof import('node:path');
+}
+
+export const WEB_ADDRESS = /^https?:\/\//i;
+
+/** For a message: what was meant as a URL, without the password or the query, which may hold a token. */
+export function withoutSecrets(address: string): string {
+  return address.replace(/[?#].*/s, '').replace(/\/\/[^/]*@/, '//');
 }
 
 function requireNode(name: string): NodeJS.Process {
@@ -52,8 +60,9 @@ export async function onDisk<T>(action: 'read' | 'write', path: string, calls: (
     const { code, errno = 0 } = cause as NodeJS.ErrnoException;
     if (code === 'ENOENT') {
       const missing = action === 'read' ? 'there is no such file' : 'its folder does not exist';
-      const hint = /^https?:\/\//i.test(path) ? '; a string is always a path, so pass new URL(…)' : '';
-      throw fileError('FILE_NOT_FOUND', path, missing + hint, { cause });
+      if (!WEB_ADDRESS.test(path)) throw fileError('FILE_NOT_FOUND', path, missing, { cause });
+      const advice = advise({ program: 'a string is always a path, so pass new URL(…)', command: 'it must be a path' });
+      throw fileError('FILE_NOT_FOUND', withoutSecrets(path), `${missing}; ${advice}`);
     }
     const reason = requireNode(path).getBuiltinModule('node:util').getSystemErrorMap().get(errno)?.[1];
     throw fileError('IO_ERROR', path, `cannot ${action}: ${reason ?? messageOf(cause)}`, { cause });
@@ -83,4 +92,23 @@ export function writeFully(handle: FileHandle, path: string, bytes: Uint8Array):
   return onDisk('write', path, async () => {
     for (let done = 0; done < bytes.length;) done += (await handle.write(bytes, done)).bytesWritten;
   });
+}
+
+/** How a system says that it cannot sync such a thing: Windows of any folder, and some mounts of anything. */
+const CANNOT_SYNC = ['EINVAL', 'ENOTSUP', 'ENOSYS', 'EPERM', 'EACCES', 'EISDIR', 'EBADF'];
+
+function unlessUnsupported(error: NodeJS.ErrnoException): undefined {
+  if (CANNOT_SYNC.includes(error.code!)) return undefined;
+  throw error;
+}
+
+/** Waits until what has been written would survive a power cut. */
+export function sync(handle: FileHandle): Promise<void> {
+  return handle.sync().catch(unlessUnsupported);
+}
+
+/** The same for the names in a folder. */
+export async function syncFolder(folder: string): Promise<void> {
+  const handle = await diskFor(folder).fs.open(folder, 'r').catch(unlessUnsupported);
+  if (handle) await sync(handle).finally(() => handle.close());
 }

@@ -4,7 +4,7 @@ import type { FileHandle } from 'node:fs/promises';
 import { invalidArgument } from '../../support/arguments.js';
 import { fileError } from '../messages.js';
 import { inBackground, unlessAborted } from '../waiting.js';
-import { diskFor, onDisk, pathIn, writeFully } from './disk.js';
+import { diskFor, onDisk, pathIn, sync, syncFolder, writeFully } from './disk.js';
 
 /** A path, a `file:` URL, or a stream of bytes. */
 export type Destination = string | URL | WritableStream<Uint8Array<ArrayBuffer>>;
@@ -83,16 +83,14 @@ async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
     write: writerTo(handle, path),
     prepare: () =>
       onDisk('write', path, async () => {
-        if (old) {
-          // The umask may have taken some permissions. Not every file system has any.
-          await handle.chmod(old.mode).catch(() => {});
-          // Otherwise a power cut could take the old file and the new one.
-          await handle.sync();
-        }
+        // The umask may have taken some permissions. Not every file system has any.
+        if (old) await handle.chmod(old.mode).catch(() => {});
+        // Otherwise a power cut could leave the name on a file that lacks its bytes.
+        await sync(handle);
         await handle.close();
         await occupantOf(path, replace);
       }),
-    finish: () => onDisk('write', path, () => fs.rename(partial, final)),
+    finish: () => onDisk('write', path, () => fs.rename(partial, final).then(() => syncFolder(paths.dirname(final)))),
     abort: () => handle.close().finally(() => fs.rm(partial, { force: true })),
   };
 }

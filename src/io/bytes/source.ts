@@ -5,7 +5,8 @@ import { messageOf, show } from '../../support/errors.js';
 import { fileError } from '../messages.js';
 import type { OpenOptions } from '../options.js';
 import { inBackground, unlessAborted } from '../waiting.js';
-import { diskFor, onDisk, pathIn, readFully } from './disk.js';
+import { diskFor, onDisk, pathIn } from './disk.js';
+import { openFile } from './file.js';
 import { Spool } from './spool.js';
 import { windowsOf } from './windows.js';
 
@@ -70,14 +71,7 @@ function fileSource(path: string, { chooseFile, signal }: SourceOptions = {}): P
     if (!kind.isFile()) {
       throw fileError('IO_ERROR', path, `is ${kind.isDirectory() ? 'a folder' : 'a pipe or device'}, not a file`);
     }
-    const handle = await fs.open(path, 'r');
-    return {
-      name: path,
-      byteLength: (await handle.stat()).size,
-      readInto: (target, position) => readFully(handle, path, target, position),
-      openSibling: (name) => fileSource(paths.join(paths.dirname(path), name)),
-      close: () => handle.close(),
-    };
+    return { ...(await openFile(path)), openSibling: (name) => fileSource(paths.join(paths.dirname(path), name)) };
   });
 }
 
@@ -112,7 +106,7 @@ function memorySource({ buffer, byteOffset, byteLength }: ByteSpan): ByteSource 
 
 export async function openSource(operation: string, source: unknown, options: SourceOptions): Promise<ByteSource> {
   if (source instanceof URL && /^https?:$/.test(source.protocol)) {
-    return unlessAborted((await import('./http.js')).httpSource(source, options), options.signal);
+    return unlessAborted((await import('./http/source.js')).httpSource(source, options), options.signal);
   }
   const path = pathIn(operation, source);
   if (path !== undefined) return fileSource(path, options);
