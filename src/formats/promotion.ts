@@ -33,11 +33,13 @@ export function promote(operation: string, left: Format, right: Format): Format 
   return smallest;
 }
 
-/** The dtype of a matrix product. Integer sums need room, so they get 32 bits at least. */
+/** The dtype of a matrix product. Sums need room, so narrow operands give a wide result. */
 export function promoteProduct(operation: string, left: Format, right: Format): Format {
-  if (left !== right && (refusesToMix(left) || refusesToMix(right))) return FLOAT32;
+  if (refusesToMix(left) || refusesToMix(right)) return FLOAT32;
   const format = promote(operation, left, right);
-  return format.kind !== 'float' && format.bits < 32 ? INT32 : format;
+  const bits = Math.max(left.bits, right.bits);
+  if (format.kind === 'float' || bits >= 32) return format;
+  return bits <= 8 ? INT32 : INT64;
 }
 
 /** The format that arithmetic on `format` is done in. */

@@ -17,7 +17,7 @@ import { product } from '../support/numbers.js';
 import { encodeBlocks, unfitValues } from '../tensor/quantize.js';
 import { nearest } from '../tensor/search.js';
 import { byElement, contiguousCopy, copyInto, fillsSlot, write } from './kernels/elementwise.js';
-import { fromFront, scatterAdd, take } from './kernels/indexing.js';
+import { scatterAdd, take, withinAxis } from './kernels/indexing.js';
 import { packedRows } from './kernels/packed-rows.js';
 import { multiply } from './kernels/products.js';
 import { decodeInto, encodeInto, linear, packedMatrix } from './kernels/quantized.js';
@@ -134,7 +134,7 @@ function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: R
     );
   if (product(root.shape) > 0) lower(plan, inputs.map(viewOf), output, attrs, then);
   else if (op === indexing.take || op === indexing.scatterAdd)
-    fromFront(plan, op.name, inputs.map(viewOf), (attrs as indexing.AxisAttrs).axis);
+    withinAxis(plan, op.name, inputs.map(viewOf), (attrs as indexing.AxisAttrs).axis);
   return output;
 }
 

@@ -1,4 +1,5 @@
 import { formatOf, type DType } from '../formats/dtypes.js';
+import { withSumsChecked } from '../ops/product-overflow.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { convolve } from '../ops/windows/convolution.js';
 import { checkInteger, readOptions } from '../support/arguments.js';
@@ -64,6 +65,7 @@ export function conv2d(x: Tensor, weight: Tensor, options?: Conv2dOptions): Tens
     });
     const filters = valueOf(operation, 'the weight', weight.transpose([0, 2, 3, 1]));
     const format = dtype === undefined ? undefined : formatOf(operation, dtype);
-    return applyOp(convolve, [images, filters, ...biases], { window, groups, format });
+    const planned = { op: convolve, attrs: { window, groups, format }, depth: shape[1] * shape[2] * shape[3] };
+    return applyOp(convolve, withSumsChecked(planned, [images, filters, ...biases]), planned.attrs);
   });
 }

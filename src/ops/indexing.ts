@@ -36,11 +36,29 @@ export function takenShape(operation: string, [table, indices]: readonly Spec[],
   return table.shape.toSpliced(axis, 1, ...indices.shape);
 }
 
+/** The error for an index that is not from `lowest` to under `size`. */
+export function outsideAxis(
+  operation: string,
+  index: unknown,
+  axis: number,
+  [lowest, size]: readonly number[],
+): DemitensorError {
+  const accepted = size === 0 ? 'is empty' : `takes ${lowest} to ${size - 1}`;
+  const padding =
+    lowest === 0 && Number(index) < 0
+      ? '; indices in a tensor do not count from the end, and -1 from search stands for no row'
+      : '';
+  return new DemitensorError(
+    'INDEX_OUT_OF_RANGE',
+    `${operation}: index ${String(index)} is outside axis ${axis}, which ${accepted}${padding}`,
+  );
+}
+
 function elementsOf({ storage, shape }: View): BigInt64Array {
   return new BigInt64Array(storage.buffer, storage.byteOffset, shape[0]);
 }
 
-/** A flat, private copy that counts from the front. The copy is what is checked, since the original may be shared. */
+/** A flat, private copy. The copy is what is checked, since the original may be shared. */
 function checkedIndices(operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
   const flat = reshaped(temporaryCopy(operation, indices, INT64), [product(indices.shape)])!;
@@ -49,23 +67,12 @@ function checkedIndices(operation: string, [table, indices]: readonly View[], ax
     ['min', term],
     ['max', term],
   ]);
-  if (lowest < -size || highest >= size) {
+  if (lowest < 0 || highest >= size) {
     // The totals are rounded to doubles and the copy saturates, so the message quotes the original.
-    const first = elementsOf(flat).findIndex((index) => index < -size || index >= size);
-    const accepted = size === 0 ? 'is empty' : `takes ${-size} to ${size - 1}`;
-    throw new DemitensorError(
-      'INDEX_OUT_OF_RANGE',
-      `${operation}: index ${elementAt(operation, indices, first).value} is outside axis ${axis}, which ${accepted}`,
-    );
+    const first = elementsOf(flat).findIndex((index) => index < 0 || index >= size);
+    throw outsideAxis(operation, elementAt(operation, indices, first).value, axis, [0, size]);
   }
-  const fromFront: Term = {
-    kind: 'map',
-    name: 'fromFront',
-    format: INT64,
-    args: [term, inputTerm(scalarView(size, INT64))],
-    lanes: (b, [{ value: index }, { value: length }]) => b.select(b.lt(index, 0), b.add(index, length), index),
-  };
-  return lowest < 0 ? write(operation, flat, fromFront) : flat;
+  return flat;
 }
 
 /** Its inputs are the table and the indices. */

@@ -24,18 +24,22 @@ function promoted(operation: string, [left, right, bias]: readonly Spec[]): Form
   return bias ? promoteProduct(operation, format, bias.format) : format;
 }
 
-/** Whether integers of these dtypes could give a sum that 32 bits do not hold. */
-function mayPass32Bits(inputs: readonly Spec[]): boolean {
+/** No sum of integers of these dtypes is further from zero. A third input is the bias. */
+export function boundOfSums(inputs: readonly Spec[], depth: number): number {
   const [left, right, bias = 0] = inputs.map(({ format }) => Number(format.max) + Number(format.signed));
-  return inputs[0].shape.at(-1)! * left * right + bias > INT32.max;
+  return depth * left * right + bias;
 }
 
-/** The format to work in: 32 bits, unless an operand or the result needs 64. A floating result must not wrap. */
-function workingFormat(operation: string, inputs: readonly Spec[], result: Format): Format {
+/** The format to work in: 32 bits, unless an operand or the result needs 64. */
+export function workingFormat(operation: string, inputs: readonly Spec[], result: Format, depth: number): Format {
   const format = promoted(operation, inputs);
   if (format.kind === 'float')
     return result === FLOAT64 || inputs.some((input) => input.format === FLOAT64) ? FLOAT64 : FLOAT32;
-  return result.bits === 64 || (result.kind === 'float' && mayPass32Bits(inputs)) ? sumFormat(format) : format;
+  const narrow = inputs.every((input) => input.format.bits < 32) ? INT32 : format;
+  const bound = boundOfSums(inputs, depth);
+  if (narrow.bits === 32 && (result === narrow || bound <= INT32.max)) return narrow;
+  // Floats multiply faster than 64-bit integers, and as exactly this far.
+  return bound <= Number.MAX_SAFE_INTEGER ? FLOAT64 : sumFormat(narrow);
 }
 
 /** A vector is a row on the left and a column on the right, and the result lacks that axis. */
@@ -65,12 +69,13 @@ export function productTerms(
 ): { sum: Format; result: Term } {
   const inputs = bias ? [...factors, bias] : factors;
   const format = productFormat(operation, inputs, attrs);
-  const sum = workingFormat(operation, factors, format);
+  const depth = factors[0].shape.at(-1)!;
+  const sum = workingFormat(operation, factors, format, depth);
   let total: Term = { kind: 'sums', format: sum };
   if (bias)
     total = add.term(
       [total, inputTerm(bias)],
-      { ...bias, format: workingFormat(operation, inputs, format) },
+      { ...bias, format: workingFormat(operation, inputs, format, depth) },
       undefined,
     );
   const own = (attrs.format ? termAs : resultAs)(total, format);

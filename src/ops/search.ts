@@ -14,6 +14,7 @@ import { inPlace } from './axis.js';
 import { temporary, viewOver } from './buffers.js';
 import { runFused, temporaryCopy } from './execute.js';
 import { floatInputs, matrixRows, paddedRows, productInputs, rowsOf, score, type Inputs } from './scoring.js';
+import { repairScores, type RowValues } from './search-repair.js';
 
 /** `dot` and `cosine` rank the highest first. `euclidean` and `hamming` are distances, and rank the lowest first. */
 export type Metric = 'dot' | 'cosine' | 'euclidean' | 'hamming';
@@ -42,6 +43,8 @@ export interface Search {
   /** For `hamming`: the bits of a row's last byte that are not padding. */
   readonly lastByte: number;
   readonly k: number;
+  /** The queries and the corpus as they were given, before any rounding to float32. */
+  readonly originals: { readonly queries: RowValues; readonly corpus: RowValues };
 }
 
 const OPERATION = 'search';
@@ -121,11 +124,21 @@ function inputsOf({ corpus, metric, int8, lastByte }: Search, queries: View): In
   return { pairing: PRODUCTS, inputs, norms: normsOf(inputs) };
 }
 
-function scoreEach({ inputs, norms, ...rest }: Inputs, matrixOf: (query: number) => PackedMatrix, scores: View): void {
-  for (let query = 0; query < scores.shape[0]; query++) {
-    const own = { ...rest, inputs: rowsOf(inputs, query, 1), norms: norms && rowsOf(norms, query, 1) };
-    withTemporaries(() => score(OPERATION, own, matrixOf(query), rowsOf(scores, query, 1)));
-  }
+/** Fills the scores of some queries against the rows from `firstRow` on. */
+function scoreSlab(search: Search, inputs: Inputs, [firstQuery, firstRow]: readonly number[], scores: View): void {
+  const { metric, corpus, originals } = search;
+  score(OPERATION, inputs, corpus.slab(firstRow, scores.shape[1]), scores);
+  if (metric !== 'cosine' && metric !== 'euclidean') return;
+  const from =
+    (first: number, values: RowValues): RowValues =>
+    (rows) =>
+      values(rows.map((row) => first + row));
+  const sides = { queries: from(firstQuery, originals.queries), corpus: from(firstRow, originals.corpus) };
+  repairScores({ metric, columns: corpus.columns, ...sides }, scores);
+}
+
+function oneInput({ inputs, norms, ...rest }: Inputs, query: number): Inputs {
+  return { ...rest, inputs: rowsOf(inputs, query, 1), norms: norms && rowsOf(norms, query, 1) };
 }
 
 /** Gives each query's best entries, in no order. */
@@ -141,8 +154,12 @@ function rank(search: Search, firstQuery: number, count: number, lowestFirst: bo
     const rows = Math.min(length - first, step);
     withTemporaries(() => {
       const scores = temporary(OPERATION, { format: FLOAT32, shape: [count, rows] });
-      if (divided) scoreEach(inputs, (query) => corpus.slab((firstQuery + query) * length + first, rows), scores);
-      else score(OPERATION, inputs, corpus.slab(first, rows), scores);
+      if (divided) {
+        for (let query = 0; query < count; query++) {
+          const corner = [firstQuery + query, (firstQuery + query) * length + first];
+          withTemporaries(() => scoreSlab(search, oneInput(inputs, query), corner, rowsOf(scores, query, 1)));
+        }
+      } else scoreSlab(search, inputs, [firstQuery, first], scores);
       const mask =
         search.mask && sliced(rowsOf(search.mask, firstQuery, count), { axis: 1, start: first, count: rows, step: 1 });
       launch(OPERATION, rankingJob({ scores, first, mask, entries, lowestFirst }));

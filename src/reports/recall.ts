@@ -54,7 +54,7 @@ export function sampleRows(rows: number, count: number): Int32Array {
 /** For each query, the first row that equals it, or -1. */
 export function findSelves(queries: Tensor, corpus: Tensor): Int32Array {
   const nearest = search(queries, corpus, { k: 1, metric: 'euclidean' }).indices.reshape([-1]);
-  const equal = corpus.take(nearest).eq(queries).all({ axis: -1 }).data;
+  const equal = corpus.take(nearest.maximum(0)).eq(queries).all({ axis: -1 }).data;
   return (nearest.data as Int32Array).map((row, query) => (equal[query] ? row : -1));
 }
 

@@ -15,7 +15,7 @@ import { valueOf, type Tensor } from './tensor.js';
 export interface AttentionOptions extends OutOptions {
   /** It broadcasts to `[..., queries, keys]`. A bool mask is true where a query may look; a floating one is added. */
   mask?: Tensor;
-  /** Query i looks only at keys 0 to i. */
+  /** No query looks at a later key. The queries are the last positions, so the last one sees every key. */
   causal?: boolean;
   /** Multiplies the scores. By default, one over the square root of the queries' last size. */
   scale?: number;
@@ -69,8 +69,8 @@ export function attention(query: Tensor, key: Tensor, value: Tensor, options?: A
   return composite({ operation, inputs, settings: [causal, scale], out }, (query, key, value, mask?: Tensor) => {
     let scores = query.matmul(key.transpose(lastTwoSwapped(k.length)), { dtype: working.name }).mul(scale);
     if (mask) scores = mask.dtype === 'bool' ? where(mask, scores, -Infinity) : scores.add(as(mask, working));
-    const positions = (count: number): Tensor => arange(count, { dtype: INT32.name });
-    if (causal) scores = where(positions(keys).le(positions(queries).reshape([queries, 1])), scores, -Infinity);
+    const from = (first: number): Tensor => arange(keys - first, { dtype: INT32.name }).add(first);
+    if (causal) scores = where(from(0).le(from(keys - queries).reshape([queries, 1])), scores, -Infinity);
 
     const axes = [scores.shape.length - 1];
     const highest = over('max', scores.stopGradient(), axes);

@@ -182,7 +182,7 @@ export class QuantizedTensor {
    */
   take(indices: Indices, options?: AxisOptions): QuantizedTensor {
     const along = { axis: readRowAxis('take', readOptions('take', options, ['axis']).axis, this.shape) };
-    const list = wrap(readIndices('take', indices));
+    const list = wrap(readIndices('take', indices, this.shape, along.axis));
     return withRows(this.#parts, (part) => part.take(list, along));
   }
 

@@ -157,9 +157,17 @@ function computedSides(request: Request): Omit<Scaled, 'codes'> {
 
 const isComputed = (scale: unknown): boolean => scale === undefined || typeof scale === 'string';
 
+/** Unsigned codes with no zero point have no code for a negative value. */
+function withoutNegatives(request: Request): Request {
+  const { operation, x, format } = request;
+  const accepted = `0 or more for ${format.name} codes with no zeroPoint`;
+  return { ...request, x: checkEach(operation, 'every value', accepted, x, x.lt(0).not()) };
+}
+
 function affine(request: Request): Scaled {
   const sides = isComputed(request.options.scale) ? computedSides(request) : givenSides(request);
-  return { ...sides, codes: codesOf(request, sides, [sides.scales!], divided) };
+  const held = request.format.signed || sides.zeroPoints ? request : withoutNegatives(request);
+  return { ...sides, codes: codesOf(held, sides, [sides.scales!], divided) };
 }
 
 /** The power of two that is peak / `max` rounded up, or peak / 2^⌊log2 max⌋ rounded down. Bits count where a quotient would round. */

@@ -16,6 +16,7 @@ import {
   type Metric,
   type Search,
 } from '../ops/search.js';
+import type { RowValues } from '../ops/search-repair.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { checkChoice, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
@@ -26,6 +27,7 @@ import type { ActivationOptions } from './options.js';
 import { quantizeRows } from './quantize.js';
 import { codingOf, packedRows, partsIn, type QuantizedTensor } from './quantized.js';
 import { checkIndexable } from './reductions.js';
+import { passing } from './sides.js';
 import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
 import { flatten } from './trees.js';
 import { typedArrayOver } from './typed-arrays.js';
@@ -70,6 +72,29 @@ function corpusOf(rows: Vectors): Corpus {
 }
 
 const valuesOf = (vectors: Vectors): Tensor => (partsIn(vectors) ? vectors.to('float32') : (vectors as Tensor));
+
+function rowValues(vectors: Vectors): RowValues {
+  return (rows) => valuesOf(vectors.take(rows)).toFloat64Array();
+}
+
+/** A query that is not finite is as near to one row as to another. */
+function checkedQueries(queries: Tensor): Tensor {
+  const values = valueOf(OPERATION, 'the queries', queries);
+  if (values.format.kind !== 'float' || queries.size === 0) return queries;
+  const explain = (_: Spec, finite: Spec): DemitensorError => {
+    const first = Number(wrap(finite).argmin().item());
+    const [query, column] = [Math.floor(first / values.shape[1]), first % values.shape[1]];
+    return new DemitensorError(
+      'INVALID_ARGUMENT',
+      `${OPERATION}: query ${query} has NaN or Inf in column ${column}; queries must be finite`,
+    );
+  };
+  return passing(queries, queries.isFinite(), {
+    code: 'INVALID_ARGUMENT',
+    message: `${OPERATION}: a query has NaN or Inf`,
+    explain,
+  });
+}
 
 /** Both sides as bytes of the same bit order, and the bits of a row's last byte that count. */
 function asBits(queries: Vectors, corpus: Vectors): { queries: Tensor; corpus: Tensor; lastByte: number } {
@@ -159,7 +184,11 @@ function searchRows(
       corpus: corpusOf(rows),
       mask: mask && viewOf(OPERATION, mask),
     };
-    searchInto({ ...settings, ...views }, indices, scores);
+    searchInto(
+      { ...settings, ...views, originals: { queries: rowValues(own), corpus: rowValues(rows) } },
+      indices,
+      scores,
+    );
   });
 }
 
@@ -185,8 +214,8 @@ function rescore(
       if (rows[at] >= 0 && !repeats && (!allowed || allowed[rows[at]])) wanted[at] = 1;
     }
     const [indices, scores] = results.map((all) => all.subarray(first * k, (first + count) * k));
-    // -1 takes the last row, which is not wanted.
-    const [own, ownMask] = [corpus.take(tensor(rows)), tensor(wanted, { shape: [count, width] })];
+    // Any row can stand in for -1, since it is not wanted.
+    const [own, ownMask] = [corpus.take(tensor(rows).maximum(0)), tensor(wanted, { shape: [count, width] })];
     searchRows(queries.slice(first, first + count), own, ownMask, { ...settings, divided: true }, [indices, scores]);
     indices.forEach((place, at) => (indices[at] = place < 0 ? -1 : rows[Math.floor(at / k) * width + place]));
   }
@@ -277,7 +306,7 @@ export function search(
     const available = Math.min(allowed, candidates?.shape[1] ?? rows);
     const k = Math.min(checkInteger(OPERATION, 'k', most, 0), available);
     const sides = metric === 'hamming' ? asBits(queries, corpus) : { queries: valuesOf(queries), corpus, lastByte: 0 };
-    const flat = sides.queries.reshape([product(leading), sides.queries.shape.at(-1)!]);
+    const flat = checkedQueries(sides.queries.reshape([product(leading), sides.queries.shape.at(-1)!]));
 
     const operands = { queries: flat, corpus: sides.corpus, mask, candidates };
     const settings = { metric, int8, k, lastByte: sides.lastByte, divided: false };

@@ -4,6 +4,7 @@ import { rowMajorStrides } from '../kernels/view.js';
 import { positionViews } from '../ops/buffers.js';
 import * as comparisons from '../ops/comparisons.js';
 import { positionIn } from '../ops/convert.js';
+import { outsideAxis } from '../ops/indexing.js';
 import type { Spec } from '../ops/op.js';
 import { topIndices } from '../ops/scans.js';
 import { readAxis } from '../ops/shapes.js';
@@ -37,16 +38,20 @@ export function where(condition: Tensor, ifTrue: Operand, ifFalse: Operand, opti
   return applyOp(comparisons.where, inputs, undefined, out);
 }
 
-export function readIndices(operation: string, indices: unknown): Spec {
+/** JavaScript numbers count from the end where they are negative. Those of a tensor are left for the operation to check. */
+export function readIndices(operation: string, indices: unknown, shape: readonly number[], axis: number): Spec {
   const value = valueIn(indices);
   if (value) return value;
   const list = Array.isArray(indices) || formatOfArray(indices) ? Array.from(indices as ArrayLike<unknown>) : undefined;
-  for (const index of list ?? [indices]) {
-    if (!Number.isSafeInteger(typeof index === 'bigint' ? Number(index) : index))
-      throw invalidArgument(operation, 'indices', 'an integer tensor, or a flat list of safe integers', index);
-  }
-  const narrow = (list ?? [indices]).every((index) => Math.abs(Number(index)) <= INT32.max);
-  return viewOfNested(list ?? indices, narrow ? INT32 : INT64);
+  const size = shape[axis];
+  const fromFront = (list ?? [indices]).map((given) => {
+    const index = typeof given === 'bigint' ? Number(given) : (given as number);
+    if (!Number.isSafeInteger(index))
+      throw invalidArgument(operation, 'indices', 'an integer tensor, or a flat list of safe integers', given);
+    if (index < -size || index >= size) throw outsideAxis(operation, index, axis, [-size, size]);
+    return index < 0 ? index + size : index;
+  });
+  return viewOfNested(list ? fromFront : fromFront[0], size <= INT32.max ? INT32 : INT64);
 }
 
 export function topk(x: Tensor, k: unknown, asked?: TopKOptions): { values: Tensor; indices: Tensor } {

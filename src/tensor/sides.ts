@@ -2,7 +2,7 @@
 import { FLOAT32, FLOAT64, INT32, INT8, UINT8 } from '../formats/dtypes.js';
 import { holds, type Format, type IntegerFormat } from '../formats/format.js';
 import { isTracing, withInterpreter } from '../ops/apply.js';
-import { required } from '../ops/checks.js';
+import { required, type Refusal } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
 import { checkBroadcastsTo, sameShape } from '../ops/shapes.js';
@@ -118,11 +118,21 @@ function checkZeroPoints(operation: string, name: string, points: Tensor, { min,
 export function checkEach(operation: string, name: string, accepted: string, values: Tensor, good: Tensor): Tensor {
   const explain = (all: Spec, passed: Spec): DemitensorError =>
     invalidArgument(operation, name, accepted, wrap(all).reshape([-1]).take(wrap(passed).argmin()).item());
-  const specs = [valueOf(operation, name, values), valueOf(operation, name, good)] as const;
-  if (isTracing())
-    return wrap(
-      required(...specs, { code: 'INVALID_ARGUMENT', message: `${operation}: ${name} must be ${accepted}`, explain }),
-    );
+  return passing(values, good, {
+    code: 'INVALID_ARGUMENT',
+    message: `${operation}: ${name} must be ${accepted}`,
+    explain,
+  });
+}
+
+/** Gives the values if all of `good` is true. In a trace that is checked when it runs. */
+export function passing(
+  values: Tensor,
+  good: Tensor,
+  refusal: Refusal & { explain(values: Spec, good: Spec): Error },
+): Tensor {
+  const specs = [valueOf('check', 'the values', values), valueOf('check', 'the test', good)] as const;
+  if (isTracing()) return wrap(required(...specs, refusal));
   if (good.all().item()) return values;
-  throw explain(...specs);
+  throw refusal.explain(...specs);
 }

@@ -11,6 +11,7 @@ import { conversionOp, convert, copy } from '../ops/convert.js';
 import { scatterAdd, take } from '../ops/indexing.js';
 import { commonFormat } from '../ops/lanewise.js';
 import type { MapOp, Op, Spec } from '../ops/op.js';
+import { withSumsChecked } from '../ops/product-overflow.js';
 import { matmul, type ProductAttrs } from '../ops/products.js';
 import { cumsum } from '../ops/scans.js';
 import { checkBroadcastsTo, invalidShape, readAxis, readShape } from '../ops/shapes.js';
@@ -605,7 +606,8 @@ export class Tensor {
    */
   take(indices: Indices, options?: AxisOptions & OutOptions): Tensor {
     const { axis = 0, out } = readOptions('take', options, ['axis', 'out']);
-    return applyOp(take, [this.#value, readIndices('take', indices)], { axis: this.#axis('take', axis) }, out);
+    const along = this.#axis('take', axis);
+    return applyOp(take, [this.#value, readIndices('take', indices, this.shape, along)], { axis: along }, out);
   }
 
   /**
@@ -618,12 +620,9 @@ export class Tensor {
   scatterAdd(indices: Indices, updates: Operand, options?: AxisOptions & OutOptions): Tensor {
     const { axis = 0, out } = readOptions('scatterAdd', options, ['axis', 'out']);
     const [table, added] = operandsOf('scatterAdd', [this, updates]);
-    return applyOp(
-      scatterAdd,
-      [table, readIndices('scatterAdd', indices), added],
-      { axis: this.#axis('scatterAdd', axis) },
-      out,
-    );
+    const along = this.#axis('scatterAdd', axis);
+    const places = readIndices('scatterAdd', indices, this.shape, along);
+    return applyOp(scatterAdd, [table, places, added], { axis: along }, out);
   }
 
   /**
@@ -780,5 +779,6 @@ export function applyProduct(
 ): Tensor {
   const { bias, dtype, out } = readOptions(op.name, options, ['bias', 'dtype', 'out']);
   const inputs = bias === undefined ? [left, right] : [left, right, valueOf(op.name, 'bias', bias)];
-  return applyOp(op, inputs, { format: dtype === undefined ? undefined : formatOf(op.name, dtype) }, out);
+  const attrs = { format: dtype === undefined ? undefined : formatOf(op.name, dtype) };
+  return applyOp(op, withSumsChecked({ op, attrs, depth: left.shape.at(-1) ?? 0 }, inputs), attrs, out);
 }

@@ -31,21 +31,14 @@ export function checkedIndices(indices: View, [lowest, end]: readonly number[], 
   return guardTerm(values, good, refusal);
 }
 
-/** A copy that counts from the front. */
-export function fromFront(plan: Plan, operation: string, [table, indices]: readonly View[], axis: number): View {
+/** An int32 copy, checked against the table's axis. */
+export function withinAxis(plan: Plan, operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
-  const message = `${operation}: an index is outside axis ${axis}, which ${size === 0 ? 'is empty' : `takes ${-size} to ${size - 1}`}`;
-  const args = [
-    checkedIndices(indices, [-size, size], { code: 'INDEX_OUT_OF_RANGE', message }),
-    inputTerm(constantOf(size, INT32)),
-  ];
-  const term = mapTerm('fromFront', INT32, args, (b, [index, length]) =>
-    b.select(b.lt(index, 0), b.add(index, length), index),
-  );
-  return computed(plan, indices.shape, term);
+  const message = `${operation}: an index is outside axis ${axis}, which ${size === 0 ? 'is empty' : `takes 0 to ${size - 1}`}`;
+  return computed(plan, indices.shape, checkedIndices(indices, [0, size], { code: 'INDEX_OUT_OF_RANGE', message }));
 }
 
-/** What `take` gives, as a view. The indices are int32, and count from the front. */
+/** What `take` gives, as a view. The indices are int32, and checked. */
 export function gathered(table: View, indices: View, axis: number): GatheredView {
   const after = times(table.shape.length - axis - 1, () => 1);
   return {
@@ -57,7 +50,7 @@ export function gathered(table: View, indices: View, axis: number): GatheredView
 }
 
 export function take(plan: Plan, inputs: readonly View[], output: View, axis: number): void {
-  write(plan, output, inputTerm(gathered(inputs[0], fromFront(plan, 'take', inputs, axis), axis)));
+  write(plan, output, inputTerm(gathered(inputs[0], withinAxis(plan, 'take', inputs, axis), axis)));
 }
 
 /** Each thread owns some of the table's slices at one place, and goes through all the indices, so the order of a sum is fixed. */
@@ -65,7 +58,7 @@ export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, ax
   const [table, , updates] = inputs;
   const format = computeFormat(output.format);
   const [outer, size, inner] = aroundAxis(table.shape, axis);
-  const indices = fromFront(plan, 'scatterAdd', inputs, axis);
+  const indices = withinAxis(plan, 'scatterAdd', inputs, axis);
   const count = product(indices.shape);
   const sums = format === output.format ? copyInto(plan, output, table) : contiguousCopy(plan, table, format);
   const slices = reshapedOrCopied(plan, expanded(updates, takenShape('scatterAdd', inputs, axis)), [

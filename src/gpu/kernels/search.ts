@@ -21,6 +21,7 @@ import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from './pairing.js';
 import { decodeInto, packedMatrix, roundedInputs } from './quantized.js';
 import { best, countingLabels, type Entries } from './ranking.js';
 import { runFused } from './reduction.js';
+import { repairScores } from './score-repair.js';
 import { score, sumsOf } from './scores.js';
 
 type Settings = NearestAttrs['settings'];
@@ -100,12 +101,22 @@ function keyingOf(plan: Plan, queries: View, { metric, int8, lastByte }: Setting
         b.div(sum, b.mul(trusted(b, own), trusted(b, other))),
       );
     }
-    const result = mapTerm('key', INT32, [scores, inputTerm(allowed ?? constantOf(1, BOOL))], (b, [value, wanted]) =>
-      b.select(b.eq(wanted, 0), NO_KEY, keyOfScore(b, value, isDistance(metric))),
-    );
-    const output = plan.temporary({ format: INT32, shape });
-    score(plan, { inputs, matrix, pairing, result, output, chosen });
-    return output;
+    const keysOf = (values: Term): Term =>
+      mapTerm('key', INT32, [values, inputTerm(allowed ?? constantOf(1, BOOL))], (b, [value, wanted]) =>
+        b.select(b.eq(wanted, 0), NO_KEY, keyOfScore(b, value, isDistance(metric))),
+      );
+    const squares = metric === 'cosine' || metric === 'euclidean';
+    const scoring = {
+      inputs,
+      matrix,
+      pairing,
+      chosen,
+      output: plan.temporary({ format: squares ? FLOAT32 : INT32, shape }),
+    };
+    score(plan, { ...scoring, result: squares ? scores : keysOf(scores) });
+    if (!squares) return scoring.output;
+    repairScores(plan, metric, scoring);
+    return computed(plan, shape, keysOf(inputTerm(scoring.output)));
   };
 }
 

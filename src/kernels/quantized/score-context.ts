@@ -30,11 +30,13 @@ export const INPUT_AXIS = MATRIX_AXES;
 /** So many sums must grow side by side to keep a core busy. */
 const FEWEST_CHAINS = 4;
 /** The squares of a shorter vector sum to a subnormal, which has too few digits left. */
-const SMALLEST_NORM = powerOfTwo(-63);
+/** Between these, what squares and products lose to underflow does not count, and none overflows. */
+export const LEAST_NORM: number = powerOfTwo(-35);
+const MOST_NORM = powerOfTwo(62);
 
 /** NaN where the squares left float32's range, since dividing by such a norm could give any score. */
 export function trusted(b: Expressions, norm: Value): Value {
-  return b.select(b.and(b.le(SMALLEST_NORM, norm), b.lt(norm, Infinity)), norm, NaN);
+  return b.select(b.and(b.le(LEAST_NORM, norm), b.le(norm, MOST_NORM)), norm, NaN);
 }
 
 /** What the scoring kernels share: which block this chunk has, where its operands are, and how scores leave. */
