@@ -72,12 +72,11 @@ export function productTerms(
   const depth = factors[0].shape.at(-1)!;
   const sum = workingFormat(operation, factors, format, depth);
   let total: Term = { kind: 'sums', format: sum };
-  if (bias)
-    total = add.term(
-      [total, inputTerm(bias)],
-      { ...bias, format: workingFormat(operation, inputs, format, depth) },
-      undefined,
-    );
+  if (bias) {
+    const working = workingFormat(operation, inputs, format, depth);
+    const sums = sum === FLOAT64 ? termAs(total, working) : total;
+    total = add.term([sums, inputTerm(bias)], { ...bias, format: working }, undefined);
+  }
   const own = (attrs.format ? termAs : resultAs)(total, format);
   return { sum, result: then?.(own) ?? own };
 }

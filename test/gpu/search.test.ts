@@ -1,9 +1,10 @@
 /** Small whole numbers make every sum exact, so the results are the CPU's, ties included. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { compile, fromCodes, quantize, search, tensor } from '../../src/index.js';
+import { compile, fromCodes, full, quantize, search, tensor } from '../../src/index.js';
 import { assertClose } from '../graph/support.js';
 import { matrix } from '../quantized/support/numbers.js';
+import { assertRanked, EXTREMES, searchCase } from '../support/extreme-search.js';
 import { seeded } from '../support/random.js';
 import { BARE, onGpu, run, SEED, some } from './support.js';
 
@@ -32,6 +33,23 @@ onGpu('search', (gpu, limited) => {
     else assertClose(search(queries, corpus, { ...options, candidates: actual.indices }).scores, expected.scores, 1e-6);
     return actual;
   }
+
+  for (const metric of ['cosine', 'euclidean']) {
+    it(`${metric} is right at every magnitude`, async () => {
+      for (const [turn, magnitudes] of EXTREMES.entries()) {
+        const { queries, corpus } = searchCase(magnitudes, turn % 2 ? 19 : 1);
+        const rows = turn < 2 ? corpus : quantize(corpus, 'int8');
+        assertRanked(await run(gpu, (a, b) => search(a, b, { metric, k: 50 }), queries, rows), queries, rows, metric);
+      }
+    });
+  }
+
+  it('refuses a query that is not finite, and a sum that int32 cannot hold', async () => {
+    await assert.rejects(run(gpu, search, tensor([1, NaN]), tensor([[1, 2]])), { code: 'INVALID_ARGUMENT' });
+    const dot = (count) => run(gpu, (x) => x.matmul(x), full([count], 255, { dtype: 'uint8' }));
+    assert.equal((await dot(33_025)).item(), 33_025 * 255 * 255);
+    await assert.rejects(dot(33_026), { code: 'OVERFLOW' });
+  });
 
   Object.entries(CORPORA).forEach(([name, make], turn) => {
     for (const metric of name === 'binary'
