@@ -4,7 +4,7 @@ import { scaleFor } from '../../kernels/fused/moments.js';
 import { LEAST_NORM } from '../../kernels/quantized/score-context.js';
 import { times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
-import { readWords, writeRun } from '../wgsl/memory.js';
+import { readWords } from '../wgsl/memory.js';
 import { THREADS, type Shader } from '../wgsl/shader.js';
 import { Walk } from '../wgsl/walk.js';
 import { PIECE } from './packed-rows.js';
@@ -49,7 +49,7 @@ function euclidean(shader: Shader, columns: Columns): string {
   return bitsOf(`sqrt(${squares}) / ${scale}`);
 }
 
-/** Each thread looks at one of the float32 scores in `output`, and nearly all then return. */
+/** Each thread looks at one of the float32 scores in the contiguous `output`, and nearly all then return. */
 export function repairScores(
   plan: Plan,
   metric: 'cosine' | 'euclidean',
@@ -64,8 +64,9 @@ export function repairScores(
     shader.line(`if (${position} >= ${shader.uniform(count)}) { return; }`);
     const [walk, inputWalk] = [Walk.over(shader, output.shape), Walk.over(shader, inputs.shape)];
     const point = walk.unravel(position);
+    const score = `${shader.buffer(output.storage, 1, 'read_write')}[${position}]`;
     // By its bits, since WGSL need not compare NaN and Inf as IEEE 754 does.
-    const size = shader.let(`${walk.read(output, point)[0]} & 0x7fffffffu`);
+    const size = shader.let(`${score} & 0x7fffffffu`);
     const infinity = `${FLOAT32.maxCode + 1n}u`;
     const isSound =
       metric === 'cosine'
@@ -85,7 +86,7 @@ export function repairScores(
           });
         }
       });
-    writeRun(shader, output, walk.address(output, point), [shader.let({ cosine, euclidean }[metric](shader, columns))]);
+    shader.line(`${score} = ${{ cosine, euclidean }[metric](shader, columns)};`);
     return Math.ceil(count / THREADS);
   });
 }
