@@ -1,12 +1,10 @@
 /** What passes between the page and its Worker. */
 import type { TensorEntry } from '../src/io/format.js';
 import type { ReaderOptions } from '../src/io/options.js';
-import type { Block } from '../src/reports/planning/scales.js';
 import type { Statistics } from '../src/reports/statistics.js';
 import type { Survey } from '../src/reports/survey.js';
 
 export interface Settings extends ReaderOptions {
-  readonly fromBlock?: Block;
 }
 
 export interface ListedTensor extends TensorEntry {

@@ -1,5 +1,6 @@
 /** Opens what was dropped as one model: a file, the shards of a model, or the files of its folder. */
 import { openSource, type ByteSource } from '../../src/io/bytes/source.js';
+import { withScalesJoined } from '../../src/io/checkpoints/joining.js';
 import { chooseModelFile } from '../../src/io/folders.js';
 import { fileError, quote, tensorError } from '../../src/io/messages.js';
 import { contentsOf, openContents, type OpenContents, type Opening } from '../../src/io/reading.js';
@@ -16,9 +17,9 @@ async function sourceAmong(files: readonly File[], name: string): Promise<ByteSo
 }
 
 /** Each shard is a whole safetensors file, so they can be read without their index, and without the rest. */
-async function joinShards(shards: readonly File[], opening: Opening): Promise<OpenContents> {
+async function joinShards(files: readonly File[], shards: readonly File[], opening: Opening): Promise<OpenContents> {
   const name = shards[0].name.replace(SHARD_NUMBERS, '');
-  const parts = await Promise.all(shards.map((shard) => openContents('open', shard, opening)));
+  const parts = await Promise.all(shards.map((shard) => openContents('open', shard, { ...opening, options: { separateScales: true } })));
   const tensors = parts.flatMap((part) => part.tensors);
   const seen = new Set<string>();
   for (const tensor of tensors) {
@@ -26,7 +27,7 @@ async function joinShards(shards: readonly File[], opening: Opening): Promise<Op
     seen.add(tensor.name);
   }
   const count = Number(SHARD_NUMBERS.exec(shards[0].name)![1]);
-  return {
+  const whole = {
     ...parts[0],
     name,
     tensors,
@@ -34,6 +35,9 @@ async function joinShards(shards: readonly File[], opening: Opening): Promise<Op
     shards: parts.map((part) => part.name),
     notes: shards.length < count ? [`only ${shards.length} of the model's ${count} shards are open`] : [],
   };
+  // A scale may be in another shard than its codes.
+  const source = { ...(await sourceAmong(files, shards[0].name)), ...(shards.length === count && { name }) };
+  return { ...whole, ...(await withScalesJoined(source, whole, opening.options ?? {})) };
 }
 
 function shardsOfOneModel(files: readonly File[]): File[] | undefined {
@@ -58,7 +62,7 @@ export async function openFiles(files: readonly File[], opening: Opening): Promi
   const main = mainAmong(files.map(({ name }) => name));
   if (main !== undefined) return contentsOf('open', await sourceAmong(files, main), opening);
   const shards = shardsOfOneModel(files);
-  if (shards) return joinShards(shards, opening);
+  if (shards) return joinShards(files, shards, opening);
   const subject = `These ${counted(files.length, 'file')}, ${quote(files[0].name)} among them,`;
   throw new Error(`${subject} are not one model. Choose one file, or the shards of one model.`);
 }

@@ -1,10 +1,9 @@
 import { describeEntry, type StoredTensor } from '../../src/io/format.js';
 import { metadataEntries } from '../../src/io/metadata.js';
 import { checkReadable, type OpenContents } from '../../src/io/reading.js';
-import { formatMetadata, notesOnScales } from '../../src/reports/contents-text.js';
+import { formatMetadata } from '../../src/reports/contents-text.js';
 import { bytesToSurvey, isFloating, planSurvey, type Surveyor } from '../../src/reports/file-survey.js';
 import { choicesOf } from '../../src/reports/planning/choices.js';
-import { blockInConfig, CONFIG_NAME, isNarrowFloat, type Block } from '../../src/reports/planning/scales.js';
 import { statisticsOf } from '../../src/reports/statistics.js';
 import { ValueReader } from '../../src/reports/values.js';
 import type { Given, Listing, Operation, Result } from '../protocol.js';
@@ -41,28 +40,20 @@ function listingOf(file: OpenContents): Listing {
     shards: shards.length,
     ids: ids && { name: ids.name, count: ids.count },
     metadata: metadataEntries(metadata).map(([key, value]) => [key, formatMetadata(value)]),
-    notes: [...notes, ...notesOnScales(file)],
+    notes,
     tensors: tensors.map((stored, index) => ({ ...describeEntry(stored), index, floating: isFloating(stored) })),
   };
-}
-
-async function blockAmong(files: readonly File[], { tensors }: OpenContents): Promise<Block | undefined> {
-  const config = files.find(({ name }) => name === CONFIG_NAME);
-  if (!config || !tensors.some(isNarrowFloat)) return undefined;
-  return blockInConfig(new Uint8Array(await config.arrayBuffer()), config.name);
 }
 
 /** The others serve the model that `open` has opened. */
 export function createOperations(): Handlers {
   let file: OpenContents;
-  let fromBlock: Block | undefined;
   /** A plan covers every tensor, which is too slow to redo for each that is picked. */
-  let plan: { formats: string; surveyor: Promise<Surveyor> } | undefined;
+  let plan: { formats: string; surveyor: Surveyor } | undefined;
   return {
-    async open({ files, settings: { fromBlock: stated, ...options } }, report) {
+    async open({ files, settings: options }, report) {
       const opened = await openFiles(files, { options, onProgress: report });
       file = { ...opened, tensors: opened.tensors.map(pausing) };
-      fromBlock = stated ?? (await blockAmong(files, file));
       return listingOf(file);
     },
     excerpt: ({ index, corner }) => excerptOf(file, file.tensors[index], corner),
@@ -73,11 +64,11 @@ export function createOperations(): Handlers {
     },
     async survey({ index, formats }, report) {
       if (plan?.formats !== formats) {
-        plan = { formats, surveyor: planSurvey(file, choicesOf(formats), { keep: [], fromBlock }) };
+        plan = { formats, surveyor: planSurvey(file, choicesOf(formats), { keep: [] }) };
       }
       const tensors = index === undefined ? file.tensors : [file.tensors[index]];
       const total = bytesToSurvey(tensors);
-      return (await plan.surveyor)(tensors, (bytes) => report(bytes, total));
+      return (plan.surveyor)(tensors, (bytes) => report(bytes, total));
     },
   };
 }

@@ -18,7 +18,6 @@ import { GGUF } from '../io/registry.js';
 import { writeFile } from '../io/writing.js';
 import { isModel, withFileType } from '../reports/planning/llama.js';
 import { planConversion } from '../reports/planning/plan.js';
-import type { Block } from '../reports/planning/scales.js';
 import { targetOf, type TargetFlags } from '../reports/planning/target.js';
 import { sum } from '../reports/text.js';
 import { Converter } from './conversion/converter.js';
@@ -32,7 +31,6 @@ import { isPartOf, notesOnOlderParts, writingFrom } from './replacing.js';
 export interface ConvertFlags extends TargetFlags, ReaderOptions, WriterOptions {
   readonly outFormat?: WriterOptions['format'];
   readonly tensor?: readonly string[];
-  readonly fromBlock?: Block;
   readonly splitSize?: number;
   readonly keep?: readonly string[];
   readonly force?: boolean;
@@ -77,17 +75,16 @@ function selected(file: OpenContents, globs: readonly string[] | undefined): Ope
 }
 
 async function run(whole: OpenContents, output: string, options: WriterOptions, flags: ConvertFlags): Promise<Report> {
-  const { keep = [], force = false, fromBlock, splitSize } = flags;
+  const { keep = [], force = false, splitSize } = flags;
   const file = selected(whole, flags.tensor);
   await checkOverlap(file, output, force);
   const format = formatToWrite('convert', output, options, file.format === GGUF.name ? GGUF : undefined);
   const isGguf = familyOf(format) === GGUF.name;
   const target = targetOf(flags);
-  const steps = await planConversion(whole, {
+  const steps = planConversion(whole, {
     target,
     chosen: file.tensors,
     keep: selectTensors(whole, '--keep', keep),
-    fromBlock,
     runnable: isGguf && isModel(file.metadata),
   });
   const changed = isGguf && target && steps.some(({ kept }) => !kept);

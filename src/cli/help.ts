@@ -3,7 +3,6 @@ import type { Command } from 'commander';
 
 export const JSON_HELP = 'print the report as JSON';
 export const GLOBS = 'In a GLOB, * matches anything, ? one character, and {a,b} either. Quote it.';
-export const FROM_BLOCK_HELP = "the block size of an fp8 input's scales, if no config.json states it";
 export const LIST_HELP = `A LIST has dtypes and schemes as "convert --help" names them. Integers and fp8
 may end in :row for a scale to a row, or a block size: f16,e4m3:row,int4:32.`;
 

@@ -4,7 +4,7 @@ import { abridged, fileError, quote } from '../io/messages.js';
 import { metadataEntries } from '../io/metadata.js';
 import type { ReaderOptions } from '../io/options.js';
 import { isReadable, readTensor, type OpenContents } from '../io/reading.js';
-import { formatMetadata, notesOnScales, STATISTIC_COLUMNS } from '../reports/contents-text.js';
+import { formatMetadata, STATISTIC_COLUMNS } from '../reports/contents-text.js';
 import { statisticsOf, type Statistics } from '../reports/statistics.js';
 import { counted, formatBytes, formatCount, formatShape, sum, type Column } from '../reports/text.js';
 import { ValueReader } from '../reports/values.js';
@@ -66,7 +66,7 @@ async function addValues(file: OpenContents, findings: Map<StoredTensor, Finding
 async function addStatistics(file: OpenContents, findings: Map<StoredTensor, Finding>): Promise<void> {
   const reader = new ValueReader(file.name);
   await withProgress('Reading', sum(Array.from(findings.keys(), ({ byteLength }) => byteLength)), async (advance) => {
-    for (const [stored, finding] of findings) finding.stats = await statisticsOf({ stored }, reader, advance);
+    for (const [stored, finding] of findings) finding.stats = await statisticsOf(stored, reader, advance);
   });
 }
 

@@ -8,7 +8,6 @@ import { TBF } from '../io/registry.js';
 import { parseType } from '../vespa/type.js';
 import {
   collectGlob,
-  parseBlock,
   parseCount,
   parseRows,
   parseScale,
@@ -19,7 +18,7 @@ import {
 import { defineCompare } from './comparison/command.js';
 import type { ConvertFlags } from './convert.js';
 import { addReaderFlags, addWriterFlags, INPUT_HELP } from './format-flags.js';
-import { FROM_BLOCK_HELP, GLOBS, JSON_HELP } from './help.js';
+import { GLOBS, JSON_HELP } from './help.js';
 import type { InspectFlags } from './inspect.js';
 import { defineSearch } from './searching/command.js';
 import { defineTrain } from './training/command.js';
@@ -72,7 +71,7 @@ function floatCellsOf(output: string, { vespaType, vespaField, outFormat }: Conv
 
 async function checkConvertFlags(command: Command, flags: ConvertFlags): Promise<void> {
   const { idleFlag } = await import('../reports/planning/target.js');
-  const idle = idleFlag(flags) ?? (['keep', 'fromBlock'] as const).find((name) => !flags.to && flags[name]);
+  const idle = idleFlag(flags) ?? (!flags.to && flags.keep ? 'keep' : undefined);
   if (idle) {
     const flag = command.options.find((option) => option.attributeName() === idle)!.long;
     command.error(`${flag} does nothing ${flags.to ? `with --to ${flags.to}` : 'without --to'}`);
@@ -144,7 +143,6 @@ export function createProgram(): Command {
     .option('--no-zero-point', 'the opposite')
     .addOption(new Option('--scale-rule <RULE>', 'how MX scales round; floor by default').choices(['floor', 'ceil']))
     .addOption(new Option('--bit-order <ORDER>', 'for binary; little by default').choices(BIT_ORDERS))
-    .option('--from-block <RxC>', FROM_BLOCK_HELP, parseBlock)
     .option('--split-size <SIZE>', 'split a GGUF output into files of about this size, such as 2G', parseSize)
     .option('--force', 'replace OUT if it exists')
     .option('--json', JSON_HELP)

@@ -51,6 +51,8 @@ export class ChunkReader {
     return {
       ...stored,
       quantization: quantization && { ...quantization, companions: new Map(companions) },
+      members: stored.members?.map((each) => this.copyOf(each)),
+      markers: stored.markers?.map((each) => this.copyOf(each)),
       chunks: () => this.chunksOf(stored),
     };
   }

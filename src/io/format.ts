@@ -39,7 +39,7 @@ export interface TensorEntry {
   readonly dtype: DType;
   /** Row-major, however the file stores it. */
   readonly shape: readonly number[];
-  /** As the tensor that is read will have it. */
+  /** As the tensor that is read will have it. Another tool's scales count as they are stored. */
   readonly byteLength: number;
   /** Present if it is read as a `QuantizedTensor`. Its `byteLength` then includes its scales. */
   readonly quantized?: true;
@@ -61,13 +61,19 @@ export interface Entry extends Omit<TensorEntry, 'quantized'> {
   readonly quantization?: Quantization<this>;
   /** For a type that no dtype matches: the one format that can hold it. */
   readonly onlyIn?: string;
+  /** For another tool's codes and scales, which are read as one: the tensors that a copy of it writes. */
+  readonly members?: readonly this[];
+  /** Tensors that tell that tool of the scales. They are written once, if any of their owners is copied. */
+  readonly markers?: readonly this[];
 }
 
 export interface StoredTensor extends Entry {
   /** Fills `target` with the tensor's bytes from `offset` on: little-endian and row-major, however they are stored. */
   readInto(target: Uint8Array, offset: number): Promise<void>;
-  /** For a tensor that can only be listed: why, and what to do. `readInto` rejects with it. */
+  /** For a tensor that has no values to read: why, and what to do. `readInto` rejects with it if it has no bytes either. */
   readonly refusal?: DemitensorError;
+  /** For a part of another tool's quantisation that is not decoded, and so must not change: "the MLX", "an unknown". */
+  readonly foreign?: string;
 }
 
 export interface Chunked {
@@ -103,7 +109,7 @@ export interface Contents {
   readonly isText?: boolean;
   /** The names of a table's columns of values, as they were read. */
   readonly columnNames?: readonly string[];
-  /** What the user of a command should know of how the file was read. */
+  /** What the user should know of how the file was read. */
   readonly notes?: readonly string[];
 }
 
@@ -170,6 +176,8 @@ export interface FileFormat {
   readonly writerOptions?: readonly (keyof WriterOptions)[];
   /** What its writer takes beside plain tensors. Other quantised tensors are refused, and the rest is left out. */
   readonly holds?: readonly ('quantized' | 'metadata' | 'ids')[];
+  /** Whether other tools keep quantised checkpoints in it, as codes and scales side by side. */
+  readonly hasCheckpoints?: boolean;
   /** The one key of the metadata that it keeps, though it holds no other. */
   readonly metadataKey?: string;
   /** What it becomes when any of that format's own options is given. */
@@ -181,9 +189,9 @@ export interface FileFormat {
 export type Readable = FileFormat & Required<Pick<FileFormat, 'reader'>>;
 export type Writable = FileFormat & Required<Pick<FileFormat, 'writer'>>;
 
-export function describeEntry({ name, dtype, shape, byteLength, quantization }: Entry): TensorEntry {
+export function describeEntry({ name, dtype, shape, byteLength, quantization, members }: Entry): TensorEntry {
   if (!quantization) return { name, dtype, shape, byteLength };
-  const total = [...quantization.companions.values()].reduce((sum, each) => sum + each.byteLength, byteLength);
+  const total = [...(members?.slice(1) ?? quantization.companions.values())].reduce((sum, each) => sum + each.byteLength, byteLength);
   return { name, dtype, shape, byteLength: total, quantized: true };
 }
 

@@ -26,6 +26,8 @@ export interface TensorFile {
   readonly entries: readonly TensorEntry[];
   /** Empty in a format that has none. */
   readonly metadata: Metadata;
+  /** What to know of how the file was read, such as a column that was left out. */
+  readonly notes: readonly string[];
   /**
    * Reads a tensor, or some of its rows, into memory of its own. Reads may run at the same time.
    * @example
@@ -65,6 +67,8 @@ export interface LoadedFile {
   tensors: Map<string, Tensor | QuantizedTensor>;
   /** Empty in a format that has none. */
   metadata: Metadata;
+  /** What to know of how the file was read, such as a column that was left out. */
+  notes: string[];
   /** An id for each row, if the file has them. */
   ids?: RowId[];
 }
@@ -115,6 +119,7 @@ export async function open(source: Source, options?: OpenOptions): Promise<Tenso
     tensors,
     metadata,
     ids,
+    notes = [],
     close,
   } = await openContents('open', source, readOpening('open', options));
   const byName = new Map(tensors.map((stored) => [stored.name, stored]));
@@ -123,6 +128,7 @@ export async function open(source: Source, options?: OpenOptions): Promise<Tenso
   return {
     entries,
     metadata,
+    notes,
     async read(name, readingOptions) {
       const { rows, signal } = readOptions('read', readingOptions, ['rows', 'signal']);
       if (typeof name !== 'string') throw invalidArgument('read', 'the name', 'a string', name);
@@ -154,7 +160,7 @@ export async function load(source: Source, options?: OpenOptions): Promise<Loade
     const tensors = new Map<string, Tensor | QuantizedTensor>();
     for (const stored of file.tensors) tensors.set(stored.name, await readTensor(file.name, stored, { signal }));
     inheritedMetadata.set(tensors, file.metadata);
-    return { tensors, metadata: file.metadata, ...(file.ids && { ids: await allIds(file.ids) }) };
+    return { tensors, metadata: file.metadata, notes: [...(file.notes ?? [])], ...(file.ids && { ids: await allIds(file.ids) }) };
   } finally {
     await file.close();
   }

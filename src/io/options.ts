@@ -54,6 +54,10 @@ export interface OpenOptions {
   vespaType?: string;
   /** Which of LBANN's half types a cereal archive holds. `cpu` by default. */
   variant?: 'cpu' | 'gpu';
+  /** The rows and columns of codes that share a scale in another tool's checkpoint, if no `config.json` beside it says. */
+  fromBlock?: readonly [rows: number, columns: number];
+  /** Gives another tool's codes and scales as the plain tensors that are stored, and not as a `QuantizedTensor`. */
+  separateScales?: boolean;
   /** The milliseconds for which a web server may be silent. 30,000 by default. */
   timeout?: number;
   /** Sent to a URL's own origin, and not on to another that it redirects to. */
@@ -160,6 +164,11 @@ export const READER_OPTIONS: Checks<ReaderOptions> = {
   base64Dtype: dtype,
   vespaType,
   variant,
+  fromBlock(operation, name, value) {
+    if (!Array.isArray(value) || value.length !== 2) throw invalidArgument(operation, name, '[rows, columns]', value);
+    return [checkInteger(operation, name, value[0], 1), checkInteger(operation, name, value[1], 1)];
+  },
+  separateScales: checkFlag,
   timeout: (operation, name, value) => checkInteger(operation, name, value, 1, 2 ** 31 - 1),
   headers(operation, name, value) {
     try {

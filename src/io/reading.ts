@@ -5,12 +5,14 @@ import { findScheme, rowBytesOf } from '../formats/schemes.js';
 import { rowMajorStrides } from '../kernels/view.js';
 import { allocate } from '../ops/buffers.js';
 import { contiguousCopy } from '../ops/execute.js';
+import { option } from '../support/audience.js';
 import { product } from '../support/numbers.js';
 import { assemble } from '../tensor/assembling.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';
 import { openSource, type ByteSource } from './bytes/source.js';
 import { windowsOf } from './bytes/windows.js';
+import { withScalesJoined } from './checkpoints/joining.js';
 import { checkTaken, familyOf, formatToRead } from './choosing.js';
 import { chooseModelFile } from './folders.js';
 import type { Contents, ReadContext, Role, RowId, StoredTensor } from './format.js';
@@ -72,7 +74,8 @@ export async function contentsOf(operation: string, source: ByteSource, opening:
   async function read(): Promise<OpenContents> {
     const format = await formatToRead(operation, source, options);
     checkTaken(source.name, format, options, [...(format.readerOptions ?? []), ...(opening.shared ?? [])]);
-    const contents = await (await format.reader()).read(source, { ...opening, options, openPart, own });
+    const stored = await (await format.reader()).read(source, { ...opening, options, openPart, own });
+    const contents = format.hasCheckpoints ? await withScalesJoined(source, stored, options) : stored;
     const {
       tensors,
       ids,
@@ -104,8 +107,8 @@ export async function contentsOf(operation: string, source: ByteSource, opening:
   }
 }
 
-export function isReadable({ dtype, quantization }: StoredTensor): boolean {
-  return quantization !== undefined || findFormat(dtype) !== undefined;
+export function isReadable({ dtype, quantization, refusal }: StoredTensor): boolean {
+  return !refusal && (quantization !== undefined || findFormat(dtype) !== undefined);
 }
 
 export function checkReadable(file: string, stored: StoredTensor): void {
@@ -113,6 +116,13 @@ export function checkReadable(file: string, stored: StoredTensor): void {
   if (stored.refusal) throw stored.refusal;
   const problem = `is ${quote(stored.dtype)}, which can be listed and copied but not read`;
   throw tensorError('UNSUPPORTED_DTYPE', file, stored.name, problem);
+}
+
+/** Throws for another tool's codes or scales, where their values would be taken for weights. */
+export function checkDecoded(file: string, stored: StoredTensor): void {
+  if (!stored.foreign) return;
+  const problem = `is quantised in ${stored.foreign} layout, which is not decoded; ${option('separateScales', true)} takes codes and scales as they are stored`;
+  throw stored.refusal ?? tensorError('UNSUPPORTED_DTYPE', file, stored.name, problem);
 }
 
 /** Consecutive elements, from number `first` on, as a tensor of the given shape. */

@@ -8,8 +8,11 @@ const DESCRIBED = ['dtype', 'shape', 'layout'] as const;
 
 const isText = (start: string): boolean => /^[\t\n\r -~\x80-\xff]*$/.test(start);
 
+const CHECKPOINTS = { hasCheckpoints: true, readerOptions: ['fromBlock', 'separateScales'] } as const;
+
 export const SAFETENSORS: FileFormat = {
   name: 'safetensors',
+  ...CHECKPOINTS,
   extension: /\.safetensors$/i,
   recognizes: ({ start }) => looksLikeSafetensors(start),
   holds: ['quantized', 'metadata'],
@@ -113,6 +116,7 @@ export const FORMATS: readonly FileFormat[] = [
   {
     name: 'safetensors-index',
     family: SAFETENSORS.name,
+    ...CHECKPOINTS,
     recognizes: ({ start, name }) =>
       /\.index(\.\w+)?\.json$/i.test(name) || /^[^\0]*"(weight_map|total_size|total_parameters)"/.test(start),
     reader: async () => (await import('./safetensors/shards.js')).shardsReader,
@@ -129,7 +133,8 @@ export const FORMATS: readonly FileFormat[] = [
     name: 'npz',
     extension: /\.npz$/i,
     recognizes: ({ start }) => start.startsWith('PK\x03\x04') || start.startsWith('PK\x05\x06'),
-    readerOptions: ['dtype', 'dtypes', 'id'],
+    hasCheckpoints: true,
+    readerOptions: ['dtype', 'dtypes', 'id', ...CHECKPOINTS.readerOptions],
     writerOptions: ['compress'],
     holds: ['ids'],
     reader: async () => (await import('./numpy/npz.js')).reader,

@@ -6,6 +6,7 @@ import { readShape, sameShape } from '../ops/shapes.js';
 import { invalidArgument } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
+import { isInstance } from '../support/realms.js';
 import type { QuantizeOptions } from '../tensor/quantize.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { Tensor } from '../tensor/tensor.js';
@@ -116,12 +117,13 @@ function outgoingLazy(name: string, lazy: LazyTensor): OutgoingTensor {
 function outgoingLeaf(name: string, leaf: unknown, reader: ChunkReader): OutgoingTensor | undefined {
   if (isTensor(leaf)) return outgoingTensor(name, leaf);
   const stored = storedTensors.get(leaf as object);
-  if (stored) return { ...reader.copyOf(stored), name };
+  // Another tool finds its scales by their names, so under a new one they take our layout.
+  if (stored) return name === stored.name ? reader.copyOf(stored) : { ...reader.copyOf(stored), name, members: undefined, markers: undefined };
   return isLazy(leaf) ? outgoingLazy(name, leaf) : undefined;
 }
 
 function branchesOf(tree: unknown): [key: unknown, branch: unknown][] | undefined {
-  if (tree instanceof Map) return [...tree];
+  if (isInstance(tree, Map)) return [...tree];
   if (Array.isArray(tree)) return Array.from(tree, (item, at) => [storedTensors.get(item)?.name ?? String(at), item]);
   return isRecord(tree) && !isTensor(tree) && !isLazy(tree) ? Object.entries(tree) : undefined;
 }

@@ -97,6 +97,11 @@ export async function writeLayouts(files: readonly [Output, Layout][], signal?: 
   }
 }
 
+function asStored(tensors: readonly OutgoingTensor[]): OutgoingTensor[] {
+  const markers = new Map(tensors.flatMap(({ markers = [] }) => markers.map((each) => [each.name, each])));
+  return [...tensors.flatMap((each) => each.members ?? each), ...markers.values()];
+}
+
 /** Nothing is touched unless the format can hold every tensor. */
 export async function writeFile(
   output: Output,
@@ -109,7 +114,7 @@ export async function writeFile(
     const problem = `${familyOf(writing.format)} has no room for ${missed === 'ids' ? 'these ids' : missed}`;
     throw fileError('INVALID_ARGUMENT', output.name, problem);
   }
-  const files = await layOutFiles(output, tensors, writing, context);
+  const files = await layOutFiles(output, asStored(tensors), writing, context);
   await writeLayouts(files, writing.signal);
   return { names: files.map(([{ name }]) => name), leftOut };
 }

@@ -4,7 +4,6 @@ import type { Contents } from '../io/format.js';
 import { quote } from '../io/messages.js';
 import type { MetadataValue } from '../io/metadata.js';
 import { formatElement } from '../tensor/printing.js';
-import { findScales, isNarrowFloat } from './planning/scales.js';
 import type { Statistics } from './statistics.js';
 import { formatCount, type Column } from './text.js';
 
@@ -41,11 +40,4 @@ export function formatMetadata(value: MetadataValue, level = 0): string {
   if (typeof value !== 'object') return String(value);
   const items = level > 1 ? [] : [...value.slice(0, ITEMS_SHOWN)].map((item) => formatMetadata(item, level + 1));
   return `[${[...items, ...(value.length > items.length ? [`… ${formatCount(value.length)} in all`] : [])].join(', ')}]`;
-}
-
-/** Values are shown as stored, which for an fp8 checkpoint are not the weights. */
-export function notesOnScales({ tensors }: Contents): string[] {
-  if (!tensors.some(isNarrowFloat)) return [];
-  const [scale] = findScales(tensors);
-  return scale ? [`scales such as ${quote(scale.name)} are not applied to the codes shown; convert applies them`] : [];
 }

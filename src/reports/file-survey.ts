@@ -22,27 +22,24 @@ export function bytesToSurvey(tensors: readonly StoredTensor[]): number {
   return sum(tensors.filter(isFloating).map(({ byteLength }) => byteLength));
 }
 
-export async function planSurvey(
+export function planSurvey(
   file: OpenContents,
   choices: readonly Choice[],
-  request: Pick<Request, 'chosen' | 'keep' | 'fromBlock'>,
-): Promise<Surveyor> {
+  request: Pick<Request, 'chosen' | 'keep'>,
+): Surveyor {
   const runnable = file.format === GGUF.name && isModel(file.metadata);
-  const plans = await Promise.all(
-    choices.map(async (target) => {
-      const steps = await planConversion(file, { ...request, target, runnable });
+  const plans = choices.map((target) => {
+ const steps = planConversion(file, { ...request, target, runnable });
       return new Map(steps.map((step) => [step.stored, step]));
-    }),
-  );
+    });
   return (tensors, advance) => {
     const reader = new ValueReader(file.name);
     const subjects = tensors.map((stored): Subject => {
       const steps = plans.map((plan) => plan.get(stored));
-      const valued = steps.find((step) => step?.scaling) ?? { stored };
-      const batches: Subject['batches'] = (inRows) => reader[inRows ? 'rowsOf' : 'elementsOf'](valued, advance);
+      const batches: Subject['batches'] = (inRows) => reader[inRows ? 'rowsOf' : 'elementsOf'](stored, advance);
       return {
         entry: describeEntry(stored),
-        kept: steps.map((step) => (step ? step.kept : 'applied')),
+        kept: steps.map((step) => step?.kept),
         batches: isFloating(stored) ? batches : undefined,
       };
     });

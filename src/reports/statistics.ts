@@ -1,8 +1,9 @@
 /** A whole tensor's statistics, from its chunks'. */
+import type { StoredTensor } from '../io/format.js';
 import { unitFor } from '../support/norms.js';
 import { summarize, type Summary } from '../tensor/statistics.js';
 import type { Tensor } from '../tensor/tensor.js';
-import type { Advance, Valued, ValueReader } from './values.js';
+import type { Advance, ValueReader } from './values.js';
 
 /** The first four are of the finite values, and null if there are none. */
 export interface Statistics {
@@ -47,9 +48,9 @@ function merged(a: Part, b: Part): Part {
   };
 }
 
-export async function statisticsOf(valued: Valued, reader: ValueReader, advance: Advance): Promise<Statistics> {
+export async function statisticsOf(stored: StoredTensor, reader: ValueReader, advance: Advance): Promise<Statistics> {
   let total = NOTHING;
-  for await (const values of reader.elementsOf(valued, advance)) total = merged(total, partOf(values));
+  for await (const values of reader.elementsOf(stored, advance)) total = merged(total, partOf(values));
   const { finite, ...statistics } = total;
   return finite > 0 ? statistics : { ...statistics, min: null, max: null, mean: null, std: null };
 }

@@ -2,7 +2,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { collectGlob, collectTargets, parseBlock } from '../arguments.js';
 import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
-import { FROM_BLOCK_HELP, GLOBS, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
+import { GLOBS, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
 import type { FilesFlags } from './files.js';
 import type { FormatsFlags } from './formats.js';
 
@@ -53,7 +53,6 @@ export function defineCompare(command: Command): void {
     .argument('<A>', INPUT_HELP)
     .argument('[B]', 'another, to compare with A')
     .option('--tensor <GLOB>', 'only the tensors whose names match; may be repeated', collectGlob)
-    .option('--from-block <RxC>', FROM_BLOCK_HELP, parseBlock)
     .option('--json', JSON_HELP)
     .optionsGroup('With two files:')
     .option('--atol <X>', 'the absolute tolerance; 0 by default', parseTolerance)

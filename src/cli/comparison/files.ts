@@ -6,9 +6,8 @@ import { rowMajorStrides } from '../../kernels/view.js';
 import { sameShape } from '../../ops/shapes.js';
 import { differenceOf, inStep, type Tolerance } from '../../reports/differences.js';
 import { figuresOf } from '../../reports/figures.js';
-import type { Block } from '../../reports/planning/scales.js';
 import { sum } from '../../reports/text.js';
-import { ValueReader, type Advance, type Valued } from '../../reports/values.js';
+import { ValueReader, type Advance } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
 import { printJson, printLines } from '../output.js';
 import { readingNotes, withPair } from '../pairs.js';
@@ -18,7 +17,6 @@ import { isMismatch, reportLines, worstFirst, type Finding, type Report } from '
 
 export interface FilesFlags extends ReaderOptions, Partial<Tolerance> {
   readonly tensor?: readonly string[];
-  readonly fromBlock?: Block;
   readonly json?: boolean;
 }
 
@@ -27,7 +25,7 @@ type Verdict = Omit<Finding, 'name' | 'a' | 'b'>;
 /** What headers alone show. */
 function mismatchOf({ sides: [a, b] }: Pair): Verdict | undefined {
   if (!a || !b) return { status: a ? 'only-in-a' : 'only-in-b' };
-  return sameShape(a.stored.shape, b.stored.shape) ? undefined : { status: 'shapes-differ' };
+  return sameShape(a.shape, b.shape) ? undefined : { status: 'shapes-differ' };
 }
 
 class Comparer {
@@ -43,7 +41,7 @@ class Comparer {
     this.#readers = files.map(({ name }) => new ValueReader(name));
   }
 
-  async verdictOn(sides: readonly Valued[]): Promise<Verdict> {
+  async verdictOn(sides: readonly StoredTensor[]): Promise<Verdict> {
     const [a, b] = sides.map(({ stored }) => stored);
     if (!isReadable(a) && a.dtype === b.dtype) return this.#compareBytes(sides);
     sides.forEach(({ stored }, side) => checkReadable(this.files[side].name, stored));
@@ -57,7 +55,7 @@ class Comparer {
   }
 
   /** For a type whose values cannot be read. */
-  async #compareBytes(sides: readonly Valued[]): Promise<Verdict> {
+  async #compareBytes(sides: readonly StoredTensor[]): Promise<Verdict> {
     const [left, right] = sides.map(({ stored }, side) => this.#readers[side].bytes.chunksOf(stored));
     for await (const [a, b] of inStep([left, right], ({ length }) => length)) {
       this.advance(2 * a.length);
@@ -81,14 +79,14 @@ async function firstOtherId({ ids: a }: OpenContents, { ids: b }: OpenContents):
 
 async function run(a: OpenContents, b: OpenContents, flags: FilesFlags): Promise<Report> {
   const { atol = 0, rtol = 0 } = flags;
-  const pairs = await pairTensors([a, b], flags);
+  const pairs = pairTensors([a, b], flags.tensor);
   const read = pairs.filter((pair) => !mismatchOf(pair)).flatMap(({ sides }) => sides);
-  return withProgress('Comparing', sum(read.map((side) => side!.stored.byteLength)), async (advance) => {
+  return withProgress('Comparing', sum(read.map((side) => side!.byteLength)), async (advance) => {
     const comparer = new Comparer([a, b], { atol, rtol }, advance);
     const tensors: Finding[] = [];
     for (const pair of pairs) {
-      const [left, right] = pair.sides.map((side) => side && describeEntry(side.stored));
-      const verdict = mismatchOf(pair) ?? (await comparer.verdictOn(pair.sides as readonly Valued[]));
+      const [left, right] = pair.sides.map((side) => side && describeEntry(side));
+      const verdict = mismatchOf(pair) ?? (await comparer.verdictOn(pair.sides as readonly StoredTensor[]));
       tensors.push({ name: pair.name, a: left, b: right, ...verdict });
     }
     const ids = await firstOtherId(a, b);

@@ -7,7 +7,6 @@ import { writeLayouts } from '../../io/writing.js';
 import { bytesToSurvey, planSurvey } from '../../reports/file-survey.js';
 import { surveyPage } from '../../reports/page.js';
 import { choicesOf, USUAL_CHOICES, type Choice } from '../../reports/planning/choices.js';
-import type { Block } from '../../reports/planning/scales.js';
 import type { ListedTarget } from '../../reports/planning/target-list.js';
 import { COST_COLUMNS, describeSurvey, notesOn, summaryColumns } from '../../reports/survey-text.js';
 import type { Cost, Survey } from '../../reports/survey.js';
@@ -22,7 +21,6 @@ export interface FormatsFlags extends ReaderOptions {
   readonly to?: readonly ListedTarget[];
   readonly tensor?: readonly string[];
   readonly keep?: readonly string[];
-  readonly fromBlock?: Block;
   readonly html?: string;
   readonly force?: boolean;
   readonly json?: boolean;
@@ -31,12 +29,12 @@ export interface FormatsFlags extends ReaderOptions {
 async function measure(
   file: OpenContents,
   choices: readonly Choice[],
-  { tensor, keep = [], fromBlock }: FormatsFlags,
+  { tensor, keep = [] }: FormatsFlags,
   signal?: AbortSignal,
 ): Promise<Survey> {
   const tensors = tensor ? selectTensors(file, '--tensor', tensor) : file.tensors;
-  const request = { chosen: tensors, keep: selectTensors(file, '--keep', keep), fromBlock };
-  const measureTensors = await planSurvey(file, choices, request);
+  const request = { chosen: tensors, keep: selectTensors(file, '--keep', keep) };
+  const measureTensors = planSurvey(file, choices, request);
   return withProgress('Measuring', bytesToSurvey(tensors), (advance) =>
     measureTensors(tensors, (bytes) => {
       signal?.throwIfAborted();

@@ -1,14 +1,13 @@
 /** Decides, from headers alone, which tensor of one file is compared with which of the other. */
 import type { StoredTensor } from '../../io/format.js';
-import type { OpenContents } from '../../io/reading.js';
-import { scalingsOf, type Block } from '../../reports/planning/scales.js';
-import type { Valued } from '../../reports/values.js';
+import { checkDecoded, type OpenContents } from '../../io/reading.js';
+import { holdsCodes, splitName } from '../../io/checkpoints/layouts.js';
 import { selectTensors } from '../globs.js';
 
 /** It has at least one side. */
 export interface Pair {
   readonly name: string;
-  readonly sides: readonly [a?: Valued, b?: Valued];
+  readonly sides: readonly [a?: StoredTensor, b?: StoredTensor];
 }
 
 type Both<T> = readonly [T, T];
@@ -26,26 +25,18 @@ function selected(files: Both<OpenContents>, globs: readonly string[] | undefine
   return files.map((file) => file.tensors.filter((stored) => isNameless(file) || chosen.has(stored)));
 }
 
-export async function pairTensors(
-  files: Both<OpenContents>,
-  { tensor, fromBlock }: { readonly tensor?: readonly string[]; readonly fromBlock?: Block },
-): Promise<Pair[]> {
-  const lists = selected(files, tensor);
+export function pairTensors(files: Both<OpenContents>, globs: readonly string[] | undefined): Pair[] {
+  const lists = selected(files, globs);
   const lone = files.some(isNameless) && lists.every(({ length }) => length === 1);
   const byName = lists.map((list) => new Map(list.map((stored) => [lone ? lists[0][0].name : stored.name, stored])));
-  const sides = await Promise.all(
-    files.map(async (file, side) => {
-      // Where both files have the same codes, codes and scales are each compared as they are.
-      const unlike = [...byName[side]].flatMap(([name, stored]) => {
-        const other = byName[1 - side].get(name);
-        return other && (other.dtype !== stored.dtype || other.quantization) ? [stored] : [];
-      });
-      const scalings = await scalingsOf(file, unlike, fromBlock, 'choose the rest with --tensor');
-      const applied = new Set(Array.from(scalings.values(), ({ scale }) => scale));
-      const left = [...byName[side]].filter(([, stored]) => !applied.has(stored));
-      return new Map(left.map(([name, stored]) => [name, { stored, scaling: scalings.get(stored) }]));
-    }),
-  );
-  const names = new Set(sides.flatMap((side) => [...side.keys()]));
-  return Array.from(names, (name) => ({ name, sides: [sides[0].get(name), sides[1].get(name)] }));
+  const names = new Set(byName.flatMap((side) => [...side.keys()]));
+  return Array.from(names, (name): Pair => {
+    const [a, b] = byName.map((side) => side.get(name));
+    // Where both files have the same layout, codes and scales are each compared as they are.
+    if (a && b && a.foreign !== b.foreign) {
+      for (const [side, stored] of [a, b].entries())
+        if (holdsCodes(stored) || splitName(stored.name).leaf === 'weight') checkDecoded(files[side].name, stored);
+    }
+    return { name, sides: [a, b] };
+  });
 }

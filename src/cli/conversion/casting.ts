@@ -56,7 +56,7 @@ export function outgoingCast(task: Task, target: CastTarget): OutgoingTensor {
   const { name: dtype, format } = target;
   async function* chunks(): AsyncGenerator<Uint8Array> {
     let done = 0;
-    for await (const values of reader.elementsOf(step, advance)) {
+    for await (const values of reader.elementsOf(step.stored, advance)) {
       const options = optionsAt(target.options, step.firstIndex + done);
       const loss = measureLoss(values, dtype, options);
       if (forbids(target.options, loss)) throw refusal(task, target, values, done);

@@ -32,7 +32,7 @@ export function outgoingQuantized(task: Task, target: SchemeTarget): OutgoingTen
   async function* pieces(): AsyncGenerator<QuantizedTensor> {
     const options = await withSharedScale(task, target);
     let done = 0;
-    for await (const rows of reader.rowsOf(step, advance)) {
+    for await (const rows of reader.rowsOf(step.stored, advance)) {
       const noise = options.seed !== undefined && { offset: step.firstIndex + done * rows.shape[1] };
       const piece = blaming(file, name, undefined, () =>
         quantizeRows('convert', rows, target.name, { ...options, ...noise }, done),

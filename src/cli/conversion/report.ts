@@ -6,7 +6,7 @@ import type { Written } from '../../io/writing.js';
 import { figuresOf, LOSS_COLUMNS, REASONS, type Figures, type Reason } from '../../reports/figures.js';
 import { isModel } from '../../reports/planning/llama.js';
 import type { Step } from '../../reports/planning/plan.js';
-import { isNarrowFloat } from '../../reports/planning/scales.js';
+import { isNarrowFloat } from '../../io/checkpoints/layouts.js';
 import { counted, formatBytes, formatCount, formatError, formatShape, sum, type Column } from '../../reports/text.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
 import { tableLines } from '../output.js';
@@ -41,12 +41,12 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
   const notes: [count: number, noun: string, remark: string][] = [
     [total.becameNonFinite, 'finite value', 'became Inf or NaN'],
     [total.nonFiniteChanged, 'value', 'changed from Inf or NaN to something else'],
-    [count(({ scaling }) => scaling), 'scale tensor', 'applied to the weights, and left out'],
-    [keptFor('scale'), 'scale tensor', 'kept unchanged, since every quantised value depends on its scale'],
+    [count(({ kept, stored }) => !kept && stored.members), 'scale tensor', "applied to the weights, and left out; remove config.json's quantization_config before another tool loads them"],
+    [keptFor('scale'), 'tensor', "kept unchanged, as part of another tool's quantisation"],
     [keptFor('partial-byte'), 'tensor', 'kept unchanged, since rows would end inside a byte'],
     [keptFor('partial-block'), 'tensor', 'kept unchanged, since rows would not fill whole blocks'],
     [
-      count(({ kept, stored, scaling }) => !kept && !scaling && isNarrowFloat(stored)),
+      count(({ kept, stored }) => !kept && isNarrowFloat(stored)),
       'tensor',
       'of 8 bits or fewer taken at face value, since no scale tensors were found',
     ],
@@ -86,8 +86,8 @@ export function createReport(
 ): Report {
   const quantized = steps.some(({ kept }, at) => !kept && written.tensors[at].quantization);
   const tensors = steps.map((step, at): TensorReport => {
-    const { stored, kept, scaling } = step;
-    const from = dtypeLabel(scaling ? { ...stored, quantized: true } : describeEntry(stored));
+    const { stored, kept } = step;
+    const from = dtypeLabel(describeEntry(stored));
     const to = dtypeLabel(describeEntry(written.tensors[at]));
     return {
       name: stored.name,

@@ -1,9 +1,9 @@
 /** The arguments and help of `search`. */
 import { Option, type Command } from 'commander';
 import type { Metric } from '../../ops/search.js';
-import { parseBlock, parseCount, collectTargets } from '../arguments.js';
+import { parseCount, collectTargets } from '../arguments.js';
 import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
-import { FROM_BLOCK_HELP, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
+import { JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
 import type { SearchFlags } from './search.js';
 
 /** The library's own list would load its kernels. The type holds this one to it. */
@@ -61,7 +61,6 @@ export function defineSearch(command: Command): void {
     .option('--query-tensor <GLOB>', 'the same for the queries')
     .option('--query-field <NAME>', "the queries' --field, if it is not the corpus's")
     .option('--query-id <NAME>', "the same for --id; '' if there is none to name")
-    .option('--from-block <RxC>', FROM_BLOCK_HELP, parseBlock)
     .option('--json', JSON_HELP)
     .optionsGroup('Recall:')
     .option('--recall', 'measure float16, int8, 4 bits, binary, and binary rescored')

@@ -75,7 +75,7 @@ function notesOn(vectors: Vectors, { corpus, shortlist }: Experiment, choices: r
     );
     if (summarize(corpus).min >= 0) notes.push('binary keeps only signs, and these vectors have no negative values');
   }
-  if (vectors.stored.quantization || vectors.scaling)
+  if (vectors.stored.quantization)
     notes.push(`the corpus is ${dtypeLabel(describeEntry(vectors.stored))} already, and its values count as the truth`);
   return notes;
 }

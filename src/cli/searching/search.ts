@@ -1,11 +1,10 @@
 import type { ReaderOptions } from '../../io/options.js';
 import type { OpenContents } from '../../io/reading.js';
-import type { Block } from '../../reports/planning/scales.js';
 import { openInput } from '../input.js';
 import { readingNotes, withPair } from '../pairs.js';
 import { findNearest, type NearestFlags } from './nearest.js';
 import { reportRecall, type RecallFlags } from './recall.js';
-import { checkColumns, noteOnScales, vectorsIn } from './vectors.js';
+import { checkColumns, vectorsIn } from './vectors.js';
 
 export interface SearchFlags extends ReaderOptions, NearestFlags, Omit<RecallFlags, 'metric'> {
   readonly recall?: boolean;
@@ -13,15 +12,14 @@ export interface SearchFlags extends ReaderOptions, NearestFlags, Omit<RecallFla
   readonly queryTensor?: string;
   readonly queryField?: string;
   readonly queryId?: string;
-  readonly fromBlock?: Block;
 }
 
 async function run(flags: SearchFlags, ...files: OpenContents[]): Promise<void> {
-  const { tensor, queryTensor, fromBlock } = flags;
-  const corpus = await vectorsIn(files[0], '--tensor', tensor, fromBlock);
-  const queries = files[1] && (await vectorsIn(files[1], '--query-tensor', queryTensor, fromBlock));
+  const { tensor, queryTensor } = flags;
+  const corpus = vectorsIn(files[0], '--tensor', tensor);
+  const queries = files[1] && (vectorsIn(files[1], '--query-tensor', queryTensor));
   if (queries) checkColumns(corpus, queries);
-  const notes = [...readingNotes(files), ...[corpus, queries ?? []].flat().flatMap(noteOnScales)];
+  const notes = readingNotes(files);
   if (flags.recall) await reportRecall(corpus, queries, flags as RecallFlags, notes);
   else await findNearest(corpus, queries, flags, notes);
 }

@@ -1,19 +1,19 @@
 /** The one tensor of a file that a search is about, and the ids of its rows. */
-import { findFormat, FLOAT32 } from '../../formats/dtypes.js';
+import { FLOAT32 } from '../../formats/dtypes.js';
 import { CHUNK_ELEMENTS } from '../../io/chunks.js';
 import type { RowId, StoredTensor } from '../../io/format.js';
 import { fileError, quote, tensorError } from '../../io/messages.js';
-import { checkReadable, readTensor, type OpenContents } from '../../io/reading.js';
-import { findScales, scalingsOf, type Block } from '../../reports/planning/scales.js';
+import { checkDecoded, checkReadable, readTensor, type OpenContents } from '../../io/reading.js';
 import { counted, formatShape } from '../../reports/text.js';
-import { ValueReader, type Advance, type Valued } from '../../reports/values.js';
+import { ValueReader, type Advance } from '../../reports/values.js';
 import { zeros } from '../../tensor/creation.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { selectTensors } from '../globs.js';
 import { withProgress } from '../progress.js';
 
-export interface Vectors extends Valued {
+export interface Vectors {
+  readonly stored: StoredTensor;
   readonly file: OpenContents;
   readonly rows: number;
   readonly columns: number;
@@ -25,8 +25,7 @@ const MOST_NAMES = 3;
 
 function chooseTensor(file: OpenContents, flag: string, glob: string | undefined): StoredTensor {
   const all = glob === undefined ? file.tensors : selectTensors(file, flag, [glob]);
-  const scales = findScales(file.tensors);
-  const matrices = all.length === 1 ? all : all.filter((stored) => stored.shape.length === 2 && !scales.has(stored));
+  const matrices = all.length === 1 ? all : all.filter((stored) => stored.shape.length === 2);
   if (matrices.length === 1) return matrices[0];
   const names = (matrices.length > 0 ? matrices : all).map(({ name }) => quote(name));
   const listed = [...names.slice(0, MOST_NAMES), ...(names.length > MOST_NAMES ? ['…'] : [])].join(', ');
@@ -39,7 +38,7 @@ function chooseTensor(file: OpenContents, flag: string, glob: string | undefined
 }
 
 /** A tensor of one axis is a single vector. */
-export async function vectorsIn(file: OpenContents, flag: string, glob?: string, block?: Block): Promise<Vectors> {
+export function vectorsIn(file: OpenContents, flag: string, glob?: string): Vectors {
   const stored = chooseTensor(file, flag, glob);
   const { name, shape } = stored;
   checkReadable(file.name, stored);
@@ -47,15 +46,8 @@ export async function vectorsIn(file: OpenContents, flag: string, glob?: string,
     const problem = shape.includes(0) ? 'which holds no values' : 'but vectors are [rows, columns]';
     throw tensorError('INVALID_SHAPE', file.name, name, `has shape ${formatShape(shape)}, ${problem}`);
   }
-  const scaling = (await scalingsOf(file, [stored], block, 'widen it with the tool that made it')).get(stored);
-  return { file, stored, scaling, rows: shape.at(-2) ?? 1, columns: shape.at(-1)! };
-}
-
-/** Another tool's scales are applied only to fp8. */
-export function noteOnScales({ file, stored }: Vectors): string[] {
-  const [scale] = findScales(file.tensors);
-  if (!scale || stored.quantization || findFormat(stored.dtype)?.kind !== 'integer') return [];
-  return [`${file.name}: ${quote(stored.name)} is taken at face value, without scales such as ${quote(scale.name)}`];
+  checkDecoded(file.name, stored);
+  return { file, stored, rows: shape.at(-2) ?? 1, columns: shape.at(-1)! };
 }
 
 export function checkColumns(corpus: Vectors, queries: Vectors): void {
@@ -69,7 +61,7 @@ export function checkColumns(corpus: Vectors, queries: Vectors): void {
 export async function* slabsOf(vectors: Vectors, advance: Advance): AsyncGenerator<Tensor | QuantizedTensor> {
   const { file, stored, rows, columns } = vectors;
   if (!stored.quantization || stored.shape.length === 1)
-    return yield* new ValueReader(file.name).rowsOf(vectors, advance);
+    return yield* new ValueReader(file.name).rowsOf(stored, advance);
   const step = Math.ceil(PACKED_SLAB_ELEMENTS / columns);
   for (let start = 0; start < rows; start += step) {
     const end = Math.min(start + step, rows);

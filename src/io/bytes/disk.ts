@@ -2,6 +2,7 @@
 import type { FileHandle } from 'node:fs/promises';
 import { advise } from '../../support/audience.js';
 import { DemitensorError, messageOf } from '../../support/errors.js';
+import { isInstance } from '../../support/realms.js';
 import { nodeProcess } from '../../support/host.js';
 import { times } from '../../support/numbers.js';
 import { fileError } from '../messages.js';
@@ -36,7 +37,7 @@ export function diskFor(path: string): Disk {
 export function pathIn(operation: string, place: unknown): string | undefined {
   if (place === '') throw new DemitensorError('INVALID_ARGUMENT', `${operation}: the path is empty`);
   if (typeof place === 'string') return place;
-  if (!(place instanceof URL)) return undefined;
+  if (!isInstance(place, URL)) return undefined;
   if (place.protocol !== 'file:') {
     throw new DemitensorError(
       'INVALID_ARGUMENT',

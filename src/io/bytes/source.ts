@@ -2,6 +2,7 @@
 import { invalidArgument } from '../../support/arguments.js';
 import { liveByteLength, spanOf, type ByteSpan } from '../../support/buffers.js';
 import { messageOf, show } from '../../support/errors.js';
+import { isInstance } from '../../support/realms.js';
 import { fileError } from '../messages.js';
 import type { OpenOptions } from '../options.js';
 import { inBackground, unlessAborted } from '../waiting.js';
@@ -105,12 +106,12 @@ function memorySource({ buffer, byteOffset, byteLength }: ByteSpan): ByteSource 
 }
 
 export async function openSource(operation: string, source: unknown, options: SourceOptions): Promise<ByteSource> {
-  if (source instanceof URL && /^https?:$/.test(source.protocol)) {
+  if (isInstance(source, URL) && /^https?:$/.test(source.protocol)) {
     return unlessAborted((await import('./http/source.js')).httpSource(source, options), options.signal);
   }
   const path = pathIn(operation, source);
   if (path !== undefined) return fileSource(path, options);
-  if (source instanceof Blob) return blobSource(source);
+  if (isInstance(source, Blob)) return blobSource(source);
   const span = spanOf(source);
   if (span) return memorySource(span);
   const stream = Object(source) as Partial<AsyncIterable<unknown>> & { fd?: unknown; locked?: unknown };

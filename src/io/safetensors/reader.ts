@@ -11,7 +11,7 @@ import { checkStoredShape } from '../stored/entries.js';
 import { bitsOf, DTYPES_BY_TAG, FORMAT_NAME, LENGTH_BYTES, METADATA_KEY, MOST_HEADER_BYTES } from './layout.js';
 import { assemble } from './quantized.js';
 
-interface PlacedEntry extends Omit<Entry, 'quantization'> {
+interface PlacedEntry extends Omit<Entry, 'quantization' | 'members' | 'markers'> {
   /** From the end of the header. */
   readonly start: number;
 }

@@ -60,12 +60,8 @@ async function readShard(
   for (const name of listed) {
     if (!held.has(name)) throw tensorError('INVALID_FILE', index, name, `is not in its shard, ${quote(shard)}`);
   }
-  for (const name of held) {
-    if (!listed.has(name)) {
-      throw tensorError('INVALID_FILE', index, name, `is in the shard ${quote(shard)}, but is not listed there`);
-    }
-  }
-  return contents;
+  // The index decides, as in transformers: a shard may still hold a tensor that a later one replaced.
+  return { ...contents, tensors: contents.tensors.filter(({ name }) => listed.has(name)) };
 }
 
 export const shardsReader: FormatReader = {
