@@ -33,6 +33,7 @@ export interface ConvertFlags extends TargetFlags, ReaderOptions, WriterOptions 
   readonly tensor?: readonly string[];
   readonly splitSize?: number;
   readonly keep?: readonly string[];
+  readonly dropIds?: boolean;
   readonly force?: boolean;
   readonly json?: boolean;
 }
@@ -93,7 +94,15 @@ async function run(whole: OpenContents, output: string, options: WriterOptions, 
     withProgress('Converting', sum(steps.map(({ stored }) => stored.byteLength)), async (advance) => {
       const converter = new Converter(file.name, target, advance);
       const tensors = steps.map((step) => converter.outgoing(step));
-      const writing = { format, options, metadata, ids: file.ids, splitSize, signal };
+      const writing = {
+        format,
+        options,
+        metadata,
+        ids: flags.dropIds ? undefined : file.ids,
+        required: ['ids'] as const,
+        splitSize,
+        signal,
+      };
       const written = await writeFile(destinationOf(output, force), tensors, writing);
       const report = createReport(file, { ...written, format: familyOf(format), tensors }, steps, converter.losses);
       return isGguf

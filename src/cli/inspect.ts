@@ -91,10 +91,6 @@ function valueLines({ name, shape, rows, values }: Finding): string[] {
   return ['', title, ...labelled.flat()];
 }
 
-function notesOn(file: OpenContents, flags: InspectFlags): string[] {
-  return [...(file.notes ?? []), ...(flags.stats || flags.rows ? notesOnScales(file) : [])];
-}
-
 function reportLines(file: OpenContents, findings: readonly Finding[], flags: InspectFlags): string[] {
   const shards = file.shards.length > 0 ? ` in ${counted(file.shards.length, 'shard')}` : '';
   const share = flags.tensor ? `${formatCount(findings.length)} of ` : '';
@@ -110,7 +106,7 @@ function reportLines(file: OpenContents, findings: readonly Finding[], flags: In
     ...(findings.length > 0 ? [''] : []),
     ...tableLines(flags.stats ? [...ENTRY_COLUMNS, ...STATISTIC_COLUMNS] : ENTRY_COLUMNS, findings),
     ...findings.flatMap(valueLines),
-    ...notesOn(file, flags).flatMap((note) => ['', `Note: ${note}`]),
+    ...(file.notes ?? []).flatMap((note) => ['', `Note: ${note}`]),
   ];
 }
 
@@ -134,7 +130,7 @@ export async function inspect(path: string, flags: InspectFlags): Promise<void> 
       metadata: file.metadata,
       ids: file.ids && { name: file.ids.name, count: file.ids.count },
       tensors,
-      notes: notesOn(file, flags),
+      notes: file.notes ?? [],
     });
   } finally {
     await file.close();

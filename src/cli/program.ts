@@ -6,15 +6,7 @@ import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
 import { printable } from '../io/messages.js';
 import { TBF } from '../io/registry.js';
 import { parseType } from '../vespa/type.js';
-import {
-  collectGlob,
-  parseCount,
-  parseRows,
-  parseScale,
-  parseSeed,
-  parseSize,
-  parseTarget,
-} from './arguments.js';
+import { collectGlob, parseCount, parseRows, parseScale, parseSeed, parseSize, parseTarget } from './arguments.js';
 import { defineCompare } from './comparison/command.js';
 import type { ConvertFlags } from './convert.js';
 import { addReaderFlags, addWriterFlags, INPUT_HELP } from './format-flags.js';
@@ -144,6 +136,7 @@ export function createProgram(): Command {
     .addOption(new Option('--scale-rule <RULE>', 'how MX scales round; floor by default').choices(['floor', 'ceil']))
     .addOption(new Option('--bit-order <ORDER>', 'for binary; little by default').choices(BIT_ORDERS))
     .option('--split-size <SIZE>', 'split a GGUF output into files of about this size, such as 2G', parseSize)
+    .option('--drop-ids', "leave out the rows' ids, as a format with no room for them needs")
     .option('--force', 'replace OUT if it exists')
     .option('--json', JSON_HELP)
     .addHelpText('after', CONVERT_HELP)

@@ -8,7 +8,7 @@ import { allIds } from './ids.js';
 import { fileError, quote, tensorError } from './messages.js';
 import type { Metadata } from './metadata.js';
 import { checkOptions, namesOf, READER_OPTIONS, type OpenOptions } from './options.js';
-import { inheritedMetadata, storedTensors } from './origins.js';
+import { storedTensors } from './origins.js';
 import { openContents, readTensor, checkReadable, type Opening } from './reading.js';
 import { readSignal } from './waiting.js';
 
@@ -124,7 +124,6 @@ export async function open(source: Source, options?: OpenOptions): Promise<Tenso
   } = await openContents('open', source, readOpening('open', options));
   const byName = new Map(tensors.map((stored) => [stored.name, stored]));
   const entries = Object.freeze(tensors.map(entryOf));
-  inheritedMetadata.set(entries, metadata);
   return {
     entries,
     metadata,
@@ -159,8 +158,12 @@ export async function load(source: Source, options?: OpenOptions): Promise<Loade
     for (const stored of file.tensors) checkReadable(file.name, stored);
     const tensors = new Map<string, Tensor | QuantizedTensor>();
     for (const stored of file.tensors) tensors.set(stored.name, await readTensor(file.name, stored, { signal }));
-    inheritedMetadata.set(tensors, file.metadata);
-    return { tensors, metadata: file.metadata, notes: [...(file.notes ?? [])], ...(file.ids && { ids: await allIds(file.ids) }) };
+    return {
+      tensors,
+      metadata: file.metadata,
+      notes: [...(file.notes ?? [])],
+      ...(file.ids && { ids: await allIds(file.ids) }),
+    };
   } finally {
     await file.close();
   }

@@ -16,8 +16,8 @@ import { withScalesJoined } from './checkpoints/joining.js';
 import { checkTaken, familyOf, formatToRead } from './choosing.js';
 import { chooseModelFile } from './folders.js';
 import type { Contents, ReadContext, Role, RowId, StoredTensor } from './format.js';
-import { withIdsFromMetadata } from './ids.js';
 import { blaming, fileError, quote, tensorError } from './messages.js';
+import { withStoredIds } from './stored/ids.js';
 import { unlessAborted } from './waiting.js';
 
 export interface OpenContents extends Contents {
@@ -76,12 +76,7 @@ export async function contentsOf(operation: string, source: ByteSource, opening:
     checkTaken(source.name, format, options, [...(format.readerOptions ?? []), ...(opening.shared ?? [])]);
     const stored = await (await format.reader()).read(source, { ...opening, options, openPart, own });
     const contents = format.hasCheckpoints ? await withScalesJoined(source, stored, options) : stored;
-    const {
-      tensors,
-      ids,
-      shards = parts.map(({ name }) => name),
-      ...rest
-    } = withIdsFromMetadata(source.name, contents);
+    const { tensors, ids, shards = parts.map(({ name }) => name), ...rest } = withStoredIds(source.name, contents);
     async function* batches(): AsyncGenerator<readonly RowId[]> {
       checkOpen('ids');
       for await (const batch of ids!.batches()) {

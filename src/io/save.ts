@@ -1,24 +1,37 @@
 import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { outputFor, type Destination } from './bytes/sink.js';
-import { formatToWrite } from './choosing.js';
+import { familyOf, formatToWrite } from './choosing.js';
 import type { Entry, RowIds } from './format.js';
-import { IDS_KEY, isRowId, listedIds, nameRows } from './ids.js';
+import { isRowId, listedIds, nameRows } from './ids.js';
 import { isRecord } from './json.js';
+import { quote } from './messages.js';
 import { originOf, withOrigin, type Metadata } from './metadata.js';
 import { checkOptions, namesOf, WRITER_OPTIONS, type SaveOptions } from './options.js';
-import { inheritedMetadata } from './origins.js';
+import { GGUF } from './registry.js';
 import { SOLE_NAME } from './stored/entries.js';
 import { readSignal } from './waiting.js';
+import { IDS_KEY } from './stored/ids.js';
 import { flattenTree, type TensorTree } from './tree.js';
 import { writeFile } from './writing.js';
 
 /** The writer checks the values. */
-function readMetadata(given: unknown, inherited: Metadata | undefined): Metadata {
+function readMetadata(given: unknown): Metadata {
   if (!isRecord(given)) throw invalidArgument('save', 'metadata', 'a plain object', given);
   const reserved = Object.keys(given).find((key) => IDS_KEY.test(key));
   if (reserved) throw new DemitensorError('INVALID_ARGUMENT', `save: the key "${reserved}" is reserved; pass ids`);
-  return withOrigin({ ...given } as Metadata, originOf(given) ?? originOf(inherited));
+  return withOrigin({ ...given } as Metadata, originOf(given));
+}
+
+/** A GGUF model's hyperparameters and tokenizer are its metadata, and it cannot run without them. */
+function checkNoModel(tensors: readonly Entry[]): void {
+  const weight = tensors.find(({ name }) => /^(token_embd|output(_norm)?)\.weight$|\.\d+\..*weight$/.test(name));
+  if (!weight) return;
+  const remedy = 'pass the metadata that load or open gave, or { metadata: {} } to write none';
+  throw new DemitensorError(
+    'INVALID_ARGUMENT',
+    `save: ${quote(weight.name)} is a model's weight, and a GGUF model is lost without its metadata; ${remedy}`,
+  );
 }
 
 function readIds(given: unknown, tensors: readonly Entry[]): RowIds | undefined {
@@ -43,21 +56,21 @@ function readIds(given: unknown, tensors: readonly Entry[]): RowIds | undefined 
  * ```
  */
 export async function save(destination: Destination, tensors: TensorTree, options?: SaveOptions): Promise<void> {
-  const inherited = inheritedMetadata.get(tensors);
   const asked = readOptions('save', options, ['metadata', 'ids', 'splitSize', 'signal', ...namesOf(WRITER_OPTIONS)]);
-  const { metadata = inherited ?? {}, splitSize, signal } = asked;
+  const { metadata = {}, splitSize, signal } = asked;
   const output = outputFor('save', destination, { replace: true });
   const settings = checkOptions('save', WRITER_OPTIONS, asked);
   const format = formatToWrite('save', output.name, settings);
   // A model's tensors need names. Elsewhere one can do without.
   const outgoing = flattenTree(tensors, format.holds?.includes('metadata') ? undefined : SOLE_NAME);
+  if (asked.metadata === undefined && familyOf(format) === GGUF.name) checkNoModel(outgoing);
   await writeFile(output, outgoing, {
     format,
     options: settings,
-    metadata: readMetadata(metadata, inherited),
+    metadata: readMetadata(metadata),
     ids: readIds(asked.ids, outgoing),
     splitSize: splitSize === undefined ? undefined : checkInteger('save', 'splitSize', splitSize, 1),
     signal: readSignal('save', signal),
-    required: [...(asked.metadata ? ['metadata' as const] : []), 'ids'],
+    required: ['metadata', 'ids'],
   });
 }

@@ -1,4 +1,5 @@
 /** Writes a file of any format from tensors that arrive in chunks. */
+import { advise } from '../support/audience.js';
 import type { ByteSink, Output } from './bytes/sink.js';
 import { checkTaken, familyOf } from './choosing.js';
 import {
@@ -10,8 +11,9 @@ import {
   type Writable,
   type WriteContext,
 } from './format.js';
-import { metadataWithIds } from './ids.js';
 import { fileError, tensorError } from './messages.js';
+import { originOf, withOrigin } from './metadata.js';
+import { storedIds } from './stored/ids.js';
 import { inBackground } from './waiting.js';
 
 type Extra = 'metadata' | 'ids';
@@ -37,19 +39,6 @@ function checkHeld(file: string, format: Writable, entry: Entry): void {
     tensorError('UNSUPPORTED_DTYPE', file, entry.name, `is ${dtypeLabel(describeEntry(entry))}, ${problem}`);
   if ((entry.onlyIn ?? name) !== name) throw refuse(`which can be copied only to ${entry.onlyIn}`);
   if (entry.quantization && !format.holds?.includes('quantized')) throw refuse(`which ${name} lacks; widen it first`);
-}
-
-/** Ids that have no place of their own go into the metadata. */
-async function fitted({ format, options, metadata, ids }: Writing): Promise<WriteContext & Pick<Written, 'leftOut'>> {
-  const [holdsIds, holdsMetadata] = (['ids', 'metadata'] as const).map((part) => format.holds?.includes(part));
-  const merged = ids && !holdsIds && holdsMetadata ? await metadataWithIds(metadata, ids) : undefined;
-  const leftOut = [
-    ...(!holdsMetadata && Object.keys(metadata).some((key) => key !== format.metadataKey)
-      ? (['metadata'] as const)
-      : []),
-    ...(ids && !holdsIds && !merged ? (['ids'] as const) : []),
-  ];
-  return { options, metadata: merged ?? metadata, ids: holdsIds ? ids : undefined, leftOut };
 }
 
 async function layOutFiles(
@@ -108,13 +97,26 @@ export async function writeFile(
   tensors: readonly OutgoingTensor[],
   writing: Writing,
 ): Promise<Written> {
-  const { leftOut, ...context } = await fitted(writing);
-  const missed = leftOut.find((extra) => writing.required?.includes(extra));
+  const { format, options, metadata, ids, required } = writing;
+  const [holdsIds, holdsMetadata] = (['ids', 'metadata'] as const).map((part) => format.holds?.includes(part));
+  const leftOut: Extra[] = [];
+  if (!holdsMetadata && Object.keys(metadata).some((key) => key !== format.metadataKey)) leftOut.push('metadata');
+  if (ids && !holdsIds && !holdsMetadata) leftOut.push('ids');
+  const missed = leftOut.find((extra) => required?.includes(extra));
   if (missed) {
-    const problem = `${familyOf(writing.format)} has no room for ${missed === 'ids' ? 'these ids' : missed}`;
-    throw fileError('INVALID_ARGUMENT', output.name, problem);
+    const remedy =
+      missed === 'ids'
+        ? `; safetensors, GGUF, npz, JSON and CSV have${advise({ program: '', command: ', and --drop-ids leaves them out' })}`
+        : '';
+    throw fileError('INVALID_ARGUMENT', output.name, `${familyOf(format)} has no room for ${missed}${remedy}`);
   }
-  const files = await layOutFiles(output, asStored(tensors), writing, context);
+  const added = ids && !holdsIds && holdsMetadata ? await storedIds(ids) : undefined;
+  const context = {
+    options,
+    metadata: added ? withOrigin({ ...metadata, ...added.metadata }, originOf(metadata)) : metadata,
+    ids: holdsIds ? ids : undefined,
+  };
+  const files = await layOutFiles(output, [...asStored(tensors), ...(added?.tensors ?? [])], writing, context);
   await writeLayouts(files, writing.signal);
   return { names: files.map(([{ name }]) => name), leftOut };
 }

@@ -87,7 +87,7 @@ export async function loadCheckpoint(
   source: Source,
   like: Pick<Checkpoint, 'optimizer' | 'tensors'>,
 ): Promise<Checkpoint> {
-  const file = await openContents('restore', source);
+  const file = await openContents('restore', source, { options: { separateScales: true }, shared: ['separateScales'] });
   try {
     const { [KEY]: record, ...metadata } = file.metadata;
     const progress = readRecord(file.name, record, like.optimizer);

@@ -1,8 +1,8 @@
 /** Error against size on logarithmic axes, with a labelled point for each format. */
 import { times } from '../support/numbers.js';
 import { markup, type Markup } from './markup.js';
-import type { FormatCost, Survey } from './survey.js';
-import { formatBytes, formatError } from './text.js';
+import type { Survey } from './survey.js';
+import { formatBytes, formatPercent } from './text.js';
 
 const [WIDTH, HEIGHT] = [960, 440];
 const [LEFT, RIGHT, TOP, BOTTOM] = [72, 800, 16, 390];
@@ -29,17 +29,8 @@ function placeLabel(x: number, y: number, text: string, taken: readonly Box[]): 
   return places.find(isFree) ?? places[0];
 }
 
-function isBeaten(cost: FormatCost, all: readonly FormatCost[]): boolean {
-  return all.some(
-    ({ byteLength, relativeError }) =>
-      byteLength <= cost.byteLength &&
-      relativeError <= cost.relativeError &&
-      (byteLength < cost.byteLength || relativeError < cost.relativeError),
-  );
-}
-
 export function errorPlot(survey: Survey): Markup {
-  const costs = survey.formats.filter(({ converted, relativeError }) => converted > 0 && relativeError < Infinity);
+  const costs = survey.formats.filter(({ converted, overallError }) => converted > 0 && overallError < Infinity);
   if (costs.length === 0 || survey.byteLength === 0) return markup`<p>No format has an error to plot.</p>`;
 
   // Each tick is half or twice the last, and one is the size now.
@@ -49,25 +40,25 @@ export function errorPlot(survey: Survey): Markup {
   const sizes = times(most - least + 1, (at) => survey.byteLength * 2 ** (least + at));
   const xOf = (bytes: number): number => LEFT + ((RIGHT - LEFT) * (doublingsTo(bytes) - least)) / (most - least);
 
-  const logs = costs.flatMap(({ relativeError }) => (relativeError > 0 ? [Math.log10(relativeError)] : []));
+  const logs = costs.flatMap(({ overallError }) => (overallError > 0 ? [Math.log10(overallError)] : []));
   const [low, high] = logs.length > 0 ? [Math.floor(Math.min(...logs)), Math.floor(Math.max(...logs)) + 1] : [-1, 0];
   const lossless = logs.length < costs.length;
   const floor = BOTTOM - (lossless ? 1.5 * LOSSLESS_BAND : 0);
   const yOf = (error: number): number =>
     error === 0 ? floor + LOSSLESS_BAND : floor - ((floor - TOP) * (Math.log10(error) - low)) / (high - low);
   const decadeStep = Math.ceil((high - low) / MOST_TICKS);
-  const errors = times(Math.floor((high - low) / decadeStep) + 1, (at) => `1e${high - at * decadeStep}`);
+  const errors = times(Math.floor((high - low) / decadeStep) + 1, (at) => Number(`1e${high - at * decadeStep}`));
 
-  const points = costs.map((cost) => ({ cost, x: xOf(cost.byteLength), y: yOf(cost.relativeError) }));
+  const points = costs.map((cost) => ({ cost, x: xOf(cost.byteLength), y: yOf(cost.overallError) }));
   const taken: Box[] = points.map(({ x, y }) => ({ left: x - 5, right: x + 5, y }));
   const marks = points
     .sort((a, b) => a.y - b.y)
     .map(({ cost, x, y }) => {
       const label = placeLabel(x, y, cost.format, taken);
       taken.push(label);
-      return markup`<g><title>${cost.format}: ${formatBytes(cost.byteLength)}, ${formatError(cost.relativeError)}</title>
+      return markup`<g><title>${cost.format}: ${formatBytes(cost.byteLength)}, ${formatPercent(cost.overallError)}</title>
 <path class="leader" d="M${x} ${y}L${label.left - 2} ${label.y}"/>
-<circle class="${isBeaten(cost, costs) ? 'beaten' : 'best'}" cx="${x}" cy="${y}" r="4.5"/>
+<circle class="${cost.best ? 'best' : 'beaten'}" cx="${x}" cy="${y}" r="4.5"/>
 <text class="label" x="${label.left}" y="${label.y}">${cost.format}</text></g>\n`;
     });
 
@@ -75,16 +66,16 @@ export function errorPlot(survey: Survey): Markup {
     (size) => markup`<path class="grid" d="M${xOf(size)} ${TOP}V${BOTTOM}"/>
 <text x="${xOf(size)}" y="${BOTTOM + 14}" text-anchor="middle">${formatBytes(Math.round(size))}</text>`,
   );
-  const errorTicks = [...errors, ...(lossless ? ['0'] : [])].map(
-    (error) => markup`<path class="grid" d="M${LEFT} ${yOf(Number(error))}H${RIGHT}"/>
-<text x="${LEFT - 8}" y="${yOf(Number(error))}" text-anchor="end">${error}</text>`,
+  const errorTicks = [...errors, ...(lossless ? [0] : [])].map(
+    (error) => markup`<path class="grid" d="M${LEFT} ${yOf(error)}H${RIGHT}"/>
+<text x="${LEFT - 8}" y="${yOf(error)}" text-anchor="end">${formatPercent(error).replace(/\.0+(?=[e%])|(?<=\.0*1)0+/, '')}</text>`,
   );
   const now = xOf(survey.byteLength);
   return markup`<div class="scroll">
-<svg class="errors" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Relative error against size, by format">
+<svg class="errors" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Error against size, by format">
 ${sizeTicks}${errorTicks}
 <path class="now" d="M${now} ${TOP}V${BOTTOM}"/><text x="${now}" y="${TOP - 9}" text-anchor="middle">now</text>
 <text x="${(LEFT + RIGHT) / 2}" y="${BOTTOM + 38}" text-anchor="middle">${survey.tensors.length > 1 ? 'size of all tensors' : 'size'}</text>
-<text transform="translate(12 ${(TOP + BOTTOM) / 2}) rotate(-90)" text-anchor="middle">relative error</text>
+<text transform="translate(12 ${(TOP + BOTTOM) / 2}) rotate(-90)" text-anchor="middle">error</text>
 ${marks}</svg></div>`;
 }

@@ -29,9 +29,9 @@ export function planSurvey(
 ): Surveyor {
   const runnable = file.format === GGUF.name && isModel(file.metadata);
   const plans = choices.map((target) => {
- const steps = planConversion(file, { ...request, target, runnable });
-      return new Map(steps.map((step) => [step.stored, step]));
-    });
+    const steps = planConversion(file, { ...request, target, runnable });
+    return new Map(steps.map((step) => [step.stored, step]));
+  });
   return (tensors, advance) => {
     const reader = new ValueReader(file.name);
     const subjects = tensors.map((stored): Subject => {
@@ -40,6 +40,7 @@ export function planSurvey(
       return {
         entry: describeEntry(stored),
         kept: steps.map((step) => step?.kept),
+        isScale: stored.foreign !== undefined,
         batches: isFloating(stored) ? batches : undefined,
       };
     });

@@ -21,11 +21,15 @@ export function markup(parts: TemplateStringsArray, ...contents: Content[]): Mar
   return new Markup(String.raw({ raw: parts }, ...contents.map(sourceOf)));
 }
 
-export function tableOf<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): Markup {
-  const line = (tag: string, textOf: (column: Column<Row>) => string): Markup =>
-    markup`<tr>${columns.map(
+export function tableOf<Row>(
+  columns: readonly Column<Row>[],
+  rows: readonly Row[],
+  isMarked?: (row: Row) => boolean,
+): Markup {
+  const line = (tag: string, textOf: (column: Column<Row>) => string, marked?: boolean): Markup =>
+    markup`<tr${marked && markup` class="marked"`}>${columns.map(
       (column) => markup`<${tag}${column.alignment && markup` class="figure"`}>${textOf(column)}</${tag}>`,
     )}</tr>\n`;
-  const body = rows.map((row) => line('td', ({ cell }) => cell(row)));
+  const body = rows.map((row) => line('td', ({ cell }) => cell(row), isMarked?.(row)));
   return markup`<div class="scroll"><table>${line('th', ({ title }) => title)}${body}</table></div>`;
 }

@@ -5,7 +5,16 @@ import { errorPlot } from './error-plot.js';
 import { markup, tableOf, type Markup } from './markup.js';
 import { rangePlot } from './range-plot.js';
 import { STYLE } from './style.js';
-import { COST_COLUMNS, describeSurvey, notesOn, outcomeOf, summaryColumns } from './survey-text.js';
+import {
+  BEST_MEANS,
+  COST_COLUMNS,
+  describeSurvey,
+  notesOn,
+  outcomeOf,
+  recommendations,
+  smallestFirst,
+  summaryColumns,
+} from './survey-text.js';
 import type { Survey, TensorCosts } from './survey.js';
 import { formatBytes, formatCount, formatShape } from './text.js';
 
@@ -22,7 +31,7 @@ function shownOf(tensors: readonly TensorCosts[], most: number): TensorCosts[] {
 
 function detailsOf(tensor: TensorCosts): Markup {
   return markup`<p>${dtypeLabel(tensor)} ${formatShape(tensor.shape)}, ${formatBytes(tensor.byteLength)}</p>
-${tableOf([...COST_COLUMNS, { title: '', cell: outcomeOf }], tensor.costs)}`;
+${tableOf([...COST_COLUMNS, { title: '', cell: outcomeOf }], smallestFirst(tensor.costs))}`;
 }
 
 /** The plots and tables, which need `STYLE`. The page in page/ shows them too. */
@@ -31,13 +40,15 @@ export function surveySections(survey: Survey, candidates: readonly Candidate[],
   const dtypes = candidates.flatMap(({ format }) => format ?? []);
   const shown = shownOf(tensors, mostTensors);
   const notes = notesOn(survey).map((note) => markup`<li>${note}</li>`);
-  return markup`<h2>Error against size</h2>
-<p>Lower and further left is better. A hollow point is beaten by a format that is neither larger nor less exact. The
-error is <span class="formula">‖after − before‖ / ‖before‖</span> over the
-tensors that a format converts; the rest keep their size.</p>
-${errorPlot(survey)}
-${tableOf(summaryColumns(survey), formats)}
+  return markup`<h2>Size and error by format</h2>
+<ul class="picks">${recommendations(survey).map((line) => markup`<li>${line}</li>`)}</ul>
+${tableOf(summaryColumns(survey), smallestFirst(formats), ({ best }) => best)}
+<p>The error is <span class="formula">‖after − before‖ / ‖before‖</span> over all floating values, whether a format
+converts them or not. ${BEST_MEANS}</p>
 <ul>${notes}</ul>
+<h2>Error against size</h2>
+<p>Lower and further left is better. The filled points are the best choices.</p>
+${errorPlot(survey)}
 <h2>Magnitudes against ranges</h2>
 <p>Values to the right of a dtype's range overflow, and those to its left become zero or its smallest value. In the pale
 part they lose precision. Schemes have no range of their own, since their scales move it to the values. The first bar
@@ -50,16 +61,23 @@ ${
 ${rangePlot(shown, dtypes, detailsOf)}`;
 }
 
-export function surveyPage(file: string, survey: Survey, candidates: readonly Candidate[]): string {
+/** `notes` say how the file was read. */
+export function surveyPage(
+  title: string,
+  survey: Survey,
+  candidates: readonly Candidate[],
+  notes: readonly string[] = [],
+): string {
   return markup`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${file}: size and error by format</title>
+<title>${title}: size and error by format</title>
 <style>${STYLE}</style>
-<h1>${file}</h1>
+<h1>${title}</h1>
 <p>${describeSurvey(survey)}. Measured by demitensor.</p>
+${notes.map((note) => markup`<p>Note: ${note}</p>`)}
 ${surveySections(survey, candidates, MOST_TENSORS)}
 </html>
 `.source;

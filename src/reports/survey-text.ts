@@ -2,19 +2,47 @@
 import { quote } from '../io/messages.js';
 import { LOSS_COLUMNS, REASONS } from './figures.js';
 import type { Cost, FormatCost, Survey } from './survey.js';
-import { counted, figureColumn, formatBytes, formatCount, formatError, formatShare, type Column } from './text.js';
+import { counted, figureColumn, formatBytes, formatCount, formatPercent, formatShare, type Column } from './text.js';
 
 const FORMAT_AND_SIZE: readonly Column<Cost>[] = [
   { title: 'format', cell: ({ format }) => format },
   figureColumn('size', ({ byteLength }) => formatBytes(byteLength)),
 ];
 
-export const COST_COLUMNS: readonly Column<Cost>[] = [...FORMAT_AND_SIZE, ...LOSS_COLUMNS];
+/** Surveys give the relative error in percent. */
+const [, ...OTHER_LOSSES] = LOSS_COLUMNS;
+
+export const COST_COLUMNS: readonly Column<Cost>[] = [
+  ...FORMAT_AND_SIZE,
+  figureColumn('error', ({ relativeError }) => (relativeError === undefined ? '' : formatPercent(relativeError))),
+  ...OTHER_LOSSES,
+];
+
+export const BEST_MEANS =
+  'A best choice saves space, and no other format beats it in size or error without losing in the other.';
+
+/** Errors that a user may be willing to accept. */
+const BUDGETS = [0.1, 0.01, 0.001];
+
+export function smallestFirst<Row extends Cost & Partial<FormatCost>>(costs: readonly Row[]): Row[] {
+  const errorOf = (cost: Row): number => cost.overallError ?? cost.relativeError ?? 0;
+  return costs.toSorted((a, b) => a.byteLength - b.byteLength || errorOf(a) - errorOf(b));
+}
+
+/** The format to take for each budget. A budget is left out if its format meets a stricter one too. */
+export function recommendations({ formats }: Survey): string[] {
+  const best = smallestFirst(formats).filter((cost) => cost.best);
+  const picks = BUDGETS.map((budget) => best.find(({ overallError }) => overallError < budget));
+  return picks.flatMap((pick, at) =>
+    pick && pick !== picks[at + 1]
+      ? `Smallest with an error under ${100 * BUDGETS[at]}%: ${pick.format}, ${formatBytes(pick.byteLength)}`
+      : [],
+  );
+}
 
 /** Empty if the tensor is converted. */
 export function outcomeOf({ kept, refused }: Cost): string {
   if (refused !== undefined) return `refused: ${refused}`;
-  if (kept === 'applied') return 'dropped: a scale that is applied';
   if (kept === 'same-dtype') return 'kept: in this format already';
   return kept ? REASONS[kept] : '';
 }
@@ -26,13 +54,15 @@ export function summaryColumns({ byteLength: before, tensors }: Survey): Column<
   });
   const worst: Column<FormatCost> = {
     title: 'worst tensor',
-    cell: ({ worst }) => (worst ? `${formatError(worst.relativeError)} ${worst.name}` : ''),
+    cell: ({ worst }) => (worst ? `${formatPercent(worst.relativeError)} ${worst.name}` : ''),
   };
   return [
     ...FORMAT_AND_SIZE,
+    figureColumn('error', ({ overallError }) => formatPercent(overallError)),
+    { title: 'choice', cell: ({ best }) => (best ? 'best' : '') },
     figureColumn('of input', ({ byteLength }) => formatShare(byteLength, before)),
-    figureColumn('tensors', ({ converted }) => formatCount(converted)),
-    ...LOSS_COLUMNS.map(ifConverted),
+    figureColumn('converted', ({ converted }) => formatCount(converted)),
+    ...OTHER_LOSSES.map(ifConverted),
     ...(tensors.length > 1 ? [worst] : []),
   ];
 }

@@ -3,6 +3,7 @@ import { FLOAT32 } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import type { TensorEntry } from '../io/format.js';
 import { DemitensorError } from '../support/errors.js';
+import { normRatio, totalNorm, type Norm } from '../support/norms.js';
 import { product } from '../support/numbers.js';
 import { quantizeRows } from '../tensor/quantize.js';
 import { measureChange, measureLoss, totalLoss, type Loss } from '../tensor/statistics.js';
@@ -14,8 +15,10 @@ import { sum } from './text.js';
 
 export interface Subject {
   readonly entry: TensorEntry;
-  /** For each candidate, why it would not convert the tensor. One that is `applied` is a scale that is not written. */
-  readonly kept: readonly (Reason | 'applied' | undefined)[];
+  /** For each candidate, why it would not convert the tensor. */
+  readonly kept: readonly (Reason | undefined)[];
+  /** Whether it only scales another tensor, so that its values are none of the model's. */
+  readonly isScale?: boolean;
   /** The values in order, as matrices of whole rows if a scheme needs that. Absent if they are not floats. */
   batches?(inRows: boolean): AsyncIterable<Tensor>;
 }
@@ -35,11 +38,15 @@ export interface TensorCosts extends TensorEntry {
   readonly costs: readonly Cost[];
 }
 
-/** The size is of all tensors, and the figures are of those that are converted. */
+/** The size is of all tensors. The `Figures` are of those that are converted, as in convert's report. */
 export interface FormatCost extends Figures {
   readonly format: string;
   readonly byteLength: number;
   readonly converted: number;
+  /** The norm of the errors over that of all floating values, converted or not, so that formats can be compared. */
+  readonly overallError: number;
+  /** Whether nothing beats it: neither another format nor the file as it is. */
+  readonly best: boolean;
   /** The one with the highest relative error, if any has an error. */
   readonly worst?: { readonly name: string; readonly relativeError: number };
 }
@@ -73,11 +80,13 @@ class Trial {
     if (!kept) this.loss = totalLoss([]);
   }
 
-  add(values: Tensor): void {
-    if (!this.loss) return;
+  /** Gives the loss of these values alone. */
+  add(values: Tensor): Loss | undefined {
+    if (!this.loss) return undefined;
     const { candidate } = this;
     const part = candidate.scheme ? this.#quantize(values, candidate) : castLoss(values, candidate.name);
     this.loss = part && totalLoss([this.loss, part]);
+    return part;
   }
 
   #quantize(rows: Tensor, { name, label, options }: Candidate & { options: object }): Loss | undefined {
@@ -96,13 +105,13 @@ class Trial {
   get cost(): Cost {
     const { entry, candidate, kept, loss } = this;
     const format = candidate.label;
-    if (!loss) return { format, byteLength: kept === 'applied' ? 0 : entry.byteLength, kept, refused: this.#refused };
+    if (!loss) return { format, byteLength: entry.byteLength, kept, refused: this.#refused };
     const byteLength = candidate.format ? byteLengthOf(candidate.format, product(entry.shape)) : this.#packedBytes;
     return { format, byteLength, ...figuresOf(loss, !candidate.scheme) };
   }
 }
 
-function totalOf({ label, scheme }: Candidate, trials: readonly Trial[]): FormatCost {
+function totalOf({ label, scheme }: Candidate, trials: readonly Trial[], norm: Norm): Omit<FormatCost, 'best'> {
   const losses = trials.flatMap(({ loss }) => loss ?? []);
   let worst: FormatCost['worst'];
   for (const { entry, cost } of trials) {
@@ -110,31 +119,51 @@ function totalOf({ label, scheme }: Candidate, trials: readonly Trial[]): Format
     if (relativeError > (worst?.relativeError ?? 0)) worst = { name: entry.name, relativeError };
   }
   const byteLength = sum(trials.map(({ cost }) => cost.byteLength));
-  return { format: label, byteLength, converted: losses.length, ...figuresOf(totalLoss(losses), !scheme), worst };
+  const loss = totalLoss(losses);
+  // The sums leave out values that became NaN, which would flatter the format.
+  const overallError = loss.becameNonFinite > 0 ? Infinity : normRatio(loss.errorNorm, norm);
+  return { format: label, byteLength, converted: losses.length, overallError, ...figuresOf(loss, !scheme), worst };
+}
+
+type Point = Pick<FormatCost, 'byteLength' | 'overallError'>;
+
+function beats(a: Point, b: Point): boolean {
+  const noWorse = a.byteLength <= b.byteLength && a.overallError <= b.overallError;
+  return noWorse && (a.byteLength < b.byteLength || a.overallError < b.overallError);
+}
+
+function isBest(cost: Point, all: readonly Point[], bytesNow: number): boolean {
+  return cost.byteLength < bytesNow && cost.overallError < Infinity && !all.some((other) => beats(other, cost));
 }
 
 export async function survey(subjects: readonly Subject[], candidates: readonly Candidate[]): Promise<Survey> {
   const table: Trial[][] = [];
   const tensors: TensorCosts[] = [];
-  for (const { entry, kept, batches } of subjects) {
+  let norm = totalNorm([]);
+  for (const { entry, kept, isScale, batches } of subjects) {
     const trials = candidates.map((candidate, at) => new Trial(entry, candidate, kept[at]));
     const counter = new MagnitudeCounter();
     for await (const values of batches?.(trials.some(({ loss, candidate }) => loss && candidate.scheme)) ?? []) {
       counter.add(values);
-      for (const trial of trials) trial.add(values);
+      // A trial that kept every value finite has their norm already.
+      const whole = trials.map((trial) => trial.add(values)).find((loss) => loss?.becameNonFinite === 0);
+      if (!isScale) norm = totalNorm([norm, (whole ?? measureChange(values, values)).norm]);
     }
     table.push(trials);
     tensors.push({ ...entry, magnitudes: counter.magnitudes, costs: trials.map(({ cost }) => cost) });
   }
-  return {
-    byteLength: sum(tensors.map(({ byteLength }) => byteLength)),
-    values: sum(tensors.map(({ shape }) => product(shape))),
-    formats: candidates.map((candidate, at) =>
-      totalOf(
-        candidate,
-        table.map((trials) => trials[at]),
-      ),
+  const byteLength = sum(tensors.map((tensor) => tensor.byteLength));
+  const totals = candidates.map((candidate, at) =>
+    totalOf(
+      candidate,
+      table.map((trials) => trials[at]),
+      norm,
     ),
+  );
+  return {
+    byteLength,
+    values: sum(tensors.map(({ shape }) => product(shape))),
+    formats: totals.map((total) => ({ ...total, best: isBest(total, totals, byteLength) })),
     tensors,
   };
 }

@@ -33,6 +33,18 @@ export function formatError(error: number): string {
   return error === 0 ? '0' : error.toExponential(2);
 }
 
+const PERCENT = new Intl.NumberFormat('en-US', {
+  style: 'percent',
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+});
+
+/** To three digits, and with an exponent only where there would be too many zeros to count. */
+export function formatPercent(ratio: number): string {
+  if (ratio === 0) return '0%';
+  return ratio < 1e-8 || ratio >= 1e4 ? `${(100 * ratio).toExponential(2)}%` : PERCENT.format(ratio);
+}
+
 export function formatShare(part: number, whole: number): string {
   return whole === 0 ? '' : `${((100 * part) / whole).toFixed(1)}%`;
 }

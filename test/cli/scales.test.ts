@@ -2,8 +2,6 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { openContents } from '../../src/io/reading.js';
-import { findScales, scalingsOf } from '../../src/reports/planning/scales.js';
 import { assertHolds, build, folderWith, takeApart, type Raw } from '../io/files.js';
 import { fails, succeeds } from './command.js';
 
@@ -105,27 +103,4 @@ describe('an fp8 checkpoint', { concurrency: 2 }, () => {
       await assert.rejects(scalingsOf(file, file.tensors.slice(0, 1), [2, 2]), { code: 'UNSUPPORTED_DTYPE', message });
     }
   });
-});
-
-it('tells scales from parameters with similar names', () => {
-  const scalesAmong = (dtypes: Record<string, string>) => {
-    const entries = Object.entries(dtypes).map(([name, dtype]) => ({ name, dtype, shape: [], byteLength: 0 }));
-    return Array.from(findScales(entries), ({ name }) => name);
-  };
-  const fp8 = 'float8_e4m3fn';
-  for (const name of [
-    'fc.weight_scale_inv',
-    'fc.scale_weight',
-    'fc.input_scale',
-    'fc.scale',
-    'fc.weight.scale',
-    'attn.k_scale',
-  ]) {
-    assert.deepEqual(scalesAmong({ 'fc.weight': fp8, [name]: 'float32' }), [name]);
-  }
-  assert.deepEqual(scalesAmong({ w: fp8, w_scale: 'float32', logit_scale: 'float32' }), ['w_scale']);
-  assert.deepEqual(scalesAmong({ 'fc.qweight': 'int32', 'fc.scales': 'float16' }), ['fc.scales']);
-  assert.deepEqual(scalesAmong({ 'fc.weight': 'uint8', 'fc.weight_scale': fp8 }), ['fc.weight_scale']);
-  assert.deepEqual(scalesAmong({ 'fc.weight': fp8, 'norm.scale': fp8, 'norm.bias': fp8 }), []);
-  assert.deepEqual(scalesAmong({ ids: 'int32', scale: 'float32', 'attn.q_scale': 'float32' }), []);
 });

@@ -38,7 +38,12 @@ describe('ids', () => {
   const withIds = (key: string, value: string) => build([['x', 'I8', [2], Int8Array.of(1, 2)]], { [key]: value });
 
   it('are read from safetensors, GGUF and npz', async () => {
-    const expected = { 'ids-v1.safetensors': ['a', 2], 'ids-v1.gguf': ['größe', 2], 'ids.npz': ['a', 'größe'] };
+    const expected = {
+      'ids-v1.safetensors': ['a', 2],
+      'ids-v2.safetensors': ['größe\n', 2],
+      'ids-v1.gguf': ['größe', 2],
+      'ids.npz': ['a', 'größe'],
+    };
     for (const [name, list] of Object.entries(expected)) {
       const { ids, metadata } = await load(fixture(name));
       assert.deepEqual(ids, list);
@@ -52,8 +57,8 @@ describe('ids', () => {
   });
 
   it('are refused in a later version, or damaged', async () => {
-    const message = /"demitensor.ids.v2" has layout version 2, and this demitensor reads version 1; upgrade/;
-    await assert.rejects(open(withIds('demitensor.ids.v2', '')), { code: 'UNSUPPORTED_FORMAT', message });
+    const message = /"demitensor.ids.v3" has layout version 3, and this demitensor reads version 2; upgrade/;
+    await assert.rejects(open(withIds('demitensor.ids.v3', '')), { code: 'UNSUPPORTED_FORMAT', message });
     await assert.rejects(open(withIds('demitensor.ids.v1', '["a","b"]')), { code: 'INVALID_FILE' });
   });
 
@@ -64,7 +69,7 @@ describe('ids', () => {
 
   it('have keys that metadata cannot take', async () => {
     for (const format of ['safetensors', 'gguf'] as const) {
-      await assert.rejects(saved({}, { format, metadata: { 'demitensor.ids.v2': '' } }), /reserved/);
+      await assert.rejects(saved({}, { format, metadata: { 'demitensor.ids.v3': '' } }), /reserved/);
     }
   });
 });

@@ -1,5 +1,5 @@
 /** `compare A B` */
-import { describeEntry, type RowId } from '../../io/format.js';
+import { type StoredTensor, describeEntry, type RowId } from '../../io/format.js';
 import type { ReaderOptions } from '../../io/options.js';
 import { checkReadable, isReadable, type OpenContents } from '../../io/reading.js';
 import { rowMajorStrides } from '../../kernels/view.js';

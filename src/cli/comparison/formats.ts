@@ -4,11 +4,20 @@ import { fileError } from '../../io/messages.js';
 import type { ReaderOptions } from '../../io/options.js';
 import type { OpenContents } from '../../io/reading.js';
 import { writeLayouts } from '../../io/writing.js';
+import { coverageOf, titleOf } from '../../reports/coverage.js';
 import { bytesToSurvey, planSurvey } from '../../reports/file-survey.js';
 import { surveyPage } from '../../reports/page.js';
 import { choicesOf, USUAL_CHOICES, type Choice } from '../../reports/planning/choices.js';
 import type { ListedTarget } from '../../reports/planning/target-list.js';
-import { COST_COLUMNS, describeSurvey, notesOn, summaryColumns } from '../../reports/survey-text.js';
+import {
+  BEST_MEANS,
+  COST_COLUMNS,
+  describeSurvey,
+  notesOn,
+  recommendations,
+  smallestFirst,
+  summaryColumns,
+} from '../../reports/survey-text.js';
 import type { Cost, Survey } from '../../reports/survey.js';
 import type { Column } from '../../reports/text.js';
 import { selectTensors } from '../globs.js';
@@ -57,7 +66,8 @@ async function measureIntoPage(
   await writingFrom(file, (signal) => {
     async function* chunks(): AsyncGenerator<Uint8Array> {
       result = await measure(file, choices, flags, signal);
-      yield new TextEncoder().encode(surveyPage(file.name, result, choices));
+      const title = titleOf(file.name, coverageOf(file, result.tensors.length));
+      yield new TextEncoder().encode(surveyPage(title, result, choices, file.notes));
     }
     return writeLayouts([[output, [{ chunks }]]], signal);
   });
@@ -66,10 +76,12 @@ async function measureIntoPage(
 
 function tensorLines({ tensors }: Survey): string[] {
   const rows = tensors.flatMap(({ name, costs }) =>
-    costs.filter(({ relativeError }) => relativeError !== undefined).map((cost) => ({ ...cost, name })),
+    smallestFirst(costs)
+      .filter(({ relativeError }) => relativeError !== undefined)
+      .map((cost) => ({ ...cost, name })),
   );
   const columns: Column<Cost & { name: string }>[] = [{ title: 'tensor', cell: ({ name }) => name }, ...COST_COLUMNS];
-  return rows.length > 0 ? [...tableLines(columns, rows), ''] : [];
+  return rows.length > 0 ? ['', ...tableLines(columns, rows)] : [];
 }
 
 export async function compareFormats(input: string, flags: FormatsFlags): Promise<void> {
@@ -79,14 +91,24 @@ export async function compareFormats(input: string, flags: FormatsFlags): Promis
   const measuring = html === undefined ? measure(file, choices, flags) : measureIntoPage(file, choices, html, flags);
   const result = await measuring.finally(file.close);
   const notes = [...(file.notes ?? []), ...notesOn(result)];
-  if (flags.json) return printJson({ file: file.name, html, ...result, notes });
-  printLines([
-    // The summary comes last, where a long report leaves it on the screen.
-    ...(html === undefined && result.tensors.length > 1 ? tensorLines(result) : []),
-    `${file.name}: ${describeSurvey(result)}`,
+  const coverage = coverageOf(file, result.tensors.length);
+  if (flags.json) return printJson({ file: file.name, coverage, html, ...result, notes });
+  const summary = [
+    `${titleOf(file.name, coverage)}: ${describeSurvey(result)}`,
     '',
-    ...tableLines(summaryColumns(result), result.formats),
+    ...tableLines(summaryColumns(result), smallestFirst(result.formats)),
+    '',
+    ...recommendations(result),
+    'The error is over all floating values, whether a format converts them or not.',
+    BEST_MEANS,
     ...noteLines(notes),
-    ...(html === undefined ? [] : ['', `Wrote ${html}, which has each tensor's figures`]),
+  ];
+  if (html !== undefined) return printLines([...summary, '', `Wrote ${html}, which has each tensor's figures`]);
+  const details = result.tensors.length > 1 ? tensorLines(result) : [];
+  // In a terminal they would push the summary out of sight.
+  const tooLong = process.stdout.isTTY && details.length > 0 && summary.length + details.length >= process.stdout.rows;
+  printLines([
+    ...summary,
+    ...(tooLong ? ['', "For each tensor's figures, add --html report.html or | less"] : details),
   ]);
 }

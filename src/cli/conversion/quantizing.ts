@@ -17,7 +17,7 @@ async function withSharedScale(
   { name, scheme, options }: SchemeTarget,
 ): Promise<QuantizeOptions> {
   if (options.scale !== 'tensor') return options;
-  const { min, max } = await statisticsOf(step, reader, () => {});
+  const { min, max } = await statisticsOf(step.stored, reader, () => {});
   if (!min && !max) return options;
   const extremes = tensor([min!, ...new Array<number>(Math.max(scheme.multiple - 1, 1)).fill(max!)]);
   const { scales, zeroPoints, outerScales } = blaming(file, step.stored.name, undefined, () =>

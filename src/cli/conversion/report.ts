@@ -41,7 +41,11 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
   const notes: [count: number, noun: string, remark: string][] = [
     [total.becameNonFinite, 'finite value', 'became Inf or NaN'],
     [total.nonFiniteChanged, 'value', 'changed from Inf or NaN to something else'],
-    [count(({ kept, stored }) => !kept && stored.members), 'scale tensor', "applied to the weights, and left out; remove config.json's quantization_config before another tool loads them"],
+    [
+      count(({ kept, stored }) => !kept && stored.members),
+      'scale tensor',
+      "applied to the weights, and left out; remove config.json's quantization_config before another tool loads them",
+    ],
     [keptFor('scale'), 'tensor', "kept unchanged, as part of another tool's quantisation"],
     [keptFor('partial-byte'), 'tensor', 'kept unchanged, since rows would end inside a byte'],
     [keptFor('partial-block'), 'tensor', 'kept unchanged, since rows would not fill whole blocks'],
@@ -57,12 +61,6 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
     ],
   ];
   return notes.filter(([count]) => count > 0).map(([count, noun, remark]) => `${counted(count, noun)} ${remark}`);
-}
-
-function notesOnIds({ leftOut, format }: Outcome): string[] {
-  return leftOut.includes('ids')
-    ? [`the ids were left out, since ${format} has no room for them; npz, JSON and CSV do`]
-    : [];
 }
 
 function notesOnFormats({ metadata }: OpenContents, { leftOut, format }: Outcome): string[] {
@@ -105,12 +103,7 @@ export function createReport(
     ...figuresOf(totalLoss([...losses.values()]), !quantized),
   };
   const { names } = written;
-  const notes = [
-    ...(file.notes ?? []),
-    ...notesOnTensors(steps, total),
-    ...notesOnIds(written),
-    ...notesOnFormats(file, written),
-  ];
+  const notes = [...(file.notes ?? []), ...notesOnTensors(steps, total), ...notesOnFormats(file, written)];
   return { input: file.name, output: names[0], shards: names.length > 1 ? names : [], tensors, total, notes };
 }
 

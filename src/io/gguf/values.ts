@@ -16,7 +16,18 @@ export function numberTypeOf(list: unknown): NumberType | undefined {
 const typeNamed = (name: string): NumberType | undefined => NUMBER_TYPES.find(({ dtype }) => dtype === name);
 
 /** llama.cpp's counts are uint32, and its other numbers float32. */
-function usualType(value: number | bigint): NumberType {
+/** llama.cpp refuses a key of another type, and a JavaScript number does not tell 10000.0 from 10000. */
+const KNOWN_TYPES: readonly [key: RegExp, dtype: string][] = [
+  [/^general\.sampling\.(mirostat|penalty_last_n|top_k)$|^split\.tensors\.count$/, 'int32'],
+  [/^general\.sampling\./, 'float32'],
+  [/\.rope\.(freq_base\w*|scale_linear|scaling\.(alpha|\w*factor|yarn_\w+))$/, 'float32'],
+  [/\.attention\.(clamp_kqv|max_alibi_bias|(output_|temperature_|value_)?scale)$|_epsilon$|_softcapping$/, 'float32'],
+  [/\.(embedding|expert_group|expert_weights|logit|residual)_scale$/, 'float32'],
+];
+
+function usualType(key: string, value: number | bigint): NumberType {
+  const known = KNOWN_TYPES.find(([pattern]) => pattern.test(key));
+  if (known) return typeNamed(known[1])!;
   if (typeof value === 'bigint') return typeNamed(value < 0 ? 'int64' : 'uint64')!;
   return typeNamed(Number.isInteger(value) ? (value < 0 ? 'int32' : 'uint32') : 'float32')!;
 }
@@ -47,7 +58,7 @@ export function typedValues(file: string, metadata: Metadata): Map<string, Singl
     const before = stored?.get(key);
     // This keeps a NaN's payload.
     if (before && Object.is(before[0], value)) return before;
-    const type = numberTypeOf(before) ?? usualType(value);
+    const type = numberTypeOf(before) ?? usualType(key, value);
     const single = holding(value, type);
     if (single) return single;
     throw invalid(`is ${show(value)}, which does not fit ${type.dtype}; choose a type with tensor(value, { dtype })`);
