@@ -60,7 +60,7 @@ export function createOperations(): Handlers {
     async statistics({ index }, report) {
       const stored = file.tensors[index];
       checkReadable(file.name, stored);
-      return statisticsOf({ stored }, new ValueReader(file.name), (bytes) => report(bytes, stored.byteLength));
+      return statisticsOf(stored, new ValueReader(file.name), (bytes) => report(bytes, stored.byteLength));
     },
     async survey({ index, formats }, report) {
       if (plan?.formats !== formats) {
@@ -68,7 +68,7 @@ export function createOperations(): Handlers {
       }
       const tensors = index === undefined ? file.tensors : [file.tensors[index]];
       const total = bytesToSurvey(tensors);
-      return (plan.surveyor)(tensors, (bytes) => report(bytes, total));
+      return plan.surveyor(tensors, (bytes) => report(bytes, total));
     },
   };
 }

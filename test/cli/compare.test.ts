@@ -77,11 +77,11 @@ describe('compare A B', { concurrency: 2 }, () => {
   it("gives --dtype and --id to the text, and not to NumPy's file", async () => {
     const others = folderWith({ 'a.npz': await saved(tensor([[1, 2]]), { format: 'npz' }), 'b.csv': 'k,u,v\n7,1,2\n' });
     assert.match(await succeeds(others, 'compare a.npz b.csv --dtype f16 --id k'), /match/);
-    await fails(others, 'compare a.npz a.npz --dtype f16', /--dtype\) does nothing/, 2);
+    await fails(others, 'compare a.npz a.npz --dtype f16', /--dtype does nothing/, 2);
   });
 
   it('refuses a flag that neither format has a use for', () =>
-    fails(folder, 'compare a y.jsonl --header', /--header\) does nothing for safetensors or jsonl/, 2));
+    fails(folder, 'compare a y.jsonl --header', /--header does nothing for safetensors or jsonl/, 2));
 
   it('has status 2 for trouble', () => fails(folder, 'compare a missing', /missing: there is no such file/, 2));
 

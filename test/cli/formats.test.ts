@@ -65,7 +65,7 @@ describe('the commands, on other formats', { concurrency: 2 }, () => {
       'convert a.bin b --layout layout.json --tensor w --out-format cereal-portable --variant gpu',
     );
     assert.deepEqual(readFileSync(join(folder, 'b')), hex('01 0200000000000000 0000803f 000000c0'));
-    await fails(folder, 'convert a.bin b.npy --dtype f16 --variant gpu', /--variant\) does nothing for raw/);
+    await fails(folder, 'convert a.bin b.npy --dtype f16 --variant gpu', /--variant does nothing for raw/);
     await fails(folder, 'convert a.bin b.bin --dtype f16', /several formats.*--out-format/);
   });
 

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
+import { load } from '../../src/io/index.js';
 import { assertHolds, build, folderWith, takeApart, type Raw } from '../io/files.js';
 import { fails, succeeds } from './command.js';
 
@@ -42,7 +43,7 @@ describe('an fp8 checkpoint', { concurrency: 2 }, () => {
     ];
     assertHolds(join(folder, 'out'), widened);
     assert.equal(takeApart(join(folder, 'out')).tensors.size, widened.length);
-    assert.match(await succeeds(folder, 'inspect in --stats'), /Note: scales such as "a.weight_scale" are not applied/);
+    assert.match(await succeeds(folder, 'inspect in'), /a.weight +scaled float8_e4m3fn/);
   });
 
   it('keeps to its scales when --tensor names only the weights, whatever the other tensors are', async () => {
@@ -81,26 +82,25 @@ describe('an fp8 checkpoint', { concurrency: 2 }, () => {
   it('keeps the scales of codes that are kept, and says when there are none', async () => {
     const kept = [codes('fc.weight', 1), floats('fc.weight_scale', [1], [0.1])];
     const folder = folderWith({ in: build([...kept, floats('fc.bias', [1], [1])]), bare: build([kept[0]]) });
-    assert.match(await succeeds(folder, 'convert in out --to bf16 --keep fc.weight'), /1 scale tensor kept/);
+    assert.match(await succeeds(folder, 'convert in out --to bf16 --keep fc.weight'), /scaled float8_e4m3fn +kept/);
     assertHolds(join(folder, 'out'), [...kept, ['fc.bias', 'BF16', [1], Uint16Array.of(0x3f80)]]);
     assert.match(await succeeds(folder, 'convert bare other --to bf16'), /no scale tensors were found/);
-    await fails(folder, 'convert in third --to f32 --keep fc.weight_scale', /cannot be kept alone/);
   });
 
   it('is refused where its scales are not understood', async () => {
     const one = (name: string) => floats(name, [], [1]);
     const cases: [Raw[], RegExp][] = [
-      [[one('other.weight_scale')], /its own is not found/],
-      [[one('fc.scale')], /beside "fc.scale"/],
+      [[one('other.weight_scale')], /its own scale is not found/],
+      [[one('fc.weight_scale'), one('fc.scale')], /beside "fc.scale"/],
       [[one('fc.weight_scale'), one('fc.weight_scale_2')], /beside "fc.weight_scale_2"/],
       [[one('fc.weight_scale'), one('fc.weight_scale_inv')], /beside "fc.weight_scale_inv"/],
       [[one('fc.weight_scale'), one('fc.weight_zero_point')], /beside "fc.weight_zero_point"/],
-      [[['fc.weight_scale', 'U8', [], Uint8Array.of(127)]], /uint8 scales/],
+      [[['fc.weight_scale', 'I8', [], Uint8Array.of(127)]], /beside "fc.weight_scale"/],
       [[floats('fc.weight_scale', [1, 3], [1, 2, 3])], /do not fit blocks of 2x2/],
     ];
     for (const [others, message] of cases) {
-      const file = await openContents('convert', build([codes('fc.weight', 2, 3), ...others]));
-      await assert.rejects(scalingsOf(file, file.tensors.slice(0, 1), [2, 2]), { code: 'UNSUPPORTED_DTYPE', message });
+      const file = build([codes('fc.weight', 2, 3), ...others]);
+      await assert.rejects(load(file, { fromBlock: [2, 2] }), { code: 'UNSUPPORTED_DTYPE', message });
     }
   });
 });

@@ -215,7 +215,7 @@ onEachBackend(
     it('rounds to the dtype asked for, and sums in 64 bits if that is one', () => {
       const large = full([1, 140_000], -128, { dtype: 'int8' });
       assert.equal(large.matmul(large.transpose(), { dtype: 'int64' }).item(), 140_000n * 16384n);
-      assert.equal(large.matmul(large.transpose()).item(), (140_000 * 16384) | 0);
+      assert.throws(() => large.matmul(large.transpose()), { code: 'OVERFLOW' });
       assert.equal(
         tensor([2 ** 24, 1])
           .matmul(ones([2]), { dtype: 'float64' })

@@ -128,11 +128,11 @@ onGpu('the device', (gpu, limited) => {
 
   it('passes a failure on to all that is made from it, and to nothing else', async () => {
     const pick = gpu.compile((values, indices) => values.take(indices));
-    const [bad, good] = [3, -3].map((index) => pick(x, tensor([0, index], { dtype: 'int32' })));
+    const [bad, good] = [-1, 0].map((index) => pick(x, tensor([0, index], { dtype: 'int32' })));
     const later = gpu.compile(double)(bad);
     assert.deepEqual((await good.read()).toArray(), [1, 1]);
     for (const each of [later, bad, bad])
-      await assert.rejects(each.read(), { code: 'INDEX_OUT_OF_RANGE', message: /outside axis 0, which takes -3 to 2/ });
+      await assert.rejects(each.read(), { code: 'INDEX_OUT_OF_RANGE', message: /outside axis 0, which takes 0 to 2/ });
   });
 
   it('refuses what it cannot do, and keeps nothing of the call', () => {

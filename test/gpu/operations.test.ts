@@ -32,6 +32,19 @@ function loosened(name: string, expected: Expected, all: readonly Expected[]): E
   return { value, slack: slack + Math.abs(value) * ulps * 2 ** -23 + FLUSHED };
 }
 
+/** As docs/gpu.md lists them: these work in 64 bits on integers and bools. */
+const WIDE_ON_INTEGERS =
+  /^(sum|cumsum|mean|variance|std|norm|normalize|standardize|layerNorm|rmsNorm|softmax|logSoftmax|attention)\b/;
+
+function needs64Bits(name: string, { format, operands }: Trial, made) {
+  const formats = [format, named(made.dtype), ...operands.map(({ dtype }) => named(dtype))];
+  const mixesSigns =
+    formats.some((each) => each.name === 'uint32') && formats.some((each) => each.kind === 'integer' && each.signed);
+  return (
+    formats.some(({ bits }) => bits === 64) || mixesSigns || (format.kind !== 'float' && WIDE_ON_INTEGERS.test(name))
+  );
+}
+
 onGpu('operations', (gpu, limited) => {
   const bare = limited(BARE);
 
@@ -41,7 +54,8 @@ onGpu('operations', (gpu, limited) => {
     if (!made) return false;
     const label = `${name} of ${trial.format.name} [${trial.shape}], seed ${trial.seed}`;
     const result = await run(device, () => made.call({})).catch((error) => {
-      if (error.code !== 'UNSUPPORTED_DTYPE') throw new Error(`${label}: ${error.message}`, { cause: error });
+      if (error.code !== 'UNSUPPORTED_DTYPE' || !needs64Bits(name, trial, made))
+        throw new Error(`${label}: ${error.message}`, { cause: error });
     });
     if (!result) return false;
     assert.deepEqual([result.dtype, result.shape], [made.dtype, made.shape], label);

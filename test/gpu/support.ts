@@ -4,10 +4,11 @@ import { abilitiesOf, requestDevice } from '../../src/gpu/device.js';
 import { gpuOver, type Gpu } from '../../src/gpu/gpu.js';
 import { Session } from '../../src/gpu/session.js';
 import type { Abilities } from '../../src/gpu/wgsl/shader.js';
+import { SEED } from '../support/random.js';
 
 /** A software GPU takes tens of milliseconds to compile a shader, so by default most tests draw a few of their cases. */
 export const ALL = Boolean(process.env.DEMITENSOR_TEST_ALL);
-export const SEED = Number(process.env.DEMITENSOR_TEST_SEED ?? 1);
+export { SEED };
 export const some = <T>(items: readonly T[], oneIn: number, turn = 0) =>
   items.filter((_, at) => ALL || (at + turn + SEED) % oneIn === 0);
 

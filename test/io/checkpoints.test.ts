@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { load, open, save, zeros } from '../../src/index.js';
+import { zeros } from '../../src/index.js';
+import { load, open, save } from '../../src/io/index.js';
 import { fails, reportOf, succeeds } from '../cli/command.js';
 import { seeded, SEED } from '../support/random.js';
 import { assertHolds, build, folderWith, INDEX, SHARDS, takeApart, type Raw } from './files.js';

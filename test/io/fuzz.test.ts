@@ -4,11 +4,10 @@ import { it } from 'node:test';
 import { DemitensorError, quantize, randn } from '../../src/index.js';
 import { open, type OpenOptions } from '../../src/io/index.js';
 import { READABLE } from '../../src/io/choosing.js';
-import { seeded, type Random } from '../support/random.js';
+import { SEED, seeded, type Random } from '../support/random.js';
 import { fileOf, hex, saved } from './tensors.js';
 
 const ROUNDS = Number(process.env.FUZZ_ROUNDS ?? 150);
-const SEED = Number(process.env.DEMITENSOR_TEST_SEED ?? 1);
 /** Deflate's best ratio. Nothing else may declare nearly so much for its size. */
 const MOST_GROWTH = 1032;
 

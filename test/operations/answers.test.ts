@@ -97,18 +97,18 @@ onEachBackend('known answers', () => {
     ]);
   });
 
-  it('has the documented limits at the ends of float32, and float64 lifts them', () => {
+  it('is right at the ends of float32', () => {
     const [large, apart] = [tensor([2 ** 127, 1.5 * 2 ** 127]), tensor([-(2 ** 127), 0, 2 ** 127])];
     assertAnswers([
       [() => full([2], Infinity).standardize(), [NaN, NaN]],
       [() => full([1], -Infinity).standardize(), [NaN]],
       [() => full([2], Infinity).minMaxNormalize(), [NaN, NaN]],
       [() => full([2], 3e38).standardize(), [0, 0]],
-      [() => large.mean(), Infinity],
+      [() => large.mean(), 1.25 * 2 ** 127],
       [() => large.mean({ dtype: 'float64' }), 1.25 * 2 ** 127],
-      [() => large.standardize(), [NaN, NaN]],
+      [() => large.standardize(), [-1, 1]],
       [() => large.to('float64').standardize(), [-1, 1]],
-      [() => apart.minMaxNormalize(), [0, 0, NaN]],
+      [() => apart.minMaxNormalize(), [0, 0.5, 1]],
       [() => apart.to('float64').minMaxNormalize(), [0, 0.5, 1]],
     ]);
   });

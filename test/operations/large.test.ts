@@ -5,13 +5,12 @@ import { useBackend } from '../../src/backends/runtime.js';
 import { attention, configure, randn, zeros } from '../../src/index.js';
 import { availableBackends, onEachBackend } from '../support/backends.js';
 import { assertCodes, fromCodes, named, pack, randomCodes } from '../support/codes.js';
-import { seeded } from '../support/random.js';
+import { SEED, seeded } from '../support/random.js';
 import { ELEMENTWISE } from './support/elementwise.js';
 import { MOVING, scattering, taking } from './support/moving.js';
 import { ROWS } from './support/rows.js';
 import { rowsOf, Trial, type Operation } from './support/trial.js';
 
-const SEED = Number(process.env.DEMITENSOR_TEST_SEED ?? 1);
 const OPERATIONS: Record<string, Operation> = {
   ...ELEMENTWISE,
   ...ROWS,

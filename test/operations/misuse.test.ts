@@ -46,7 +46,8 @@ const MISUSES: [call: () => unknown, code: string, message: RegExp][] = [
   [() => x.layerNorm({ weight: ones([2]) }), 'INVALID_SHAPE', /^layerNorm: weight, of shape \[2\].*\[2, 3\]/],
   [() => x.topk(4), 'INVALID_ARGUMENT', /^topk: k .* from 0 to 3, not 4/],
   [() => x.take([0, 2]), 'INDEX_OUT_OF_RANGE', /^take: index 2 .* -2 to 1/],
-  [() => x.take(tensor([-4n]), { axis: 1 }), 'INDEX_OUT_OF_RANGE', /^take: index -4 .* -3 to 2/],
+  [() => x.take(tensor([-4n]), { axis: 1 }), 'INDEX_OUT_OF_RANGE', /^take: index -4 .* 0 to 2/],
+  [() => x.take([-4], { axis: 1 }), 'INDEX_OUT_OF_RANGE', /^take: index -4 .* -3 to 2/],
   [
     () => x.take(tensor([2n ** 64n - 1n], { dtype: 'uint64' })),
     'INDEX_OUT_OF_RANGE',

@@ -2,25 +2,20 @@
 import { it } from 'node:test';
 import { onEachBackend } from '../support/backends.js';
 import { FORMATS, named } from '../support/codes.js';
-import { seeded } from '../support/random.js';
+import { SEED, seeded } from '../support/random.js';
 import { ELEMENTWISE } from './support/elementwise.js';
 import { MOVING } from './support/moving.js';
 import { ROWS } from './support/rows.js';
 import { range, Trial } from './support/trial.js';
 
-const SEED = Number(process.env.DEMITENSOR_TEST_SEED ?? 1);
 const BACKENDS = ['avx512', 'avx2', 'wasm'];
 const SHAPES = [[], [0], [1], [3, 0], [0, 2, 3], [37], [1100], [5, 19], [33, 3], [17, 1, 18], [3, 4, 5], [2, 9, 3, 10]];
-/** A kernel takes milliseconds to generate, so the backends share the other dtypes out. */
-const ON_EVERY_BACKEND = ['float32', 'float64'];
 
 onEachBackend('operations', (backend) => {
   Object.entries({ ...ELEMENTWISE, ...ROWS, ...MOVING }).forEach(([name, operation], index) => {
     it(name, () => {
-      const turn = BACKENDS.indexOf(backend.name) + index + SEED;
       const random = seeded(1000 * SEED + 3 * index + BACKENDS.indexOf(backend.name));
-      const formats = FORMATS.filter((format, at) => ON_EVERY_BACKEND.includes(format.name) || (at + turn) % 3 === 0);
-      for (const format of formats) {
+      for (const format of FORMATS) {
         for (let checked = false; !checked;) {
           const trial = new Trial(random.uint32(), format, random.pick(SHAPES));
           const made = operation(trial);

@@ -150,6 +150,17 @@ const EXTREMES = [0, 1e-45, 1e-42, 1e-38, 3e-37, 1e-30, 1e-9, 1e-6, 1, 65504, 6e
   f32,
 );
 
+/**
+ * As a share of a block's largest magnitude: half the widest step of the grid, or what is clipped where a scale is a
+ * power of two or the grid is lopsided. A rounded zero point shifts the grid by up to half a step more.
+ */
+const WORST_ERROR = {
+  ...{ int8: 0.5 / 127, int4: 0.5 / 7, uint8: 2 / 255, uint4: 2 / 15 },
+  ...{ float8_e4m3fn: 16 / 448, float8_e4m3fnuz: 8 / 240, float8_e5m2: 1 / 14, float8_e5m2fnuz: 1 / 14 },
+  ...{ mxfp8: 1 / 8, mxfp8_e5m2: 1 / 8, mxfp6: 1 / 16, mxfp6_e3m2: 1 / 8, mxfp4: 1 / 4, nvfp4: 1 / 6 + 1 / 16 },
+  ...{ q8_0: 0.5 / 127 + 2 ** -11, q5_0: 1 / 16, q5_1: 1 / 31, q4_0: 1 / 8, q4_1: 1 / 15, q6_k: 1 / 32, q4_k: 2 / 15 },
+};
+
 function extremeTests() {
   for (const [dtype, options] of [...WRITABLE.map((dtype) => [dtype, {}]), ['mxfp4', { scaleRule: 'ceil' }]]) {
     it(`${titleOf(dtype, options)} gives zero, tiny and huge blocks finite values, or refuses them by row`, () => {
@@ -171,7 +182,10 @@ function extremeTests() {
           // A scale may underflow: ggml's are float16, and MX's stop at 2^-127.
           const lost = magnitude <= (dtype in GGML ? 1e-5 : 1e-37);
           if (dtype !== 'binary')
-            assert.ok(error <= magnitude * (lost ? 1 : 0.3), `${magnitude} times ${pattern} is off by ${error}`);
+            assert.ok(
+              error <= magnitude * (lost ? 1 : 1.02 * WORST_ERROR[dtype]),
+              `${magnitude} times ${pattern} is off by ${error}`,
+            );
         }
       }
     });

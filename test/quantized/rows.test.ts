@@ -1,5 +1,6 @@
 /** Taking quantised tensors apart, by rows or into codes and scales, and putting them together. */
 import assert from 'node:assert/strict';
+import { it } from 'node:test';
 import { compile, concat, fromBytes, fromCodes, quantize, QuantizedTensor, tensor } from '../../src/index.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';

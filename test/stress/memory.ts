@@ -1,18 +1,12 @@
 /** The allocator and the collector, and what the process holds. It needs `--expose-gc`. */
 import { existsSync, readFileSync } from 'node:fs';
 import { System } from '../../src/backends/x64/system.js';
+import { HAS_NATIVE_CODE } from '../support/guard.js';
 
 const M_PERTURB = -6;
 const SCRIBBLE = 0xa5;
 
-function bindMallopt() {
-  try {
-    return new System().bind('mallopt', 'int', 2);
-  } catch {
-    return undefined;
-  }
-}
-const mallopt = bindMallopt();
+const mallopt = HAS_NATIVE_CODE ? new System().bind('mallopt', 'int', 2) : undefined;
 
 /** Makes glibc fill fresh and freed memory, so that reading either gives wrong values. */
 export const scribbleOnUnusedMemory = () => mallopt?.(M_PERTURB, SCRIBBLE);

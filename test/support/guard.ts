@@ -1,22 +1,23 @@
+import assert from 'node:assert/strict';
 import { PAGE, PROTECTION, System } from '../../src/backends/x64/system.js';
 import { requirePackage } from '../../src/support/host.js';
 import { roundUp } from '../../src/support/numbers.js';
 
+export const HAS_NATIVE_CODE = process.platform === 'linux' && process.arch === 'x64';
+if (!HAS_NATIVE_CODE) console.log('# Guard pages are off: this platform runs no native code.');
+
 export const SLOT_BYTES = 1 << 24;
 
 function mapSlots(count: number) {
-  try {
-    const system = new System();
-    const koffi = requirePackage('koffi') as typeof import('koffi');
-    return Array.from({ length: count }, () => {
-      const address = system.reserve(roundUp(SLOT_BYTES, PAGE) + 2 * PAGE) + PAGE;
-      system.protect(address, SLOT_BYTES, PROTECTION.readWrite);
-      return koffi.view(BigInt(address), SLOT_BYTES);
-    });
-  } catch {
-    // Without native code there is nothing for a guard page to catch.
-    return undefined;
-  }
+  // Without native code there is nothing for a guard page to catch. With it, a failure here must show.
+  if (!HAS_NATIVE_CODE) return undefined;
+  const system = new System();
+  const koffi = requirePackage('koffi') as typeof import('koffi');
+  return Array.from({ length: count }, () => {
+    const address = system.reserve(roundUp(SLOT_BYTES, PAGE) + 2 * PAGE) + PAGE;
+    system.protect(address, SLOT_BYTES, PROTECTION.readWrite);
+    return koffi.view(BigInt(address), SLOT_BYTES);
+  });
 }
 
 /** A function like `guarded`, whose copies last `count` calls. */
@@ -24,7 +25,8 @@ export function guardedCopier(count: number) {
   const slots = mapSlots(count);
   let next = 0;
   return (bytes: Uint8Array, side: 'start' | 'end' = 'end') => {
-    if (!slots || bytes.length > SLOT_BYTES) return bytes.slice();
+    if (!slots) return bytes.slice();
+    assert.ok(bytes.length <= SLOT_BYTES, `${bytes.length} bytes do not fit between guard pages`);
     const copy = new Uint8Array(slots[next++ % count], side === 'end' ? SLOT_BYTES - bytes.length : 0, bytes.length);
     copy.set(bytes);
     return copy;
@@ -33,6 +35,5 @@ export function guardedCopier(count: number) {
 
 /**
  * A copy that touches an inaccessible page at one end, so that a stray access kills the test. It lasts eight calls.
- * One that is larger than a slot has no guard.
  */
 export const guarded = guardedCopier(8);

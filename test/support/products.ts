@@ -62,13 +62,13 @@ export const DTYPES = [
   ['float32', 'bfloat16', 'float32'],
 ];
 export const RARE_DTYPES = [
-  ['float8_e5m2fnuz', 'float8_e5m2fnuz', 'float8_e5m2fnuz'],
+  ['float8_e5m2fnuz', 'float8_e5m2fnuz', 'float32'],
   ['float64', 'float16', 'float64'],
   ['bfloat16', 'float4_e2m1fn', 'float32'],
-  ['float8_e8m0fnu', 'float8_e8m0fnu', 'float8_e8m0fnu'],
+  ['float8_e8m0fnu', 'float8_e8m0fnu', 'float32'],
   ['float10_e5m4', 'int8', 'float32'],
   ['int64', 'float32', 'float32'],
-  ['int4', 'int16', 'int32'],
+  ['int4', 'int16', 'int64'],
   ['uint8', 'uint8', 'int32'],
   ['bool', 'uint1', 'int32'],
   ['int32', 'uint16', 'int32'],

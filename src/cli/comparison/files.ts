@@ -42,9 +42,9 @@ class Comparer {
   }
 
   async verdictOn(sides: readonly StoredTensor[]): Promise<Verdict> {
-    const [a, b] = sides.map(({ stored }) => stored);
+    const [a, b] = sides.map((stored) => stored);
     if (!isReadable(a) && a.dtype === b.dtype) return this.#compareBytes(sides);
-    sides.forEach(({ stored }, side) => checkReadable(this.files[side].name, stored));
+    sides.forEach((stored, side) => checkReadable(this.files[side].name, stored));
     const [left, right] = sides.map((valued, side) => this.#readers[side].elementsOf(valued, this.advance));
     const { loss, differing, first } = await differenceOf(left, right, this.tolerance);
     const status = differing > 0 ? 'differs' : loss.largestError > 0 ? 'close' : 'equal';
@@ -56,7 +56,7 @@ class Comparer {
 
   /** For a type whose values cannot be read. */
   async #compareBytes(sides: readonly StoredTensor[]): Promise<Verdict> {
-    const [left, right] = sides.map(({ stored }, side) => this.#readers[side].bytes.chunksOf(stored));
+    const [left, right] = sides.map((stored, side) => this.#readers[side].bytes.chunksOf(stored));
     for await (const [a, b] of inStep([left, right], ({ length }) => length)) {
       this.advance(2 * a.length);
       if (Buffer.compare(a, b) !== 0) return { status: 'bytes-differ' };

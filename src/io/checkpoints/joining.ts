@@ -9,7 +9,18 @@ import type { Contents, Role, StoredTensor } from '../format.js';
 import { quote, tensorError } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { configBeside, type Block, type QuantizationConfig } from './config.js';
-import { holdsCodes, INT8_METHODS, isCompanion, isNarrowFloat, MARKER, OF_ACTIVATIONS, OF_WEIGHTS, packedLayoutOf, SCALED_LAYOUTS, splitName } from './layouts.js';
+import {
+  holdsCodes,
+  INT8_METHODS,
+  isCompanion,
+  isNarrowFloat,
+  MARKER,
+  OF_ACTIVATIONS,
+  OF_WEIGHTS,
+  packedLayoutOf,
+  SCALED_LAYOUTS,
+  splitName,
+} from './layouts.js';
 import { sharingOf, spreadOver } from './sharing.js';
 
 interface Checkpoint {
@@ -65,7 +76,11 @@ function joined(codes: StoredTensor, checkpoint: Checkpoint, markers: readonly S
   if (!sharing) {
     const sizes = blocks.map((block) => block.join('x')).join(' or ');
     const problem = sizes ? `which do not fit blocks of ${sizes}` : 'whose block size is not stated';
-    const example = advise({ program: 'fromBlock: [128, 128]', command: '--from-block 128x128', page: option('fromBlock') });
+    const example = advise({
+      program: 'fromBlock: [128, 128]',
+      command: '--from-block 128x128',
+      page: option('fromBlock'),
+    });
     return `${show(codes.shape)} with scales ${quote(scale.name)} ${show(scale.shape)}, ${problem}; give the checkpoint's block size, as in ${example}`;
   }
   const companions = new Map<Role, StoredTensor>([['scales', spreadOver(codes, scale, sharing, FLOAT32)]]);
@@ -75,21 +90,34 @@ function joined(codes: StoredTensor, checkpoint: Checkpoint, markers: readonly S
 }
 
 /** What stands for each of a layer's tensors that is not left as it is. One that was joined to another has nothing. */
-function settleLayer(layer: string, tensors: readonly StoredTensor[], checkpoint: Checkpoint, markers: readonly StoredTensor[]): [StoredTensor, StoredTensor | undefined][] {
+function settleLayer(
+  layer: string,
+  tensors: readonly StoredTensor[],
+  checkpoint: Checkpoint,
+  markers: readonly StoredTensor[],
+): [StoredTensor, StoredTensor | undefined][] {
   const [codes, companions] = [tensors.filter(holdsCodes), tensors.filter((each) => isCompanion(leafOf(each)))];
   const marked = (parts: readonly StoredTensor[], foreign: string): [StoredTensor, StoredTensor][] =>
     parts.map((each) => [each, { ...each, foreign }]);
   // Names with no layer have nothing to do with each other.
   const whole = layer === '' ? [...codes, ...companions] : tensors;
   const packed = packedLayoutOf(tensors);
-  if (packed) return marked(tensors, `the ${packed}`);
-  if (codes.length === 0) return marked(companions.filter((each) => OF_WEIGHTS.test(leafOf(each))), UNKNOWN);
-  const needScales = codes.filter((each) => companions.length > 0 || (checkpoint.evidence && (isNarrowFloat(each) || leafOf(each) === 'weight')));
+  if (packed && !codes.some(isNarrowFloat)) return marked(tensors, `the ${packed}`);
+  if (codes.length === 0)
+    return marked(
+      companions.filter((each) => OF_WEIGHTS.test(leafOf(each))),
+      UNKNOWN,
+    );
+  const needScales = codes.filter(
+    (each) => companions.length > 0 || (checkpoint.evidence && (isNarrowFloat(each) || leafOf(each) === 'weight')),
+  );
   if (needScales.length === 0) return [];
 
   const ownMarkers = [...markers, ...tensors.filter((each) => layer !== '' && leafOf(each) === 'comfy_quant')];
   const results = needScales.map((each) => joined(each, checkpoint, ownMarkers));
-  const members = new Set(results.flatMap((each) => (typeof each === 'string' ? [] : [...each.members!, ...each.markers!])));
+  const members = new Set(
+    results.flatMap((each) => (typeof each === 'string' ? [] : [...each.members!, ...each.markers!])),
+  );
   const stranger = companions.find((each) => !members.has(each));
   const failed = results.find((each) => typeof each === 'string');
   if (!stranger && !failed) {
@@ -100,9 +128,19 @@ function settleLayer(layer: string, tensors: readonly StoredTensor[], checkpoint
   const refused = needScales.flatMap((each, at): [StoredTensor, StoredTensor][] => {
     if (!isNarrowFloat(each)) return [];
     const own = results[at];
-    const problem = typeof own === 'string' ? own : stranger ? `beside ${quote(stranger.name)}, which cannot be applied` : 'in a layer whose other codes cannot be scaled';
+    const problem =
+      typeof own === 'string'
+        ? own
+        : stranger
+          ? `beside ${quote(stranger.name)}, which cannot be applied`
+          : 'in a layer whose other codes cannot be scaled';
     const remedy = `${option('separateScales', true)} takes codes and scales as they are stored`;
-    const refusal = tensorError('UNSUPPORTED_DTYPE', checkpoint.file, each.name, `is ${each.dtype} ${problem}; ${remedy}`);
+    const refusal = tensorError(
+      'UNSUPPORTED_DTYPE',
+      checkpoint.file,
+      each.name,
+      `is ${each.dtype} ${problem}; ${remedy}`,
+    );
     return [[each, { ...each, foreign: UNKNOWN, refusal }]];
   });
   return [...marked(whole, UNKNOWN), ...refused];
@@ -116,11 +154,21 @@ function evidenceOf(file: string, tensors: readonly StoredTensor[], config?: Qua
 }
 
 function noteOnForeign(tensors: readonly StoredTensor[]): string[] {
-  const codes = tensors.find((each) => each.foreign && holdsCodes(each)) ?? tensors.find(({ foreign }) => foreign?.startsWith('the '));
-  return codes ? [`tensors such as ${quote(codes.name)} are quantised in ${codes.foreign} layout, which is not decoded: they are codes and scales, not weights`] : [];
+  const codes =
+    tensors.find((each) => each.foreign && holdsCodes(each)) ??
+    tensors.find(({ foreign }) => foreign?.startsWith('the '));
+  return codes
+    ? [
+        `tensors such as ${quote(codes.name)} are quantised in ${codes.foreign} layout, which is not decoded: they are codes and scales, not weights`,
+      ]
+    : [];
 }
 
-export async function withScalesJoined(source: ByteSource, contents: Contents, options: ReaderOptions): Promise<Contents> {
+export async function withScalesJoined(
+  source: ByteSource,
+  contents: Contents,
+  options: ReaderOptions,
+): Promise<Contents> {
   if (options.separateScales) return contents;
   const plain = contents.tensors.filter(({ quantization }) => !quantization);
   const hasCodes = plain.some((each) => holdsCodes(each) && (isNarrowFloat(each) || leafOf(each) === 'weight'));

@@ -17,14 +17,20 @@ function indexing(trial: Trial, indexShape = trial.random.pick([[], [0], [1], [3
   const size = shape[at];
   const own = size === 0 ? [0] : indexShape;
   const format = named(size > 127 ? 'int32' : random.pick(['int64', 'uint64', 'int32', 'uint8', 'int8', 'uint2']));
-  const { tensor, values } = trial.operand(() => random.integer(-size, Math.max(size - 1, 0)), own, format);
+  // Only JavaScript numbers count from the end.
+  const asTensor = own.length > 1 || trial.sometimes();
+  const { tensor, values } = trial.operand(
+    () => random.integer(asTensor ? 0 : -size, Math.max(size - 1, 0)),
+    own,
+    format,
+  );
   const [outer, inner] = around(shape, at);
   const starts = range(outer).flatMap((row) =>
     values.map((index) => (row * size + ((Number(index) + size) % size)) * inner),
   );
   return {
     axis,
-    indices: own.length > 1 || trial.sometimes() ? tensor : own.length === 0 ? Number(values[0]) : values,
+    indices: asTensor ? tensor : own.length === 0 ? Number(values[0]) : values,
     taken: shape.toSpliced(at, 1, ...own),
     positions: starts.flatMap((start) => range(inner).map((step) => start + step)),
   };

@@ -257,7 +257,7 @@ function attend(trial: Trial): Case {
     const scores = range(keys).map((key) => {
       const dot = total(range(depth).map((at) => q.values[row * depth + at] * k.values[(first + key) * depth + at]));
       const masked = mask?.values[row * keys + key] ?? 0;
-      if (causal && key > row % queries) return -Infinity;
+      if (causal && key > (row % queries) + keys - queries) return -Infinity;
       return dot * (scale ?? 1 / Math.sqrt(depth || 1)) + (kind === 'bool' ? Math.log(masked) : masked);
     });
     const weights = scores.some(Number.isFinite) ? logSoftmax(scores).map(Math.exp) : scores.map(() => 0);

@@ -128,6 +128,10 @@ export class Trial {
   }
 
   /** A strided, reversed, transposed or broadcast view against a guard page, and its values in row-major order. */
+  get operands() {
+    return this.#operands.map(({ view }) => view);
+  }
+
   operand(fill: Fill, shape = this.shape, format = this.format) {
     const own = !this.fixed.plain && this.sometimes(6) ? this.narrowed(shape) : shape;
     const made = this.#view(format, own, fill);

@@ -67,9 +67,7 @@ export function exactPrograms(random: Random) {
   const run = () => {
     const expected = outcomeOf(() => program(...inputs));
     const actual = outcomeOf(() => compiled(...inputs));
-    // Tracing checks all shapes and dtypes before any index is read, so it may meet a later step's fault first.
-    const bothRefuse = actual instanceof Error && expected instanceof Error && expected.code === 'INDEX_OUT_OF_RANGE';
-    if (!bothRefuse) assertSameOutcome(actual, expected, 'compiled against eager');
+    assertSameOutcome(actual, expected, 'compiled against eager');
     return expected;
   };
   agreedOutcome(onEverySetup(random, run, assertSameOutcome));
