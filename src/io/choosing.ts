@@ -2,7 +2,7 @@
 import { checkChoice } from '../support/arguments.js';
 import type { ByteSource } from './bytes/source.js';
 import type { FileFormat, Readable, Writable } from './format.js';
-import { checkNotLookalike, readHead } from './lookalikes.js';
+import { checkNotLookalike, foreignKindOf, readHead } from './lookalikes.js';
 import { fileError } from './messages.js';
 import { advise, option } from '../support/audience.js';
 import { type ReaderOptions, type WriterOptions } from './options.js';
@@ -12,7 +12,8 @@ export const READABLE = FORMATS.filter((format): format is Readable => format.re
 export const WRITABLE = FORMATS.filter((format): format is Writable => format.writer !== undefined);
 
 /** Names that promise a format that cannot be written. */
-const FOREIGN_EXTENSION = /\.(pth?|ckpt|pkl|onnx|h5|gz|zip|xlsx|parquet)$/i;
+const FOREIGN_EXTENSION =
+  /\.(pt[eh]?|ckpt|pkl|pickle|joblib|onnx|pb|tflite|keras|mlmodel|msgpack|ggml|h5|hdf5?|nc|zarr|mat|rds|parquet|arrow|feather|avro|orc|lance|faiss|index|[fiu]8?bin|vec|emb|xls[xm]?|ods|db|sqlite3?|ya?ml|html?|pdf|png|jpe?g|gz|bz2|xz|zst|lz4|zip|tar|7z)$/i;
 /** Names that could be any of several formats. */
 const VAGUE_EXTENSION = /\.(bin|dat)$/i;
 
@@ -37,10 +38,17 @@ export async function formatToRead(operation: string, source: ByteSource, option
   const recognized = READABLE.find(({ recognizes }) => recognizes?.(clues));
   if (recognized) return recognized;
   checkNotLookalike(head, name);
+  const kind = foreignKindOf(clues.start);
+  if (kind) throw fileError('UNSUPPORTED_FORMAT', name, `is ${kind}, not one of the formats that are read; ${formatsRead()}`);
   const likely = promised ?? READABLE.find(({ resembles }) => resembles?.(clues));
-  // The safetensors reader says best what is wrong with a damaged file.
-  return likely ?? ((options.dtype || VAGUE_EXTENSION.test(name) ? RAW : SAFETENSORS) as Readable);
+  if (likely) return likely;
+  if (options.dtype || VAGUE_EXTENSION.test(name)) return RAW as Readable;
+  // The safetensors reader says best what is wrong with a file whose header is cut or has a wrong length.
+  if (byteLength <= 8 || clues.start.startsWith('{"', 8)) return SAFETENSORS as Readable;
+  throw fileError('UNSUPPORTED_FORMAT', name, `is in no format that is read; ${formatsRead()}`);
 }
+
+const formatsRead = (): string => `those are ${[...new Set(READABLE.map(familyOf))].join(', ')}`;
 
 function promisedFormat(operation: string, file: string, format: string | undefined, usual: FileFormat): Writable {
   if (format !== undefined) return named(operation, WRITABLE, format);

@@ -29,3 +29,20 @@ export function checkNotLookalike(head: Uint8Array, file: string): void {
   const match = LOOKALIKES.find(([signature]) => start.startsWith(signature));
   if (match) throw fileError('UNSUPPORTED_FORMAT', file, match[1]);
 }
+
+/** Those that start as text does, or whose names could promise something else. */
+const FOREIGN_KINDS: readonly [signature: string, kind: string][] = [
+  ['%PDF-', 'a PDF document'],
+  ['\x89PNG', 'a PNG image'],
+  ['\xff\xd8\xff', 'a JPEG image'],
+  ['ARROW1', 'an Arrow file'],
+  ['SQLite format', 'an SQLite database'],
+  ['MATLAB ', 'a MATLAB file'],
+  ['\xd0\xcf\x11\xe0', 'an Excel or Word document'],
+  ['\x28\xb5\x2f\xfd', 'compressed with zstd'],
+  ['\xfd7zXZ', 'compressed with xz'],
+];
+
+export function foreignKindOf(start: string): string | undefined {
+  return FOREIGN_KINDS.find(([signature]) => start.startsWith(signature))?.[1];
+}

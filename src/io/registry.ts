@@ -1,4 +1,6 @@
 /** Every file format: how it is recognised, the options that it takes, and its code, which is loaded on first use. */
+import { FLOAT32, INT32, UINT8 } from '../formats/dtypes.js';
+import type { Format } from '../formats/format.js';
 import { findMatrix } from './cereal/lbann-header.js';
 import type { FileFormat, FormatName, Writable } from './format.js';
 import { looksLikeSafetensors } from './safetensors/layout.js';
@@ -83,6 +85,18 @@ function table(name: FormatName, extension: RegExp, delimiter: string): FileForm
   };
 }
 
+function vecs(name: FormatName, format: Format): FileFormat {
+  const extension = new RegExp(`\\.${name}$`, 'i');
+  return {
+    name,
+    extension,
+    // Its first bytes are a length, which can look like any signature.
+    recognizes: ({ name, start }) => extension.test(name) && /^[^]{3}\0/.test(start),
+    reader: async () => (await import('./vectors/vecs.js')).vecsReader(format),
+    writer: async () => (await import('./vectors/vecs.js')).vecsWriter(format),
+  };
+}
+
 function binaryArchive(name: FormatName, portable: boolean): FileFormat {
   return {
     name,
@@ -97,6 +111,14 @@ function binaryArchive(name: FormatName, portable: boolean): FileFormat {
 export const FORMATS: readonly FileFormat[] = [
   TBF,
   GGUF,
+  vecs('fvecs', FLOAT32),
+  vecs('ivecs', INT32),
+  vecs('bvecs', UINT8),
+  {
+    name: 'word2vec',
+    recognizes: ({ start }) => /^\d+ +\d+ *\r?\n/.test(start) && !isText(start),
+    reader: async () => (await import('./vectors/word2vec.js')).reader,
+  },
   {
     name: 'gguf-v2',
     family: GGUF.name,

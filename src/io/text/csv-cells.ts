@@ -6,10 +6,14 @@ import { countLines } from './window.js';
 /** Stands for any run of spaces, as in NumPy's `savetxt`, GloVe and LBANN. Such files have no quoting. */
 export const SPACES = ' ';
 
+/** So many rows show how a table is laid out, or fewer if they are long. */
+export const SAMPLE_LINES = 64;
+export const FEWEST_SAMPLE_LINES = 4;
+
 export interface Row {
   readonly line: number;
   readonly cells: readonly string[];
-  /** How many cells there are, without empty ones at the end. */
+  /** How many cells there are, without empty ones at the end. It is 0 for a row of delimiters alone. */
   readonly width: number;
   /** Whether its quotes are out of place. */
   readonly malformed: boolean;
@@ -23,7 +27,7 @@ function wordsOf(split: readonly string[]): string[] {
   return words[0] === '#' && !words.some(holdsNumbers) ? words.slice(1) : words;
 }
 
-/** The rows that are not empty, and where they end. Unless the text is `whole`, its last row is left for later. */
+/** The lines that are not empty as rows, and where they end. Unless the text is `whole`, its last row is left for later. */
 export function splitRows(text: string, delimiter: string, firstLine: number, whole: boolean): [Row[], number] {
   const quoted = delimiter !== SPACES && text.includes('"');
   const parser = new Papa.Parser({ delimiter, newline: '\n', fastMode: !quoted });
@@ -36,7 +40,7 @@ export function splitRows(text: string, delimiter: string, firstLine: number, wh
     const width = cells.findLastIndex((cell) => cell.trim() !== '') + 1;
     const comment = split[0] === '#' || split[0].startsWith('# ');
     const malformed = faulty.has(index) || (quoted && joinsRows(cells, delimiter));
-    if (width > 0 || malformed) rows.push({ line, cells, width, malformed, comment });
+    if (width > 0 || malformed || cells.length > 1) rows.push({ line, cells, width, malformed, comment });
     line += quoted ? cells.reduce((count, cell) => count + countLines(cell), 1) : 1;
   });
   return [rows, whole ? text.length : meta.cursor];
@@ -75,11 +79,25 @@ export function itemsIn(cell: string): string[] | undefined {
   return inner?.startsWith('np.') ? items!.map((item) => item.replace(NUMPY_SCALAR, '$1')) : items;
 }
 
+/** The items of a cell that is numbers between a second delimiter, with no brackets. */
+export function bareItemsIn(cell: string): string[] | undefined {
+  const text = cell.trim();
+  const delimiter = [/\s*[;|]\s*/, /,\s+/, /\s+/, /,/].find((each) => each.test(text));
+  return delimiter && parseNumber(text.split(delimiter, 1)[0]) !== undefined ? text.split(delimiter) : undefined;
+}
+
+/** One number with its thousands apart, such as 1,234.5 or 1 234. */
+const GROUPED = /^\s*[+-]?[1-9]\d{0,2}([,. ]\d{3})+([.,]\d+)?\s*$/;
+
+export function isBareVector(cell: string): boolean {
+  return !GROUPED.test(cell) && (bareItemsIn(cell)?.every((item) => parseNumber(item) !== undefined) ?? false);
+}
+
 export function isVector(cell: string): boolean {
   return parseNumber(itemsIn(cell)?.[0] ?? '') !== undefined;
 }
 
-export const holdsNumbers = (cell: string): boolean => numberIn(cell) !== undefined || isVector(cell);
+export const holdsNumbers = (cell: string): boolean => numberIn(cell) !== undefined || isVector(cell) || isBareVector(cell);
 
 export const hasFraction = (cell: string): boolean => /[.,]|\de/i.test(cell);
 
@@ -88,22 +106,37 @@ const MEANT_AS_NUMBER = /^[\s(+\-−$€£]*\p{Nd}[\p{Nd}\s.,']*[)\-%€]?$/u;
 /** What R, databases and spreadsheets put where a number is missing. */
 const MISSING = /^(n\/?a|<na>|null|none|\\N|#(n\/a|div\/0!|value!|num!|ref!|name\?))$/i;
 
+export const isMissing = (cell: string): boolean => cell.trim() === '' || MISSING.test(cell.trim());
+
 /** Whether a column is mostly words. */
-export function isText(data: readonly Row[], column: number): boolean {
+export function isText(data: readonly Pick<Row, 'cells'>[], column: number): boolean {
   const filled = data.flatMap(({ cells }) => cells[column]?.trim() || []);
   const present = filled.filter((cell) => !MISSING.test(cell));
   const words = present.filter((cell) => !holdsNumbers(cell) && !MEANT_AS_NUMBER.test(cell));
   return present.length > 0 ? 2 * words.length > present.length : filled.length > 0;
 }
 
-/** An apostrophe keeps a spreadsheet from running text as a formula, and a reader from trimming it. */
-const NEEDS_GUARD = /^'*[=+\-@\s]|\s$/;
+const FORMULA_OR_PADDED = /^[=+\-@\s]|\s$/;
+const MONTH = '(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?';
+/** What a spreadsheet would take for a number, an amount, a date, a time or a truth value. */
+const RETYPED = new RegExp(
+  `^([($€£]?[.,]?\\d[\\d.,:/ -]*(e[+-]?\\d+|[%)€]|[ap]m)?|true|false|${MONTH}[- /]?\\d+|\\d+[- /]?${MONTH}([- /]\\d+)?)$`,
+  'i',
+);
+/** From twelve digits on, a spreadsheet shows and saves an exponent. */
+const SURVIVES = /^(0|[1-9]\d{0,10})$/;
+
+/** An apostrophe keeps a spreadsheet from running or retyping text, and a reader from trimming it. */
+function needsGuard(text: string): boolean {
+  const own = text.replace(/^'+/, '');
+  return FORMULA_OR_PADDED.test(own) || (RETYPED.test(own) && !SURVIVES.test(own));
+}
 
 export function unguarded(cell: string): string {
   const text = cell.trimStart();
-  return text[0] === "'" && NEEDS_GUARD.test(text) ? text.slice(1) : text.trimEnd();
+  return text[0] === "'" && needsGuard(text) ? text.slice(1) : text.trimEnd();
 }
 
 export function textCell(text: string, delimiter: string): string {
-  return Papa.unparse([[NEEDS_GUARD.test(text) ? `'${text}` : text]], { delimiter, quotes: /[,;|\t]/.test(text) });
+  return Papa.unparse([[needsGuard(text) ? `'${text}` : text]], { delimiter, quotes: /[,;|\t]/.test(text) });
 }

@@ -2,7 +2,7 @@
 import { option } from '../../support/audience.js';
 import { type ReaderOptions } from '../options.js';
 import { lineError } from '../messages.js';
-import { hasFraction, holdsNumbers, isText, unguarded, type Row } from './csv-cells.js';
+import { bareItemsIn, hasFraction, holdsNumbers, isMissing, isText, numberIn, SPACES, unguarded, type Row } from './csv-cells.js';
 
 /** pandas names columns 0, 1, 2 and so on. From this many, that is no coincidence. */
 const SURE_COUNT = 8;
@@ -11,11 +11,28 @@ export const hasNumbers = ({ cells }: Row): boolean => cells.some(holdsNumbers);
 export const namesIn = ({ cells, width }: Row): string[] =>
   cells.slice(0, width).map((cell) => unguarded(cell).replace(/^#\s*/, '').trim());
 
-/** Without the rows that have numbers and yet are no data: word2vec's line of sizes, and comments in a plain matrix. */
-export function withoutRemarks(rows: readonly Row[], { id }: ReaderOptions): readonly Row[] {
-  const [{ cells, width }, ...rest] = rows;
-  const sizes = width === 2 && /^\d+$/.test(cells[0]) && rest[0]?.width > 2 && cells[1] === String(rest[0].width - 1);
-  if (sizes && isText(rest, 0)) return rest;
+/** Between spaces an id may have several words, as `new york` has. */
+export function withWordsJoined(row: Row): Row {
+  const first = row.cells.findIndex((cell, column) => column > 0 && holdsNumbers(cell));
+  const words = row.cells.slice(0, first);
+  if (first < 2 || words.slice(1).some(isMissing)) return row;
+  return { ...row, cells: [words.join(SPACES), ...row.cells.slice(first)], width: row.width - first + 1 };
+}
+
+/** word2vec and its kin start with the counts of rows and values. Ids follow if a row has one more cell than that. */
+export function sizesIn([first, ...rest]: readonly Row[], delimiter: string): { rows: number; hasIds: boolean } | undefined {
+  const [, rows, columns] = /^\s*(\d+)\s+(\d+)\s*$/.exec(first.cells.slice(0, first.width).join(SPACES))?.map(Number) ?? [];
+  if (rows === undefined || rest.length === 0) return undefined;
+  const { cells, width } = delimiter === SPACES ? withWordsJoined(rest[0]) : rest[0];
+  const length = width === 2 && numberIn(cells[1]) === undefined ? bareItemsIn(cells[1])?.length : undefined;
+  const hasIds = (length ?? width - 1) === columns;
+  // Two numbers above rows of two numbers are a row themselves.
+  const standsOut = width > 2 || length !== undefined || isText(rest, 0);
+  return standsOut && (hasIds || (width === columns && !isText(rest, 0))) ? { rows, hasIds } : undefined;
+}
+
+/** Without the comments of a plain matrix. */
+export function withoutComments(rows: readonly Row[], { id }: ReaderOptions): readonly Row[] {
   const data = rows.filter((row) => !row.comment && hasNumbers(row));
   if (id !== undefined || data.length === 0 || isText(data, 0)) return rows;
   return rows.filter((row) => !row.comment || (row.line < data[0].line && !hasNumbers(row)));
@@ -33,7 +50,10 @@ function isHeader(first: Row, rest: readonly Row[], id: string | undefined): boo
   if (names.some((name) => !holdsNumbers(name) && (/^_?ids?$/i.test(name) || name === id))) {
     return numbers.some(hasFraction) ? undefined : true;
   }
-  const from = [0, 1].find((start) => numbers.every((name, at) => name === String(start + at)));
+  const counted = (start: number): string[] => numbers.map((_, at) => String(start + at));
+  // Names may have been sorted as text: 0, 1, 10, 2.
+  if (numbers.length > 0 && !/^[01]$/.test(numbers[0])) return false;
+  const from = [0, 1].find((start) => [counted(start), counted(start).sort()].some((list) => list.every((name, at) => name === numbers[at])));
   if (from === undefined) return false;
   if (names[0] === '' && (from === 0 || numbers.length > 2)) return true;
   const numbered = names.map(holdsNumbers);

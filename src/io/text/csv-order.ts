@@ -6,11 +6,18 @@ export function valueNames({ names, values, vectors }: Columns): string[] | unde
   return names && !vectors ? values.map((column) => names[column]) : undefined;
 }
 
-/** As when names were sorted as text: e_1, e_10, e_2. */
-function isShuffled(names: readonly string[]): boolean {
-  const parts = names.map((name) => /^(\D*)(\d+)$/.exec(name));
-  const numbers = parts.map((part) => (part && part[1] === parts[0]?.[1] ? Number(part[2]) : NaN));
-  return !numbers.includes(NaN) && numbers.some((number, at) => number < numbers[at - 1]);
+/** Such as `emb_12`, `x[3]` or `7`. */
+export function numberedName(name: string): { stem: string; number: number } | undefined {
+  const digits = /(?<!\d)\d+(?=\D?$)/.exec(name);
+  return digits ? { stem: name.slice(0, digits.index).toLowerCase(), number: Number(digits[0]) } : undefined;
+}
+
+/** Names get sorted as text, e_1, e_10, e_2, and their numbers say where they belong. */
+export function inOrderOfNumbers<T extends Columns>(columns: T): T {
+  const names = valueNames(columns)?.map(numberedName);
+  if (!names?.every((name) => name && name.stem === names[0]!.stem)) return columns;
+  const places = [...names.keys()].sort((a, b) => names[a]!.number - names[b]!.number);
+  return { ...columns, values: places.map((at) => columns.values[at]) };
 }
 
 /** Another table's order, if it has the same names in any letter case, and otherwise the file's own. */
@@ -22,7 +29,6 @@ export function inOrderOf(columns: Columns, wanted: readonly string[] = []): { c
   if (isMatch && places.some((place, at) => place !== at))
     return { columns: { ...columns, values: places.map((at) => columns.values[at]) }, notes: [] };
   const notes: string[] = [];
-  if (isShuffled(own)) notes.push("the columns were read in the file's order, which is not that of their numbers");
   const moved = wanted.find((name, at) => places[at] >= 0 && name.toLowerCase() !== own[at]?.toLowerCase());
   if (moved !== undefined)
     notes.push(`the columns were taken by position, and the other file has ${quote(moved)} in another place`);

@@ -1,10 +1,19 @@
 import { show } from '../../support/errors.js';
 import { times } from '../../support/numbers.js';
-import type { FormatWriter } from '../format.js';
+import type { FormatWriter, RowIds } from '../format.js';
 import { quote, tensorError } from '../messages.js';
-import { SPACES, textCell } from './csv-cells.js';
+import { FEWEST_SAMPLE_LINES, isText, SAMPLE_LINES, SPACES, textCell } from './csv-cells.js';
 import { tableOf } from './table.js';
 import { asUtf8, cellsOf, nestedText } from './writing.js';
+
+/** Whether a reader will see from the first rows that they start with ids. */
+async function passForWords(ids: RowIds): Promise<boolean> {
+  for await (const batch of ids.batches()) {
+    const first = batch.slice(0, FEWEST_SAMPLE_LINES);
+    if (first.length > 0) return [first, batch.slice(0, SAMPLE_LINES)].every((some) => isText(some.map((id) => ({ cells: [String(id)] })), 0));
+  }
+  return true;
+}
 
 /** Only rows with ids get a header, so that a plain matrix is plain numbers. */
 export function csvWriter(delimiter: string): FormatWriter {
@@ -26,9 +35,14 @@ export function csvWriter(delimiter: string): FormatWriter {
       async function* text(): AsyncGenerator<string> {
         if (headed)
           yield `${[ids.name, ...times(width, (column) => `${name}_${column}`)].map(cellOf).join(delimiter)}\n`;
+        else if (ids && !(await passForWords(ids))) {
+          if (width === 1) throw tensorError('INVALID_ARGUMENT', file, name, 'has ids that would pass for a second value; write CSV');
+          // word2vec's line of sizes tells the ids from the values.
+          yield `${ids.count} ${width}\n`;
+        }
         const cells = cellsOf(tensor, format);
         for await (const id of rows()) {
-          if (id !== undefined) yield (typeof id === 'string' ? cellOf(id) : id) + delimiter;
+          if (id !== undefined) yield (Number.isInteger(id) && Math.abs(id as number) < 1e11 ? id : cellOf(String(id))) + delimiter;
           yield* nestedText(cells, [width], nesting);
         }
         await cells.finish();

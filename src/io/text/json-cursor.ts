@@ -40,6 +40,12 @@ export class JsonCursor {
     return lineError(this.#window.file, this.#window.lineAt(this.#start), problem, code);
   }
 
+  /** For a fault at this value that is reported later. */
+  failureHere(): (problem: string) => Error {
+    const line = this.#window.lineAt(this.#start);
+    return (problem) => lineError(this.#window.file, line, problem);
+  }
+
   /** The next character that is not white space, or '' at the end. */
   async peek(): Promise<string> {
     for (;;) {

@@ -6,7 +6,8 @@ import { isRecord, parseWithNonFinite } from '../json.js';
 import { option } from '../../support/audience.js';
 import { type ReaderOptions } from '../options.js';
 import { JsonCursor } from './json-cursor.js';
-import { hasField, isNumbers, Records, VECTOR_KEY, vectorsIn } from './json-records.js';
+import { hasField, isIndexed, isNumbers, likeliest, showsFailure, VECTOR_KEY, vectorsIn } from './json-paths.js';
+import { Records } from './json-records.js';
 import { MOST_RECORD_CHARACTERS, TextWindow } from './window.js';
 
 /** Keys under which NumPy's and pandas' users describe an array. They are no sign of vectors by their ids. */
@@ -29,7 +30,7 @@ class Wrapper {
 
   async read(): Promise<void> {
     const rest = await this.#readObject([]);
-    if (this.#records.rows.count > 0) return;
+    if (!this.#records.isEmpty) return;
     // With no rows inside it, it is one record itself.
     this.#cursor.source = rest;
     this.#records.add(parseWithNonFinite(rest), this.#options);
@@ -42,9 +43,12 @@ class Wrapper {
     // Until another kind of member comes, this may be vectors by their ids.
     let byId: [id: string, vector: unknown[]][] | undefined = path.length > 0 || this.#options.field ? undefined : [];
     let plainKeys = 0;
+    // Or records by their ids, from the second such member on.
+    let keyed: [id: string, record: unknown][] | undefined = [];
     await cursor.eachMember(async (key) => {
       const mark = await cursor.peek();
-      if (byId && records.rows.count > 0) return this.#addById([[key, await cursor.value()]]);
+      if (keyed && keyed.length > 1) return this.#addKeyed([[key, await cursor.value()]]);
+      if (byId && !records.isEmpty) return this.#addById([[key, await cursor.value()]]);
       const inner = mark === '[' ? await cursor.peekPast(1) : '';
       let text: string | undefined;
       if (mark === '{') text = await this.#readObject([...path, key]);
@@ -60,6 +64,9 @@ class Wrapper {
         this.#keptCharacters += text.length;
       }
       if (byId?.at(-1)?.[0] !== key) byId = undefined;
+      const member = keyed && mark === '{' && records.isEmpty && !VECTOR_KEY.test(key) ? parseWithNonFinite(text!) : undefined;
+      if (!this.#holdsVector(member)) keyed = undefined;
+      else if (keyed!.push([key, member]) === 2) return this.#addKeyed(keyed!);
       if (text === undefined) return;
       rest.push(`${JSON.stringify(key)}:${text}`);
       if ((this.#keptCharacters += key.length + 1) <= MOST_RECORD_CHARACTERS) return;
@@ -68,17 +75,27 @@ class Wrapper {
         'TOO_LARGE',
       );
     });
+    if (keyed?.length === 1 && path.length === 0 && this.#options.field) await this.#addKeyed(keyed);
     return `{${rest.join(',')}}`;
   }
 
   async #addById(members: readonly [id: string, vector: unknown][]): Promise<void> {
     const records = this.#records;
     records.names.ids = 'id';
-    for (const [id, vector] of members) {
-      records.addVector(vector);
-      records.rows.addId(id);
-    }
+    for (const [id, vector] of members) records.addVector(vector, id);
     if (records.rows.full) await records.rows.flush();
+  }
+
+  #holdsVector(member: unknown): boolean {
+    const { field } = this.#options;
+    if (field !== undefined) return hasField(member, field);
+    const [path, second] = likeliest(vectorsIn(member).map((each) => ['', ...each]));
+    return path !== undefined && !second && (path.length === 1 || VECTOR_KEY.test(path.at(-1)!));
+  }
+
+  async #addKeyed(members: readonly [id: string, record: unknown][]): Promise<void> {
+    for (const [id, record] of members) this.#records.add(record, this.#options, id);
+    if (this.#records.rows.full) await this.#records.rows.flush();
   }
 
   #holdsIds(path: readonly string[], first: string): boolean {
@@ -91,7 +108,7 @@ class Wrapper {
     const records = this.#records;
     records.names.ids = key;
     await this.#cursor.eachItem(async () => {
-      records.addId(await this.#cursor.value(), []);
+      records.addId(await this.#cursor.value());
       if (records.rows.full) await records.rows.flush();
     });
   }
@@ -102,8 +119,11 @@ class Wrapper {
     const named = this.#options.field === name;
     const field = named ? undefined : this.#options.field;
     let wanted: boolean | undefined;
+    // Failed records show nothing of what the list is.
+    const failed: unknown[] = [];
     await cursor.eachItem(async () => {
       const item = await cursor.value();
+      if (wanted === undefined && showsFailure(item) && vectorsIn(item).length === 0) return void failed.push(item);
       if (wanted === undefined) {
         wanted = named || (field === undefined ? vectorsIn(item, path).length > 0 : hasField(item, field));
         if (wanted && this.#list !== undefined) {
@@ -114,7 +134,8 @@ class Wrapper {
         if (wanted) this.#list = name;
         if (wanted && !isRecord(item)) records.names.tensor = path.at(-1);
       }
-      if (wanted) records.add(item, isRecord(item) ? { field, id: this.#options.id } : {});
+      for (const each of wanted ? [...failed.splice(0), item] : [])
+        records.add(each, isRecord(each) && !isIndexed(each) ? { field, id: this.#options.id } : {});
       if (records.rows.full) await records.rows.flush();
     });
   }
@@ -143,7 +164,7 @@ export function jsonReader(lines: boolean): FormatReader {
       if (options.id !== undefined && records.names.ids === undefined) {
         throw new IdsNotFound(source.name, `has no ids under ${show(options.id)}`);
       }
-      return records.rows.finish(records.names);
+      return records.finish(source.name);
     },
   };
 }

@@ -1,127 +1,151 @@
 /** Turns JSON records into rows. The first record shows where the vector and the id are. */
-import { show } from '../../support/errors.js';
+import { findFormat, FLOAT32 } from '../../formats/dtypes.js';
+import type { Format } from '../../formats/format.js';
 import { MOST_AXES, sameShape } from '../../ops/shapes.js';
-import type { ReadContext } from '../format.js';
+import { option } from '../../support/audience.js';
+import { show } from '../../support/errors.js';
+import { fromBytes } from '../../tensor/creation.js';
+import type { Contents, ReadContext, RowId } from '../format.js';
 import { chooseIdName, isRowId } from '../ids.js';
 import { isRecord, parseWithLongIntegers } from '../json.js';
 import { quote } from '../messages.js';
-import { option } from '../../support/audience.js';
+import type { ReaderOptions } from '../options.js';
 import { isVespaField, operationKey, vespaValues } from '../vespa/documents.js';
 import type { JsonCursor } from './json-cursor.js';
+import { at, hasField, isIndexed, isNumbers, isRecordList, likeliest, pathOf, showsFailure, vectorsIn, type Path } from './json-paths.js';
 import { parseNumber } from './numbers.js';
+import { RowOrder } from './row-order.js';
 import { Rows } from './rows.js';
-
-type Path = readonly string[];
-
-/** Keys that say that they hold the vector. */
-export const VECTOR_KEY = /^(embeddings?|vectors?|emb|vec|values)$/i;
-
-function at(record: unknown, path: Path): unknown {
-  let value = record;
-  for (const key of path) {
-    if (typeof value !== 'object' || value === null || !Object.hasOwn(value, key)) return undefined;
-    value = (value as Record<string, unknown>)[key];
-  }
-  return value;
-}
-
-/** A key that has dots in it comes before a path. */
-const pathOf = (record: unknown, name: string): Path => (at(record, [name]) === undefined ? name.split('.') : [name]);
-
-export function isNumbers(value: unknown): value is unknown[] {
-  if (!Array.isArray(value)) return false;
-  const [first] = value as unknown[];
-  return (
-    typeof first === 'number' || isNumbers(first) || (typeof first === 'string' && /^(NaN|-?Infinity)$/.test(first))
-  );
-}
-
-/** Where a record has arrays of numbers, or anything like a vector under a key that promises one. */
-export function vectorsIn(record: unknown, path: Path = []): Path[] {
-  const single = Array.isArray(record) && record.length === 1 && isRecord(record[0]);
-  if (isRecord(record) || single)
-    return Object.entries(record).flatMap(([key, each]) => vectorsIn(each, [...path, key]));
-  const promised = VECTOR_KEY.test(path.at(-1) ?? '') && (typeof record === 'string' || Array.isArray(record));
-  return promised || isNumbers(record) ? [path] : [];
-}
-
-export function hasField(record: unknown, field: string): boolean {
-  return at(record, pathOf(record, field)) !== undefined;
-}
 
 /** Hex would decode as base64 too. The base64 of zeros is all letters. */
 const isHex = (text: string): boolean =>
   text.length >= 16 && /^[\da-f]+$/i.test(text) && 4 * text.replace(/\D/g, '').length >= text.length;
 
-function float32sIn(base64: string): Float32Array | undefined {
+function decoded(base64: string, format: Format): Float64Array | undefined {
   let text: string;
   try {
     text = atob(base64);
   } catch {
     return undefined;
   }
-  if (text.length === 0 || text.length % 4 !== 0) return undefined;
+  if (text.length === 0 || (8 * text.length) % format.storageBits !== 0) return undefined;
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return new Float32Array(bytes.buffer);
+  return format === FLOAT32 ? Float64Array.from(new Float32Array(bytes.buffer)) : fromBytes(bytes, { dtype: format.name }).toFloat64Array();
 }
+
+const holdsNull = (value: unknown): boolean => value === null || (typeof value === 'object' && Object.values(value).some(holdsNull));
+const indexOf = (record: unknown): number | undefined => (isRecord(record) && Number.isInteger(record.index) ? (record.index as number) : undefined);
+
+type Names = { readonly field?: string; readonly id?: string };
 
 export class Records {
   readonly rows: Rows;
   readonly names: { tensor?: string; ids?: string } = {};
   readonly #cursor: JsonCursor;
+  readonly #options: ReaderOptions;
+  readonly #order = new RowOrder();
   #places?: { vector: Path; id?: Path };
+  #isHex?: boolean;
+  #lacking?: { count: number; fail(problem: string): Error };
 
   constructor(file: string, cursor: JsonCursor, context: ReadContext) {
     this.#cursor = cursor;
+    this.#options = context.options;
     this.rows = new Rows(file, context, (problem) => cursor.fail(problem));
   }
 
-  /** `field` and `id` are the user's names for those parts of a record. */
-  add(record: unknown, { field, id }: { field?: string; id?: string }): void {
-    const places = (this.#places ??= this.#findPlaces(record, field, id));
-    const vector = at(record, places.vector);
-    if (vector === undefined) throw this.#cursor.fail(`has no ${quote(places.vector.join('.'))}, as earlier rows do`);
-    if (field === undefined) this.#checkAlone(record, places.vector);
-    const fail = (problem: string): Error => this.#cursor.fail(problem);
-    const holder = at(record, places.vector.slice(0, -1));
-    this.addVector(isVespaField(places.vector, holder) ? vespaValues(holder, vector, fail) : vector);
-    if (places.id) this.addId(record, places.id);
+  /** Whether no record has been seen, with a vector or without. */
+  get isEmpty(): boolean {
+    return this.rows.count + this.rows.skipped === 0;
   }
 
-  addVector(vector: unknown): void {
-    const packed = typeof vector === 'string' && parseNumber(vector) === undefined;
-    if (packed && this.rows.count === 0 && isHex(vector)) {
-      throw this.#cursor.fail(`${show(vector)} looks like hex, whose type is not stated, and not like base64`);
+  /** `field` and `id` are the user's names for those parts of a record. `key` is its id, if it stands under one. */
+  add(record: unknown, { field, id }: Names, key?: string): void {
+    const isUsable = (): boolean => (field === undefined ? vectorsIn(record).some((path) => isNumbers(at(record, path)) || !Array.isArray(at(record, path))) : Boolean(at(record, pathOf(record, field))));
+    if (!this.#places && showsFailure(record) && !isUsable()) {
+      const name = id ?? chooseIdName(Object.keys(Object(record)));
+      return this.#addMissing(key ?? (name === undefined ? undefined : this.#idAt(record, pathOf(record, name))));
     }
-    const values = packed ? float32sIn(vector) : undefined;
-    if (packed && !values) throw this.#cursor.fail(`${show(vector)} is neither numbers nor float32 in base64`);
+    const places = (this.#places ??= this.#findPlaces(record, field, id));
+    const ownId = places.id ? this.#idAt(record, places.id) : key;
+    if (key !== undefined) this.names.ids ??= 'id';
+    if (ownId === undefined) this.#order.note(indexOf(record), this.rows.count);
+    this.#addAlong(record, places.vector, 0, ownId);
+  }
+
+  addVector(vector: unknown, id?: RowId): void {
+    const { missing } = this.#options;
+    if (vector === undefined || vector === null || (missing === 'skip' && holdsNull(vector))) return this.#addMissing(id);
+    const values = typeof vector === 'string' && parseNumber(vector) === undefined ? this.#unpacked(vector) : undefined;
     if (values) for (const value of values) this.rows.addValue(value);
     this.rows.endRow(values ? [values.length] : this.#addNested(vector, 1));
+    if (id !== undefined) this.rows.addId(id);
   }
 
-  addId(record: unknown, path: Path): void {
+  async finish(file: string): Promise<Contents> {
+    if (this.#lacking) {
+      const { count, fail } = this.#lacking;
+      const problem = `has no ${this.#places?.vector.length ? quote(this.#places.vector.join('.')) : 'vector'}`;
+      const advice = `${option('missing', 'skip')} leaves them out, and ${option('missing', 'nan')} reads NaN`;
+      throw fail(`${problem}; ${count} of ${count + this.rows.count} records are failed or null: ${advice}`);
+    }
+    return this.#order.apply(file, await this.rows.finish(this.names));
+  }
+
+  /** Follows the path from step `depth` on. A list of records on the way gives a row for each. */
+  #addAlong(value: unknown, path: Path, depth: number, id: RowId | undefined): void {
+    if (depth === path.length) return this.addVector(value, id);
+    if (path[depth] === '0' && isRecordList(value)) {
+      const items = value.map((item, place) => ({ item, index: indexOf(item) ?? place })).sort((a, b) => a.index - b.index);
+      for (const { item, index } of items) this.#addAlong(item, path, depth + 1, id !== undefined && items.length > 1 ? `${id}:${index}` : id);
+      return;
+    }
+    const next = at(value, [path[depth]]);
+    if (depth + 1 < path.length || next === undefined || next === null || !isVespaField(path, value)) return this.#addAlong(next, path, depth + 1, id);
+    this.addVector(vespaValues(value, next, this.#options.vespaType, (problem) => this.#cursor.fail(problem)), id);
+  }
+
+  #addMissing(id: RowId | undefined): void {
+    this.rows.addMissing(id);
+    if (this.#options.missing) return;
+    this.#lacking ??= { count: 0, fail: this.#cursor.failureHere() };
+    this.#lacking.count++;
+  }
+
+  #unpacked(text: string): ArrayLike<number> & Iterable<number> {
+    const { base64Dtype, dtype = FLOAT32.name, vespaType } = this.#options;
+    const fail = (problem: string): Error => this.#cursor.fail(problem);
+    if ((this.#isHex ??= !base64Dtype && isHex(text))) return (vespaValues({}, text, vespaType, fail) as unknown[]).flat(Infinity).map(Number);
+    if (!base64Dtype && dtype !== FLOAT32.name) {
+      throw fail(`has base64, which could hold ${dtype} or float32 to be rounded to that; say which with ${option('base64Dtype')}`);
+    }
+    const format = findFormat(base64Dtype ?? FLOAT32.name)!;
+    const values = decoded(text, format);
+    if (values) return values;
+    throw fail(`${show(text)} is neither numbers nor ${format.name} in base64; ${option('base64Dtype')} names another type`);
+  }
+
+  addId(id: unknown): void {
+    this.rows.addId(this.#idAt(id, []));
+  }
+
+  #idAt(record: unknown, path: Path): RowId {
     let id = at(record, path);
     // A double would lose the last digits of a 64-bit id.
     if (Number.isInteger(id) && !Number.isSafeInteger(id)) id = at(parseWithLongIntegers(this.#cursor.source), path);
-    if (isRowId(id)) return this.rows.addId(id);
-    const name = quote(this.names.ids!);
+    if (isRowId(id)) return id;
+    const name = quote(this.names.ids ?? path.join('.'));
     throw this.#cursor.fail(id === undefined ? `has no ${name}` : `${name} is ${show(id)}, not a string or a number`);
-  }
-
-  /** The way to the vector may lead through a list of one, as in an API's answer. A longer list would lose rows. */
-  #checkAlone(record: unknown, path: Path): void {
-    for (let depth = 0; depth < path.length; depth++) {
-      const list = at(record, path.slice(0, depth));
-      if (!Array.isArray(list) || list.length === 1) continue;
-      throw this.#cursor.fail(`has a list of ${list.length} records, but the lines before it have one each`);
-    }
   }
 
   /** Gives the shape. */
   #addNested(value: unknown, axes: number): number[] {
+    if (isIndexed(value)) return this.#addNested(Object.values(value), axes);
     if (!Array.isArray(value)) {
-      const number = typeof value === 'string' ? parseNumber(value) : value;
+      // JSON.stringify and pandas write NaN as null.
+      if (value === null && this.#options.missing !== 'nan') throw this.#cursor.fail(`null is not a number; ${option('missing', 'nan')} reads it as NaN`);
+      const number = typeof value === 'string' ? parseNumber(value) : (value ?? NaN);
       if (typeof number !== 'number') throw this.#cursor.fail(`${show(value)} is not a number`);
       this.rows.addValue(number);
       return [];
@@ -137,18 +161,17 @@ export class Records {
   }
 
   #findPlaces(record: unknown, field: string | undefined, id: string | undefined): { vector: Path; id?: Path } {
-    if (!isRecord(record) && field === undefined && id === undefined) return { vector: [] };
+    if ((!isRecord(record) || isIndexed(record)) && field === undefined && id === undefined) return { vector: [] };
     const found = vectorsIn(record).filter((path) => path.length > 0);
     const listed = show(found.map((path) => path.join('.')));
     if (field !== undefined && !hasField(record, field)) {
       const choices = found.length > 0 ? `; it has vectors in ${listed}` : '';
       throw this.#cursor.fail(`has no ${quote(field)}${choices}`, 'INVALID_ARGUMENT');
     }
-    const promised = found.filter((path) => VECTOR_KEY.test(path.at(-1)!));
-    const choices = field !== undefined ? [pathOf(record, field)] : promised.length > 0 ? promised : found;
+    const choices = field !== undefined ? [pathOf(record, field)] : likeliest(found);
     if (choices.length !== 1 && isRecord(record)) {
-      const problem = choices.length > 0 ? `has several vectors, ${listed}` : 'has no array of numbers';
-      throw this.#cursor.fail(`${problem}; name the one to read with ${option('field')}`);
+      const several = `has several vectors, ${listed}; name the one to read with ${option('field')}`;
+      throw this.#cursor.fail(choices.length > 0 ? several : `has no array of numbers; ${option('field')} names a key that has base64 or a single number`);
     }
     const [vector = []] = choices;
     const scalars = Object.keys(Object(record)).filter((key) => key !== vector[0] && isRowId(at(record, [key])));

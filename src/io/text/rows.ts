@@ -3,11 +3,13 @@ import { FLOAT32, formatOf } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { sameShape } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
+import { product } from '../../support/numbers.js';
 import { tensor } from '../../tensor/creation.js';
 import { readBytes } from '../bytes/source.js';
 import { Spool } from '../bytes/spool.js';
 import type { Contents, ReadContext, RowId, RowIds } from '../format.js';
 import { fileError } from '../messages.js';
+import type { ReaderOptions } from '../options.js';
 import { option } from '../../support/audience.js';
 import { checkStoredShape } from '../stored/entries.js';
 import { misfitIn } from './numbers.js';
@@ -24,6 +26,11 @@ function describeRow(shape: readonly number[]): string {
 
 export class Rows {
   count = 0;
+  /** Rows with no vector that were left out. */
+  skipped = 0;
+  readonly #missing: ReaderOptions['missing'];
+  /** Rows of NaN that wait for a row to show how long they are. */
+  #waiting = 0;
   readonly #file: string;
   readonly #format: Format;
   readonly #misfit: (value: number) => string | undefined;
@@ -41,7 +48,8 @@ export class Rows {
   /** `fail` makes an error that names the line being read. */
   constructor(file: string, { options, textDtype, own }: ReadContext, fail: (problem: string) => Error) {
     this.#file = file;
-    this.#format = formatOf(file, options.dtype ?? textDtype ?? FLOAT32.name);
+    this.#format = formatOf(file, options.dtype ?? textDtype ?? options.base64Dtype ?? FLOAT32.name);
+    this.#missing = options.missing;
     this.#misfit = misfitIn(this.#format);
     this.#fail = fail;
     this.#spools = { values: own(new Spool(file)), ids: own(new Spool(file)) };
@@ -65,10 +73,29 @@ export class Rows {
   }
 
   endRow(shape: readonly number[]): void {
+    if (!this.#rowShape && this.#waiting > 0) {
+      const own = this.#values.slice(0, this.#filled);
+      this.#filled = 0;
+      this.#addNaNs(this.#waiting * own.length);
+      for (const value of own) this.addValue(value);
+    }
     if (!sameShape((this.#rowShape ??= shape), shape)) {
       throw this.#fail(`has ${describeRow(shape)}, but the rows before it have ${describeRow(this.#rowShape)}`);
     }
     this.count++;
+  }
+
+  /** A row that has no vector, as the option `missing` has it. */
+  addMissing(id: RowId | undefined): void {
+    if (this.#missing !== 'nan') return void this.skipped++;
+    if (id !== undefined) this.addId(id);
+    if (this.#rowShape) this.#addNaNs(product(this.#rowShape));
+    else this.#waiting++;
+    this.count++;
+  }
+
+  #addNaNs(count: number): void {
+    for (let at = 0; at < count; at++) this.addValue(NaN);
   }
 
   /** Whether it is time to call `flush`. */
@@ -89,7 +116,7 @@ export class Rows {
     await this.#spools.ids.append(bytes);
   }
 
-  async finish(names: { tensor?: string; ids?: string }, notes?: string[]): Promise<Contents> {
+  async finish(names: { tensor?: string; ids?: string }, notes: string[] = []): Promise<Contents> {
     const { tensor: name = USUAL_NAME, ids: idName } = names;
     if (!this.#rowShape) throw fileError('INVALID_FILE', this.#file, 'has no rows of numbers');
     if (idName !== undefined && this.#idCount !== this.count) {
@@ -105,7 +132,7 @@ export class Rows {
       metadata: {},
       isText: true,
       ids: idName === undefined ? undefined : this.#rowIds(idName),
-      notes,
+      notes: this.skipped > 0 ? [...notes, `${this.skipped} of ${this.count + this.skipped} rows lack values, and were left out`] : notes,
     };
   }
 

@@ -1,5 +1,6 @@
 /** What the reader of JSON needs to take a feed, or Vespa's own output, as rows. Their hex would pass for base64. */
 import { isPlainObject } from '../../support/arguments.js';
+import { option } from '../../support/audience.js';
 import { DemitensorError } from '../../support/errors.js';
 import { fromJson } from '../../vespa/json.js';
 
@@ -19,13 +20,13 @@ export function isVespaField(path: readonly string[], holder: unknown): boolean 
 }
 
 /** The vector, as nested numbers if it has a type, and otherwise as it is. */
-export function vespaValues(holder: unknown, vector: unknown, fail: (problem: string) => Error): unknown {
+export function vespaValues(holder: unknown, vector: unknown, type: string | undefined, fail: (problem: string) => Error): unknown {
   if (!saysType(holder)) {
     if (typeof vector !== 'string' || !/^[\da-f]+$/i.test(vector)) return vector;
-    throw fail('has hex with no "type" beside it to say what its cells are; read it with fromJson and a type');
+    if (!type) throw fail(`has hex with no "type" beside it to say what its cells are; give one with ${option('vespaType')}`);
   }
   try {
-    return fromJson(holder).values.toArray();
+    return fromJson(saysType(holder) ? holder : { type, values: vector }).values.toArray();
   } catch (error) {
     throw error instanceof DemitensorError ? fail(error.message.replace(/^fromJson: /, '')) : error;
   }
