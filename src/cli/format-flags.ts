@@ -51,7 +51,9 @@ const readerFlags = (): Option[] => [
   new Option('--base64-dtype <DTYPE>', 'what vectors in base64 hold; f32 by default').argParser(parseDtype),
   new Option('--vespa-type <TYPE>', "of hex with no type, a .tbf file or a feed's field: 'tensor<int8>(x[48])'"),
   new Option('--variant <KIND>', "LBANN's half type in a cereal archive; cpu by default").choices(['cpu', 'gpu']),
-  new Option('--from-block <RxC>', "the block size of a checkpoint's scales, if no config.json states it").argParser(parseBlock),
+  new Option('--from-block <RxC>', "the block size of a checkpoint's scales, if no config.json states it").argParser(
+    parseBlock,
+  ),
   new Option('--separate-scales', "take another tool's codes and scales as plain tensors"),
   new Option('--timeout <SECONDS>', 'how long a server may be silent; 30 by default').argParser(parseSeconds),
   new Option('--headers <LINE>', "sent to a URL's own origin: 'Name: value'; may be repeated").argParser(collectHeader),

@@ -39,7 +39,8 @@ export async function formatToRead(operation: string, source: ByteSource, option
   if (recognized) return recognized;
   checkNotLookalike(head, name);
   const kind = foreignKindOf(clues.start);
-  if (kind) throw fileError('UNSUPPORTED_FORMAT', name, `is ${kind}, not one of the formats that are read; ${formatsRead()}`);
+  if (kind)
+    throw fileError('UNSUPPORTED_FORMAT', name, `is ${kind}, not one of the formats that are read; ${formatsRead()}`);
   const likely = promised ?? READABLE.find(({ resembles }) => resembles?.(clues));
   if (likely) return likely;
   if (options.dtype || VAGUE_EXTENSION.test(name)) return RAW as Readable;

@@ -191,7 +191,10 @@ export type Writable = FileFormat & Required<Pick<FileFormat, 'writer'>>;
 
 export function describeEntry({ name, dtype, shape, byteLength, quantization, members }: Entry): TensorEntry {
   if (!quantization) return { name, dtype, shape, byteLength };
-  const total = [...(members?.slice(1) ?? quantization.companions.values())].reduce((sum, each) => sum + each.byteLength, byteLength);
+  const total = [...(members?.slice(1) ?? quantization.companions.values())].reduce(
+    (sum, each) => sum + each.byteLength,
+    byteLength,
+  );
   return { name, dtype, shape, byteLength: total, quantized: true };
 }
 

@@ -118,7 +118,10 @@ function outgoingLeaf(name: string, leaf: unknown, reader: ChunkReader): Outgoin
   if (isTensor(leaf)) return outgoingTensor(name, leaf);
   const stored = storedTensors.get(leaf as object);
   // Another tool finds its scales by their names, so under a new one they take our layout.
-  if (stored) return name === stored.name ? reader.copyOf(stored) : { ...reader.copyOf(stored), name, members: undefined, markers: undefined };
+  if (stored)
+    return name === stored.name
+      ? reader.copyOf(stored)
+      : { ...reader.copyOf(stored), name, members: undefined, markers: undefined };
   return isLazy(leaf) ? outgoingLazy(name, leaf) : undefined;
 }
 

@@ -47,7 +47,11 @@ function runReduction(operation: string, fused: Fused): void {
   if (product(axes.map((axis) => shape[axis])) <= longest) return launch(operation, fusedJob(fused));
   const run = (part: Fused): void => runFused(operation, part);
   const neverHolds = (condition: Term, rows: readonly number[]): boolean => {
-    const { storage } = write(operation, temporary(operation, { format: UINT8, shape: rows }), termAs(condition, UINT8));
+    const { storage } = write(
+      operation,
+      temporary(operation, { format: UINT8, shape: rows }),
+      termAs(condition, UINT8),
+    );
     const flags = new Uint8Array(storage.buffer, storage.byteOffset, storage.byteLength);
     return decide(() => !flags.includes(1));
   };

@@ -1,6 +1,14 @@
 /** Cuts reductions over rows that are too long for one kernel, in a way that depends only on the shape. */
 import type { Fused } from '../kernels/fused/job.js';
-import { inputTerm, rowTermsUnder, substitute, termsUnder, withViews, type ReduceTerm, type Term } from '../kernels/fused/terms.js';
+import {
+  inputTerm,
+  rowTermsUnder,
+  substitute,
+  termsUnder,
+  withViews,
+  type ReduceTerm,
+  type Term,
+} from '../kernels/fused/terms.js';
 import { expanded, reshaped, sliced, type View } from '../kernels/view.js';
 import { product } from '../support/numbers.js';
 import { scalarView } from './buffers.js';
@@ -21,7 +29,9 @@ function viewsFor(runner: FusedRunner, terms: readonly Term[], shape: readonly n
   for (const format of new Set(terms.map((term) => term.format))) {
     const alike = terms.filter((term) => term.format === format);
     const stack = runner.temporary({ format, shape: [alike.length, ...shape] });
-    alike.forEach((term, start) => views.set(term, reshaped(sliced(stack, { axis: 0, start, count: 1, step: 1 }), shape)!));
+    alike.forEach((term, start) =>
+      views.set(term, reshaped(sliced(stack, { axis: 0, start, count: 1, step: 1 }), shape)!),
+    );
   }
   return terms.map((term) => views.get(term)!);
 }
@@ -82,7 +92,10 @@ export function reduceLongRows(runner: FusedRunner, fused: Fused, longest: numbe
     if (condition && runner.neverHolds?.(condition, rows)) {
       const skipped = left.filter(({ args }) => args[1] === condition);
       const anything = scalarView(0, condition.format);
-      replace(skipped, skipped.map(() => anything));
+      replace(
+        skipped,
+        skipped.map(() => anything),
+      );
     } else {
       replace(ready, reduceInBlocks(runner, fused, ready, longest));
     }

@@ -54,7 +54,10 @@ const PLAIN = {
     const scale = as(where(high.sub(low).eq(Infinity), 0.5, 1), valueOf('minMaxNormalize', 'the input', x).format);
     const start = low.mul(scale);
     const range = high.mul(scale).sub(start);
-    return x.mul(scale).sub(start).div(where(range.eq(0), 1, range));
+    return x
+      .mul(scale)
+      .sub(start)
+      .div(where(range.eq(0), 1, range));
   },
 } satisfies Record<string, Body>;
 
@@ -79,11 +82,5 @@ export function rmsNorm(input: Spec, options?: Omit<LayerNormOptions, 'bias'>): 
 
 export function layerNorm(input: Spec, asked?: LayerNormOptions): Tensor {
   const options = readOptions('layerNorm', asked, ['axis', 'weight', 'bias', 'eps', 'out']);
-  return normalization(
-    'layerNorm',
-    input,
-    options,
-    (x, axes, eps) => zScores(x, { axes, centred: true, eps }),
-    1e-5,
-  );
+  return normalization('layerNorm', input, options, (x, axes, eps) => zScores(x, { axes, centred: true, eps }), 1e-5);
 }

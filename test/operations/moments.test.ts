@@ -48,7 +48,10 @@ onEachBackend('moments', () => {
   });
 
   it('is right at the ends of float64', () => {
-    const x = uniform(random, [3, 50]).mul(1024).round().add(2 ** 50);
+    const x = uniform(random, [3, 50])
+      .mul(1024)
+      .round()
+      .add(2 ** 50);
     for (const factor of [2 ** 960, 2 ** -1000]) {
       const scaled = x.mul(factor);
       assertClose(scaled.standardize(), x.sub(2 ** 50).standardize(), 1e-14);
@@ -60,7 +63,13 @@ onEachBackend('moments', () => {
 
   it('takes the mean of values whose sum overflows', () => {
     const big = 2 ** 127;
-    const rows = [[big, big, big, big], [big, big, -big, -big], [1, 2, 3, 6], [Infinity, 1, 1, 1], [NaN, 1, 1, 1]];
+    const rows = [
+      [big, big, big, big],
+      [big, big, -big, -big],
+      [1, 2, 3, 6],
+      [Infinity, 1, 1, 1],
+      [NaN, 1, 1, 1],
+    ];
     const means = [big, 0, 3, Infinity, NaN];
     assert.deepEqual(tensor(rows).mean({ axis: 1 }).toArray(), means);
     assert.deepEqual(batchNorm(tensor(rows).transpose()).mean.toArray(), means);
@@ -68,12 +77,30 @@ onEachBackend('moments', () => {
   });
 
   it("gives a batch's statistics beside a large offset", () => {
-    const { mean, variance } = batchNorm(tensor([[1e7 + 1, 2 ** 62], [1e7 + 2, -(2 ** 62)], [1e7 + 2, 2 ** 62], [1e7 + 1, -(2 ** 62)]]));
-    assert.deepEqual([mean.toArray(), variance.toArray()], [[Math.fround(1e7 + 1.5), 0], [0.25, 2 ** 124]]);
+    const { mean, variance } = batchNorm(
+      tensor([
+        [1e7 + 1, 2 ** 62],
+        [1e7 + 2, -(2 ** 62)],
+        [1e7 + 2, 2 ** 62],
+        [1e7 + 1, -(2 ** 62)],
+      ]),
+    );
+    assert.deepEqual(
+      [mean.toArray(), variance.toArray()],
+      [
+        [Math.fround(1e7 + 1.5), 0],
+        [0.25, 2 ** 124],
+      ],
+    );
   });
 
   it('scales a range that float32 cannot hold', () => {
-    assert.deepEqual(tensor([-(2 ** 127), 0, 2 ** 126, 2 ** 127]).minMaxNormalize().toArray(), [0, 0.5, 0.75, 1]);
+    assert.deepEqual(
+      tensor([-(2 ** 127), 0, 2 ** 126, 2 ** 127])
+        .minMaxNormalize()
+        .toArray(),
+      [0, 0.5, 0.75, 1],
+    );
   });
 
   it("keeps a reciprocal root's gradient where only its slope underflows", () => {

@@ -13,9 +13,7 @@ export const ROW_KINDS: Record<string, (random: Random, at: number) => number> =
   ...Object.fromEntries(
     [1e-30, 1e-22, 1e-15, 1e16, 1e19, 1e30, 3e38].map((size) => [`within ${size}`, (random) => size * noise(random)]),
   ),
-  ...Object.fromEntries(
-    [1e3, 1e6, -1e7].map((mean) => [`within 2 of ${mean}`, (random) => mean + 2 * noise(random)]),
-  ),
+  ...Object.fromEntries([1e3, 1e6, -1e7].map((mean) => [`within 2 of ${mean}`, (random) => mean + 2 * noise(random)])),
   'near 3e38': (random) => 3e38 + 1e32 * noise(random),
   'near 1e-20': (random) => 1e-20 + 1e-26 * noise(random),
   'one value a step apart': (_, at) => 8_765_432 + Number(at === 1),
@@ -84,7 +82,9 @@ function assertRow(actual: number[], expected: number[], context: string) {
   const bound = TOLERANCE * largest + (largest > 0 ? 2 ** -125 : 0);
   // Where part of a row cannot be held, only its own steps are promised to overflow.
   if (largest > 1e38 && expected.length > 1) return;
-  const at = actual.findIndex((value, at) => !(value === Math.fround(expected[at]) || Math.abs(value - expected[at]) <= bound));
+  const at = actual.findIndex(
+    (value, at) => !(value === Math.fround(expected[at]) || Math.abs(value - expected[at]) <= bound),
+  );
   if (at >= 0) assert.fail(`${context}: element ${at} is ${actual[at]}, not ${expected[at]}`);
 }
 

@@ -17,7 +17,7 @@ export interface SearchFlags extends ReaderOptions, NearestFlags, Omit<RecallFla
 async function run(flags: SearchFlags, ...files: OpenContents[]): Promise<void> {
   const { tensor, queryTensor } = flags;
   const corpus = vectorsIn(files[0], '--tensor', tensor);
-  const queries = files[1] && (vectorsIn(files[1], '--query-tensor', queryTensor));
+  const queries = files[1] && vectorsIn(files[1], '--query-tensor', queryTensor);
   if (queries) checkColumns(corpus, queries);
   const notes = readingNotes(files);
   if (flags.recall) await reportRecall(corpus, queries, flags as RecallFlags, notes);

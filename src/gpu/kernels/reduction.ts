@@ -100,7 +100,9 @@ function build(
     const identities = reductions.map((term) => identityOf(new ShaderLanes(), term));
     const sums = identities.map((identity) => shader.let(hex(Number(identity.bits)), 'var'));
     const holds = condition && defineTerms(shader, [condition])(leavesAt(kept, 1)([condition], 0))[0];
-    const length = holds ? shader.let(`select(${shader.uniform(rowLength)}, 0u, ${holds} == 0u)`) : shader.uniform(rowLength);
+    const length = holds
+      ? shader.let(`select(${shader.uniform(rowLength)}, 0u, ${holds} == 0u)`)
+      : shader.uniform(rowLength);
     shader.loop(`${member} * ${run}u`, length, `${size * run}u`, (position) => {
       const point = [...kept, ...walk.unravel(position, keptRank)];
       for (const output of written) store(output, point, run, live);

@@ -35,7 +35,8 @@ const PACKED_LAYOUTS: readonly { name: string; leaf: RegExp; leastRank?: number 
 /** Tells a tool that the weights have scales, so it must go when they are widened. */
 export const MARKER = /^(scaled_fp8|comfy_quant)$/;
 /** These bear on no weight, and need not stand beside any codes. */
-export const OF_ACTIVATIONS = /^(input|output|activation|prob|[qkv]|kv)_(scale|zero_point)(_ub)?$|^scale_input$|^qscale_act$/i;
+export const OF_ACTIVATIONS =
+  /^(input|output|activation|prob|[qkv]|kv)_(scale|zero_point)(_ub)?$|^scale_input$|^qscale_act$/i;
 /** Unmistakable even in a shard that lacks the weights themselves. */
 export const OF_WEIGHTS = /weight_scale|scale_weight|scale_inv|weight_zero_point/i;
 const COMPANION = /scale|absmax|quant_|zero|g_idx|offset|codebook|lookup|(^|_)(lut|mins?|shift)$/i;
@@ -64,8 +65,11 @@ export function isNarrowFloat({ dtype, quantization }: Entry): boolean {
 export function holdsCodes(entry: Entry): boolean {
   const { leaf } = splitName(entry.name);
   const format = findFormat(entry.dtype);
-  if (entry.quantization || leaf === 'bias' || isCompanion(leaf) || OF_ACTIVATIONS.test(leaf) || MARKER.test(leaf)) return false;
-  return isNarrowFloat(entry) || (format?.kind === 'integer' && (format.bits <= 8 || /weight|codes|kernel/i.test(leaf)));
+  if (entry.quantization || leaf === 'bias' || isCompanion(leaf) || OF_ACTIVATIONS.test(leaf) || MARKER.test(leaf))
+    return false;
+  return (
+    isNarrowFloat(entry) || (format?.kind === 'integer' && (format.bits <= 8 || /weight|codes|kernel/i.test(leaf)))
+  );
 }
 
 /** The name of the packed layout that a layer's tensors show. */

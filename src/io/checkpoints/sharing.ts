@@ -31,7 +31,13 @@ function byBlocks(codes: Shape, scales: Shape, [height, width]: Block): Sharing 
   const [rows, columns] = codes.slice(-2);
   const [bands, groups] = [Math.ceil(rows / height), Math.ceil(columns / width)];
   const stack = codes.slice(0, -2);
-  if (![[bands, groups], [bands, 1, groups, 1]].some((own) => sameShape(scales, [...stack, ...own]))) return undefined;
+  if (
+    ![
+      [bands, groups],
+      [bands, 1, groups, 1],
+    ].some((own) => sameShape(scales, [...stack, ...own]))
+  )
+    return undefined;
   const rowOfScales = (row: number): number => Math.floor(row / rows) * bands + Math.floor((row % rows) / height);
   return { groups, blockSize: Math.min(width, columns), rowOfScales };
 }
@@ -39,9 +45,15 @@ function byBlocks(codes: Shape, scales: Shape, [height, width]: Block): Sharing 
 /** The blocks that the shape of the scales spells out, since it broadcasts to the codes or to a view of them. */
 function blocksShown(codes: Shape, scales: Shape): Block[] {
   const [rows, columns] = codes.slice(-2);
-  if (scales.length === codes.length) return [[rows, 1], [1, 1]];
+  if (scales.length === codes.length)
+    return [
+      [rows, 1],
+      [1, 1],
+    ];
   const block = [rows / scales.at(-4)!, columns / scales.at(-2)!] as const;
-  return scales.length === codes.length + 2 && block.every((size) => Number.isInteger(Math.log2(size)) && size >= 1) ? [block] : [];
+  return scales.length === codes.length + 2 && block.every((size) => Number.isInteger(Math.log2(size)) && size >= 1)
+    ? [block]
+    : [];
 }
 
 /** Nothing, unless exactly one way fits. 1,000 rows with 8 rows of scales could be blocks of 125 or of 128. */
@@ -55,7 +67,12 @@ export function sharingOf(codes: Shape, scales: Shape, stated: readonly Block[])
 }
 
 /** A row of `side` for each row of the codes, made when it is read. Scales become float32. */
-export function spreadOver(codes: StoredTensor, side: StoredTensor, { groups, rowOfScales }: Sharing, target: Format): StoredTensor {
+export function spreadOver(
+  codes: StoredTensor,
+  side: StoredTensor,
+  { groups, rowOfScales }: Sharing,
+  target: Format,
+): StoredTensor {
   // A byte that scales floats is an exponent: 2^(byte − 127).
   const format = side.dtype === UINT8.name && target === FLOAT32 ? FLOAT8_E8M0FNU : findFormat(side.dtype)!;
   const shape = product(side.shape) === groups ? [groups] : [...codes.shape.slice(0, -1), groups];
@@ -67,8 +84,21 @@ export function spreadOver(codes: StoredTensor, side: StoredTensor, { groups, ro
     const stored = new Uint8Array((rows.at(-1)! - rows[0] + 1) * storedRowBytes);
     await side.readInto(stored, rows[0] * storedRowBytes);
     const table = fromBytes(stored, { dtype: format.name, shape: [-1, groups] }).to(target.name);
-    const spread = table.take(tensor(rows.map((row) => row - rows[0]), { dtype: INT32.name })).toBytes();
+    const spread = table
+      .take(
+        tensor(
+          rows.map((row) => row - rows[0]),
+          { dtype: INT32.name },
+        ),
+      )
+      .toBytes();
     bytes.set(spread.subarray(offset % rowBytes).subarray(0, bytes.length));
   }
-  return { name: side.name, dtype: target.name, shape, byteLength: (product(shape) * target.storageBits) / 8, readInto };
+  return {
+    name: side.name,
+    dtype: target.name,
+    shape,
+    byteLength: (product(shape) * target.storageBits) / 8,
+    readInto,
+  };
 }

@@ -97,7 +97,8 @@ export function isVector(cell: string): boolean {
   return parseNumber(itemsIn(cell)?.[0] ?? '') !== undefined;
 }
 
-export const holdsNumbers = (cell: string): boolean => numberIn(cell) !== undefined || isVector(cell) || isBareVector(cell);
+export const holdsNumbers = (cell: string): boolean =>
+  numberIn(cell) !== undefined || isVector(cell) || isBareVector(cell);
 
 export const hasFraction = (cell: string): boolean => /[.,]|\de/i.test(cell);
 

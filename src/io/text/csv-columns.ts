@@ -65,10 +65,19 @@ function familyAmong(names: readonly string[], columns: readonly number[]): numb
 }
 
 /** Among columns of numbers, those of the vectors. One that could be either is refused. */
-function valuesAmong(file: string, data: readonly Row[], names: readonly string[] | undefined, numeric: readonly number[]): readonly number[] {
+function valuesAmong(
+  file: string,
+  data: readonly Row[],
+  names: readonly string[] | undefined,
+  numeric: readonly number[],
+): readonly number[] {
   const fractionsIn = (column: number): number => data.filter(({ cells }) => hasFraction(cells[column] ?? '')).length;
   const ambiguous = (column: number, what: string): Error =>
-    fileError('INVALID_FILE', file, `${columnName(names, column)} ${what}, so it could be part of the vectors or not; ${option('id', String(column + 1))} takes it for ids, and ${spanOf(numeric)} for values`);
+    fileError(
+      'INVALID_FILE',
+      file,
+      `${columnName(names, column)} ${what}, so it could be part of the vectors or not; ${option('id', String(column + 1))} takes it for ids, and ${spanOf(numeric)} for values`,
+    );
   const unlabelled = numeric.filter((column) => !LABEL_NAME.test(names?.[column] ?? ''));
   const columns = unlabelled.length > 0 ? unlabelled : numeric;
   const family = names && familyAmong(names, columns);
@@ -83,7 +92,8 @@ function valuesAmong(file: string, data: readonly Row[], names: readonly string[
   const fractions = columns.reduce((total, column) => total + fractionsIn(column), 0);
   const varies = (column: number): boolean => data.some(({ cells }) => cells[column] !== data[0].cells[column]);
   const whole = [columns[0], columns.at(-1)!].find((column) => fractionsIn(column) === 0 && varies(column));
-  if (whole !== undefined && fractions > 0.9 * data.length * (columns.length - 1)) throw ambiguous(whole, 'has whole numbers beside fractions');
+  if (whole !== undefined && fractions > 0.9 * data.length * (columns.length - 1))
+    throw ambiguous(whole, 'has whole numbers beside fractions');
   return columns;
 }
 
@@ -96,11 +106,20 @@ function vectorsAmong(data: readonly Row[], columns: readonly number[], { decima
     numberIn(cell) === undefined ? isVector(cell) || isBareVector(cell) : decimal === 'point' && cell.includes(',');
   return columns.filter((column) => {
     const count = data.filter(({ cells }) => isWhole(cells[column])).length;
-    return count > 0 && (2 * count >= data.length || data.some(({ cells }) => isVector(cells[column] ?? ''))) && !isText(data, column);
+    return (
+      count > 0 &&
+      (2 * count >= data.length || data.some(({ cells }) => isVector(cells[column] ?? ''))) &&
+      !isText(data, column)
+    );
   });
 }
 
-export function findColumns(file: string, sample: readonly Row[], delimiter: string, options: ReaderOptions): Columns & { data: readonly Row[] } {
+export function findColumns(
+  file: string,
+  sample: readonly Row[],
+  delimiter: string,
+  options: ReaderOptions,
+): Columns & { data: readonly Row[] } {
   if (!sample.some(hasNumbers)) {
     const row = sample.at(1) ?? sample.at(0);
     const found = row ? `; line ${row.line} is ${show(row.cells)}` : '';
@@ -136,17 +155,26 @@ export function findColumns(file: string, sample: readonly Row[], delimiter: str
   if (vectors.length === 1) {
     // With no names to go by, a second column is the ids, and a third is not accounted for.
     const others = names || asked ? [] : candidates.filter((column) => column !== vectors[0]);
-    const areIds = (column: number): boolean => isText(data, column) || !data.some(({ cells }) => hasFraction(cells[column] ?? ''));
-    if (id === undefined && others.length === 1 && areIds(others[0])) return { ...found, id: others[0], values: vectors, vectors: true };
+    const areIds = (column: number): boolean =>
+      isText(data, column) || !data.some(({ cells }) => hasFraction(cells[column] ?? ''));
+    if (id === undefined && others.length === 1 && areIds(others[0]))
+      return { ...found, id: others[0], values: vectors, vectors: true };
     const stray = others.find((column) => !isText(data, column));
     if (stray === undefined) return { ...found, values: vectors, vectors: true };
-    throw lineError(file, line, `has a vector in ${columnName(names, vectors[0])} and a number in ${columnName(names, stray)}; choose with ${option('field', String(vectors[0] + 1))}, or name the ${option('delimiter')}`);
+    throw lineError(
+      file,
+      line,
+      `has a vector in ${columnName(names, vectors[0])} and a number in ${columnName(names, stray)}; choose with ${option('field', String(vectors[0] + 1))}, or name the ${option('delimiter')}`,
+    );
   }
   const numeric = asked ? candidates : candidates.filter((column) => !isWords(column));
   if (numeric.length === 0) throw lineError(file, data[0].line, 'has no column of numbers');
   const values = asked || sizes ? numeric : valuesAmong(file, data, names, numeric);
   // Words between columns of numbers are faults, unless their name sets them apart.
   const stem = names && numberedName(names[values[0]])?.stem;
-  const fault = candidates.find((column) => column > values[0] && column < values.at(-1)! && isWords(column) && numberedName(names![column])?.stem === stem);
+  const fault = candidates.find(
+    (column) =>
+      column > values[0] && column < values.at(-1)! && isWords(column) && numberedName(names![column])?.stem === stem,
+  );
   return { ...found, values: fault === undefined ? values : [...values, fault], vectors: false };
 }

@@ -12,12 +12,16 @@ export function findDelimiter(sample: string, usual: string, { delimiter: asked,
   if (asked) return DELIMITERS[asked];
   const isNumeric = (cell: string): boolean => numberIn(cell) !== undefined || isVector(cell);
   const rowsBy = (delimiter: string): Row[] => splitRows(sample, delimiter, 1, true)[0];
-  const possible = [...new Set([usual, ...FOUND.filter((each) => sample.includes(each))])].filter((each) => each !== ',' || decimal !== 'comma');
+  const possible = [...new Set([usual, ...FOUND.filter((each) => sample.includes(each))])].filter(
+    (each) => each !== ',' || decimal !== 'comma',
+  );
   let best = { delimiter: possible[0] ?? ';', strays: Infinity };
   for (const delimiter of possible) {
     const rows = rowsBy(delimiter);
     // A whole line of numbers is no cell, but the sign of another delimiter.
-    const others = rows.flatMap(({ cells, width }) => cells.filter((cell) => !(width > 1 && delimiter !== SPACES ? holdsNumbers : isNumeric)(cell)));
+    const others = rows.flatMap(({ cells, width }) =>
+      cells.filter((cell) => !(width > 1 && delimiter !== SPACES ? holdsNumbers : isNumeric)(cell)),
+    );
     const strays = others.reduce((total, cell) => total + cell.trim().length, 0);
     const count = rows.reduce((total, { cells }) => total + cells.length, 0);
     if (others.length < count && strays < best.strays) best = { delimiter, strays };
@@ -25,7 +29,9 @@ export function findDelimiter(sample: string, usual: string, { delimiter: asked,
   // Words hold spaces too, so spaces separate only if they turn most of the text into numbers and nothing else does.
   const half = sample.length / 2;
   if (best.strays < half) return best.delimiter;
-  const words = rowsBy(SPACES).flatMap(({ cells }) => cells.filter((cell) => (decimal !== 'comma' && cell.includes(',')) || !isNumeric(cell)));
+  const words = rowsBy(SPACES).flatMap(({ cells }) =>
+    cells.filter((cell) => (decimal !== 'comma' && cell.includes(',')) || !isNumeric(cell)),
+  );
   return words.join('').length < Math.min(best.strays / 4, half) ? SPACES : best.delimiter;
 }
 

@@ -2,7 +2,17 @@
 import { option } from '../../support/audience.js';
 import { type ReaderOptions } from '../options.js';
 import { lineError } from '../messages.js';
-import { bareItemsIn, hasFraction, holdsNumbers, isMissing, isText, numberIn, SPACES, unguarded, type Row } from './csv-cells.js';
+import {
+  bareItemsIn,
+  hasFraction,
+  holdsNumbers,
+  isMissing,
+  isText,
+  numberIn,
+  SPACES,
+  unguarded,
+  type Row,
+} from './csv-cells.js';
 
 /** pandas names columns 0, 1, 2 and so on. From this many, that is no coincidence. */
 const SURE_COUNT = 8;
@@ -20,8 +30,12 @@ export function withWordsJoined(row: Row): Row {
 }
 
 /** word2vec and its kin start with the counts of rows and values. Ids follow if a row has one more cell than that. */
-export function sizesIn([first, ...rest]: readonly Row[], delimiter: string): { rows: number; hasIds: boolean } | undefined {
-  const [, rows, columns] = /^\s*(\d+)\s+(\d+)\s*$/.exec(first.cells.slice(0, first.width).join(SPACES))?.map(Number) ?? [];
+export function sizesIn(
+  [first, ...rest]: readonly Row[],
+  delimiter: string,
+): { rows: number; hasIds: boolean } | undefined {
+  const [, rows, columns] =
+    /^\s*(\d+)\s+(\d+)\s*$/.exec(first.cells.slice(0, first.width).join(SPACES))?.map(Number) ?? [];
   if (rows === undefined || rest.length === 0) return undefined;
   const { cells, width } = delimiter === SPACES ? withWordsJoined(rest[0]) : rest[0];
   const length = width === 2 && numberIn(cells[1]) === undefined ? bareItemsIn(cells[1])?.length : undefined;
@@ -53,7 +67,9 @@ function isHeader(first: Row, rest: readonly Row[], id: string | undefined): boo
   const counted = (start: number): string[] => numbers.map((_, at) => String(start + at));
   // Names may have been sorted as text: 0, 1, 10, 2.
   if (numbers.length > 0 && !/^[01]$/.test(numbers[0])) return false;
-  const from = [0, 1].find((start) => [counted(start), counted(start).sort()].some((list) => list.every((name, at) => name === numbers[at])));
+  const from = [0, 1].find((start) =>
+    [counted(start), counted(start).sort()].some((list) => list.every((name, at) => name === numbers[at])),
+  );
   if (from === undefined) return false;
   if (names[0] === '' && (from === 0 || numbers.length > 2)) return true;
   const numbered = names.map(holdsNumbers);

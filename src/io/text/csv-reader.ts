@@ -26,23 +26,33 @@ async function readSample(window: TextWindow): Promise<void> {
 function notesOn({ names, width, id, values }: Columns): string[] {
   if (values.length + Number(id !== undefined) === width) return [];
   const read = new Set([id, ...values]);
-  const left = times(width, (column) => column).flatMap((column) => (read.has(column) || names?.[column] === '' ? [] : (names?.[column] ?? column + 1)));
+  const left = times(width, (column) => column).flatMap((column) =>
+    read.has(column) || names?.[column] === '' ? [] : (names?.[column] ?? column + 1),
+  );
   return left.length > 0 ? [`columns that hold neither the ids nor the values were left out: ${show(left)}`] : [];
 }
 
 /** The first lines, cut short, since a long row shows its delimiter early. */
 function startOf(text: string): string {
   const lines = text.trimStart().split('\n', SAMPLE_LINES);
-  return lines.map((line) => (line.length > SAMPLE_CHARACTERS && !/["[{]/.test(line) ? line.slice(0, SAMPLE_CHARACTERS >> 4) : line)).join('\n');
+  return lines
+    .map((line) =>
+      line.length > SAMPLE_CHARACTERS && !/["[{]/.test(line) ? line.slice(0, SAMPLE_CHARACTERS >> 4) : line,
+    )
+    .join('\n');
 }
 
 function layoutOf(window: TextWindow, usual: string, options: ReaderOptions): { delimiter: string; found: Columns } {
   const { file, text, done } = window;
   const delimiter = findDelimiter(startOf(text), usual, options);
-  const rowsBy = (each: string): Row[] => splitRows(text, each, 1, done)[0].filter(({ width, malformed }) => width > 0 || malformed).slice(0, SAMPLE_LINES);
+  const rowsBy = (each: string): Row[] =>
+    splitRows(text, each, 1, done)[0]
+      .filter(({ width, malformed }) => width > 0 || malformed)
+      .slice(0, SAMPLE_LINES);
   try {
     const { data, ...found } = findColumns(file, rowsBy(delimiter), delimiter, options);
-    if (options.delimiter === undefined && options.id === undefined && delimiter !== SPACES) checkIdsAlone(file, data, found);
+    if (options.delimiter === undefined && options.id === undefined && delimiter !== SPACES)
+      checkIdsAlone(file, data, found);
     return { delimiter, found: inOrderOfNumbers(found) };
   } catch (error) {
     // A quote that swallows the rows after it is the cause of whatever else is wrong.

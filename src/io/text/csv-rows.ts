@@ -45,18 +45,30 @@ export class RowAdder {
     this.#line = line;
     if (comment && id === undefined && !malformed) return;
     if (malformed) throw this.#fail(OPEN_QUOTE + cut);
-    if (filled === 0) return id === undefined && line > firstLine && cells.length >= width ? this.#addBlank() : undefined;
+    if (filled === 0)
+      return id === undefined && line > firstLine && cells.length >= width ? this.#addBlank() : undefined;
     if (line < dataLine) return;
     if (this.#blankLine !== undefined) {
       const advice = `${option('missing', 'nan')} reads it as NaN, and ${option('missing', 'skip')} passes over it`;
-      throw lineError(this.#file, this.#blankLine, `has only empty cells, so it could be an empty row or a vector of NaN; ${advice}`);
+      throw lineError(
+        this.#file,
+        this.#blankLine,
+        `has only empty cells, so it could be an empty row or a vector of NaN; ${advice}`,
+      );
     }
-    if (filled > width || cells.length < width || (isUnended && cells.length === width && filled < width && !this.#options.missing && values.includes(filled))) {
-      throw this.#fail(`has ${filled} field${filled === 1 ? '' : 's'}, but line ${firstLine} has ${width}${filled < width ? cut : ''}`);
+    if (
+      filled > width ||
+      cells.length < width ||
+      (isUnended && cells.length === width && filled < width && !this.#options.missing && values.includes(filled))
+    ) {
+      throw this.#fail(
+        `has ${filled} field${filled === 1 ? '' : 's'}, but line ${firstLine} has ${width}${filled < width ? cut : ''}`,
+      );
     }
     const ownId = id === undefined ? undefined : this.#delimiter === SPACES ? cells[id] : unguarded(cells[id]);
     const { missing } = this.#options;
-    if (missing && (vectors || missing === 'skip') && values.some((column) => isMissing(cells[column]))) return this.rows.addMissing(ownId);
+    if (missing && (vectors || missing === 'skip') && values.some((column) => isMissing(cells[column])))
+      return this.rows.addMissing(ownId);
     if (ownId !== undefined) this.#addId(ownId, numberIn(cells[values[0]]) ?? NaN);
     if (vectors) return this.#addVector(cells[values[0]], values[0], cut);
     for (const column of values) this.#addNumber(cells[column], column);
@@ -124,4 +136,3 @@ export class RowAdder {
     return lineError(this.#file, this.#line, problem);
   }
 }
-

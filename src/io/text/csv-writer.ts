@@ -10,7 +10,13 @@ import { asUtf8, cellsOf, nestedText } from './writing.js';
 async function passForWords(ids: RowIds): Promise<boolean> {
   for await (const batch of ids.batches()) {
     const first = batch.slice(0, FEWEST_SAMPLE_LINES);
-    if (first.length > 0) return [first, batch.slice(0, SAMPLE_LINES)].every((some) => isText(some.map((id) => ({ cells: [String(id)] })), 0));
+    if (first.length > 0)
+      return [first, batch.slice(0, SAMPLE_LINES)].every((some) =>
+        isText(
+          some.map((id) => ({ cells: [String(id)] })),
+          0,
+        ),
+      );
   }
   return true;
 }
@@ -36,13 +42,15 @@ export function csvWriter(delimiter: string): FormatWriter {
         if (headed)
           yield `${[ids.name, ...times(width, (column) => `${name}_${column}`)].map(cellOf).join(delimiter)}\n`;
         else if (ids && !(await passForWords(ids))) {
-          if (width === 1) throw tensorError('INVALID_ARGUMENT', file, name, 'has ids that would pass for a second value; write CSV');
+          if (width === 1)
+            throw tensorError('INVALID_ARGUMENT', file, name, 'has ids that would pass for a second value; write CSV');
           // word2vec's line of sizes tells the ids from the values.
           yield `${ids.count} ${width}\n`;
         }
         const cells = cellsOf(tensor, format);
         for await (const id of rows()) {
-          if (id !== undefined) yield (Number.isInteger(id) && Math.abs(id as number) < 1e11 ? id : cellOf(String(id))) + delimiter;
+          if (id !== undefined)
+            yield (Number.isInteger(id) && Math.abs(id as number) < 1e11 ? id : cellOf(String(id))) + delimiter;
           yield* nestedText(cells, [width], nesting);
         }
         await cells.finish();

@@ -40,7 +40,10 @@ export function isNumbers(value: unknown): value is unknown[] {
   if (!Array.isArray(value)) return false;
   const first: unknown = value.find((item) => item !== null);
   return (
-    typeof first === 'number' || isNumbers(first) || isIndexed(first) || (typeof first === 'string' && /^(NaN|-?Infinity)$/.test(first))
+    typeof first === 'number' ||
+    isNumbers(first) ||
+    isIndexed(first) ||
+    (typeof first === 'string' && /^(NaN|-?Infinity)$/.test(first))
   );
 }
 
@@ -59,13 +62,22 @@ export function hasField(record: unknown, field: string): boolean {
 
 /** Of several, those under a key that promises a vector, and then those outside any list. */
 export function likeliest(found: readonly Path[]): readonly Path[] {
-  const narrowed = (paths: readonly Path[], test: (path: Path) => boolean): readonly Path[] => (paths.some(test) ? paths.filter(test) : paths);
-  return narrowed(narrowed(found, (path) => VECTOR_KEY.test(path.at(-1)!)), (path) => !path.includes('0'));
+  const narrowed = (paths: readonly Path[], test: (path: Path) => boolean): readonly Path[] =>
+    paths.some(test) ? paths.filter(test) : paths;
+  return narrowed(
+    narrowed(found, (path) => VECTOR_KEY.test(path.at(-1)!)),
+    (path) => !path.includes('0'),
+  );
 }
 
 /** Whether it tells of a request that failed, or has null where a vector belongs. */
 export function showsFailure(record: unknown): boolean {
   if (!isRecord(record)) return record === null;
-  const isNull = ([key, value]: [string, unknown]): boolean => VECTOR_KEY.test(key) && (value === null || (Array.isArray(value) && value.length === 0));
-  return Boolean(record.error) || Number(at(record, ['response', 'status_code'])) >= 400 || Object.entries(record).some(isNull);
+  const isNull = ([key, value]: [string, unknown]): boolean =>
+    VECTOR_KEY.test(key) && (value === null || (Array.isArray(value) && value.length === 0));
+  return (
+    Boolean(record.error) ||
+    Number(at(record, ['response', 'status_code'])) >= 400 ||
+    Object.entries(record).some(isNull)
+  );
 }

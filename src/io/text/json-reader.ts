@@ -64,7 +64,8 @@ class Wrapper {
         this.#keptCharacters += text.length;
       }
       if (byId?.at(-1)?.[0] !== key) byId = undefined;
-      const member = keyed && mark === '{' && records.isEmpty && !VECTOR_KEY.test(key) ? parseWithNonFinite(text!) : undefined;
+      const member =
+        keyed && mark === '{' && records.isEmpty && !VECTOR_KEY.test(key) ? parseWithNonFinite(text!) : undefined;
       if (!this.#holdsVector(member)) keyed = undefined;
       else if (keyed!.push([key, member]) === 2) return this.#addKeyed(keyed!);
       if (text === undefined) return;

@@ -12,7 +12,18 @@ import { quote } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { isVespaField, operationKey, vespaValues } from '../vespa/documents.js';
 import type { JsonCursor } from './json-cursor.js';
-import { at, hasField, isIndexed, isNumbers, isRecordList, likeliest, pathOf, showsFailure, vectorsIn, type Path } from './json-paths.js';
+import {
+  at,
+  hasField,
+  isIndexed,
+  isNumbers,
+  isRecordList,
+  likeliest,
+  pathOf,
+  showsFailure,
+  vectorsIn,
+  type Path,
+} from './json-paths.js';
 import { parseNumber } from './numbers.js';
 import { RowOrder } from './row-order.js';
 import { Rows } from './rows.js';
@@ -31,11 +42,15 @@ function decoded(base64: string, format: Format): Float64Array | undefined {
   if (text.length === 0 || (8 * text.length) % format.storageBits !== 0) return undefined;
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
-  return format === FLOAT32 ? Float64Array.from(new Float32Array(bytes.buffer)) : fromBytes(bytes, { dtype: format.name }).toFloat64Array();
+  return format === FLOAT32
+    ? Float64Array.from(new Float32Array(bytes.buffer))
+    : fromBytes(bytes, { dtype: format.name }).toFloat64Array();
 }
 
-const holdsNull = (value: unknown): boolean => value === null || (typeof value === 'object' && Object.values(value).some(holdsNull));
-const indexOf = (record: unknown): number | undefined => (isRecord(record) && Number.isInteger(record.index) ? (record.index as number) : undefined);
+const holdsNull = (value: unknown): boolean =>
+  value === null || (typeof value === 'object' && Object.values(value).some(holdsNull));
+const indexOf = (record: unknown): number | undefined =>
+  isRecord(record) && Number.isInteger(record.index) ? (record.index as number) : undefined;
 
 type Names = { readonly field?: string; readonly id?: string };
 
@@ -62,7 +77,10 @@ export class Records {
 
   /** `field` and `id` are the user's names for those parts of a record. `key` is its id, if it stands under one. */
   add(record: unknown, { field, id }: Names, key?: string): void {
-    const isUsable = (): boolean => (field === undefined ? vectorsIn(record).some((path) => isNumbers(at(record, path)) || !Array.isArray(at(record, path))) : Boolean(at(record, pathOf(record, field))));
+    const isUsable = (): boolean =>
+      field === undefined
+        ? vectorsIn(record).some((path) => isNumbers(at(record, path)) || !Array.isArray(at(record, path)))
+        : Boolean(at(record, pathOf(record, field)));
     if (!this.#places && showsFailure(record) && !isUsable()) {
       const name = id ?? chooseIdName(Object.keys(Object(record)));
       return this.#addMissing(key ?? (name === undefined ? undefined : this.#idAt(record, pathOf(record, name))));
@@ -76,7 +94,8 @@ export class Records {
 
   addVector(vector: unknown, id?: RowId): void {
     const { missing } = this.#options;
-    if (vector === undefined || vector === null || (missing === 'skip' && holdsNull(vector))) return this.#addMissing(id);
+    if (vector === undefined || vector === null || (missing === 'skip' && holdsNull(vector)))
+      return this.#addMissing(id);
     const values = typeof vector === 'string' && parseNumber(vector) === undefined ? this.#unpacked(vector) : undefined;
     if (values) for (const value of values) this.rows.addValue(value);
     this.rows.endRow(values ? [values.length] : this.#addNested(vector, 1));
@@ -97,13 +116,20 @@ export class Records {
   #addAlong(value: unknown, path: Path, depth: number, id: RowId | undefined): void {
     if (depth === path.length) return this.addVector(value, id);
     if (path[depth] === '0' && isRecordList(value)) {
-      const items = value.map((item, place) => ({ item, index: indexOf(item) ?? place })).sort((a, b) => a.index - b.index);
-      for (const { item, index } of items) this.#addAlong(item, path, depth + 1, id !== undefined && items.length > 1 ? `${id}:${index}` : id);
+      const items = value
+        .map((item, place) => ({ item, index: indexOf(item) ?? place }))
+        .sort((a, b) => a.index - b.index);
+      for (const { item, index } of items)
+        this.#addAlong(item, path, depth + 1, id !== undefined && items.length > 1 ? `${id}:${index}` : id);
       return;
     }
     const next = at(value, [path[depth]]);
-    if (depth + 1 < path.length || next === undefined || next === null || !isVespaField(path, value)) return this.#addAlong(next, path, depth + 1, id);
-    this.addVector(vespaValues(value, next, this.#options.vespaType, (problem) => this.#cursor.fail(problem)), id);
+    if (depth + 1 < path.length || next === undefined || next === null || !isVespaField(path, value))
+      return this.#addAlong(next, path, depth + 1, id);
+    this.addVector(
+      vespaValues(value, next, this.#options.vespaType, (problem) => this.#cursor.fail(problem)),
+      id,
+    );
   }
 
   #addMissing(id: RowId | undefined): void {
@@ -116,14 +142,19 @@ export class Records {
   #unpacked(text: string): ArrayLike<number> & Iterable<number> {
     const { base64Dtype, dtype = FLOAT32.name, vespaType } = this.#options;
     const fail = (problem: string): Error => this.#cursor.fail(problem);
-    if ((this.#isHex ??= !base64Dtype && isHex(text))) return (vespaValues({}, text, vespaType, fail) as unknown[]).flat(Infinity).map(Number);
+    if ((this.#isHex ??= !base64Dtype && isHex(text)))
+      return (vespaValues({}, text, vespaType, fail) as unknown[]).flat(Infinity).map(Number);
     if (!base64Dtype && dtype !== FLOAT32.name) {
-      throw fail(`has base64, which could hold ${dtype} or float32 to be rounded to that; say which with ${option('base64Dtype')}`);
+      throw fail(
+        `has base64, which could hold ${dtype} or float32 to be rounded to that; say which with ${option('base64Dtype')}`,
+      );
     }
     const format = findFormat(base64Dtype ?? FLOAT32.name)!;
     const values = decoded(text, format);
     if (values) return values;
-    throw fail(`${show(text)} is neither numbers nor ${format.name} in base64; ${option('base64Dtype')} names another type`);
+    throw fail(
+      `${show(text)} is neither numbers nor ${format.name} in base64; ${option('base64Dtype')} names another type`,
+    );
   }
 
   addId(id: unknown): void {
@@ -144,7 +175,8 @@ export class Records {
     if (isIndexed(value)) return this.#addNested(Object.values(value), axes);
     if (!Array.isArray(value)) {
       // JSON.stringify and pandas write NaN as null.
-      if (value === null && this.#options.missing !== 'nan') throw this.#cursor.fail(`null is not a number; ${option('missing', 'nan')} reads it as NaN`);
+      if (value === null && this.#options.missing !== 'nan')
+        throw this.#cursor.fail(`null is not a number; ${option('missing', 'nan')} reads it as NaN`);
       const number = typeof value === 'string' ? parseNumber(value) : (value ?? NaN);
       if (typeof number !== 'number') throw this.#cursor.fail(`${show(value)} is not a number`);
       this.rows.addValue(number);
@@ -171,7 +203,11 @@ export class Records {
     const choices = field !== undefined ? [pathOf(record, field)] : likeliest(found);
     if (choices.length !== 1 && isRecord(record)) {
       const several = `has several vectors, ${listed}; name the one to read with ${option('field')}`;
-      throw this.#cursor.fail(choices.length > 0 ? several : `has no array of numbers; ${option('field')} names a key that has base64 or a single number`);
+      throw this.#cursor.fail(
+        choices.length > 0
+          ? several
+          : `has no array of numbers; ${option('field')} names a key that has base64 or a single number`,
+      );
     }
     const [vector = []] = choices;
     const scalars = Object.keys(Object(record)).filter((key) => key !== vector[0] && isRowId(at(record, [key])));

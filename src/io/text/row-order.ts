@@ -18,18 +18,23 @@ export class RowOrder {
     const [stored] = contents.tensors;
     const [rows] = stored.shape;
     const indices = this.#indices?.slice(0, rows);
-    if (indices?.length !== rows || indices.every((index, row) => row === 0 || index > indices[row - 1])) return contents;
+    if (indices?.length !== rows || indices.every((index, row) => row === 0 || index > indices[row - 1]))
+      return contents;
     const order = times(rows, (row) => row).sort((a, b) => indices[a] - indices[b]);
     if (order.some((row, at) => at > 0 && indices[row] === indices[order[at - 1]])) {
       // Answers that were joined each count from the start.
       if (indices.every((index, row) => row === 0 || index === indices[0] || index > indices[row - 1])) return contents;
-      throw fileError('INVALID_FILE', file, 'has records whose "index" both repeats and is out of order, and no ids to tell them by');
+      throw fileError(
+        'INVALID_FILE',
+        file,
+        'has records whose "index" both repeats and is out of order, and no ids to tell them by',
+      );
     }
     const rowBytes = stored.byteLength / rows;
     if (isPacked(findFormat(stored.dtype)!))
       throw fileError('UNSUPPORTED_DTYPE', file, `has records out of order, which cannot be read as ${stored.dtype}`);
     async function readInto(target: Uint8Array, offset: number): Promise<void> {
-      for (let done = 0; done < target.length; ) {
+      for (let done = 0; done < target.length;) {
         const [row, within] = [Math.floor((offset + done) / rowBytes), (offset + done) % rowBytes];
         await stored.readInto(target.subarray(done, (done += rowBytes - within)), order[row] * rowBytes + within);
       }

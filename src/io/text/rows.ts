@@ -132,7 +132,10 @@ export class Rows {
       metadata: {},
       isText: true,
       ids: idName === undefined ? undefined : this.#rowIds(idName),
-      notes: this.skipped > 0 ? [...notes, `${this.skipped} of ${this.count + this.skipped} rows lack values, and were left out`] : notes,
+      notes:
+        this.skipped > 0
+          ? [...notes, `${this.skipped} of ${this.count + this.skipped} rows lack values, and were left out`]
+          : notes,
     };
   }
 

@@ -20,10 +20,16 @@ export function isVespaField(path: readonly string[], holder: unknown): boolean 
 }
 
 /** The vector, as nested numbers if it has a type, and otherwise as it is. */
-export function vespaValues(holder: unknown, vector: unknown, type: string | undefined, fail: (problem: string) => Error): unknown {
+export function vespaValues(
+  holder: unknown,
+  vector: unknown,
+  type: string | undefined,
+  fail: (problem: string) => Error,
+): unknown {
   if (!saysType(holder)) {
     if (typeof vector !== 'string' || !/^[\da-f]+$/i.test(vector)) return vector;
-    if (!type) throw fail(`has hex with no "type" beside it to say what its cells are; give one with ${option('vespaType')}`);
+    if (!type)
+      throw fail(`has hex with no "type" beside it to say what its cells are; give one with ${option('vespaType')}`);
   }
   try {
     return fromJson(saysType(holder) ? holder : { type, values: vector }).values.toArray();

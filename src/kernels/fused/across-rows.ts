@@ -3,7 +3,16 @@ import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import { valueType, type Lanes } from '../codecs/lanes.js';
 import type { Frame } from '../frame.js';
-import { accumulate, BLOCK_TERMS, foldRuns, holdsForAny, passesOf, rootsOf, ROW_LENGTH, type FusedLayout } from './passes.js';
+import {
+  accumulate,
+  BLOCK_TERMS,
+  foldRuns,
+  holdsForAny,
+  passesOf,
+  rootsOf,
+  ROW_LENGTH,
+  type FusedLayout,
+} from './passes.js';
 import { combine, identityOf } from './reducers.js';
 import { isStaged, LONGEST_SEGMENT, type Segments } from './segment.js';
 import { evaluate, rowTermsUnder, type ReduceTerm, type Term } from './terms.js';

@@ -4,7 +4,18 @@ import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import { valueType, type Lanes } from '../codecs/lanes.js';
 import type { Frame } from '../frame.js';
-import { accumulate, BLOCK_TERMS, firstLanes, foldRuns, holdsForAny, passesOf, rootsOf, ROW_LENGTH, type FusedLayout, type Pass } from './passes.js';
+import {
+  accumulate,
+  BLOCK_TERMS,
+  firstLanes,
+  foldRuns,
+  holdsForAny,
+  passesOf,
+  rootsOf,
+  ROW_LENGTH,
+  type FusedLayout,
+  type Pass,
+} from './passes.js';
 import { acrossLanes, combine, identityOf } from './reducers.js';
 import { isStaged, LONGEST_SEGMENT, type Port, type Segments } from './segment.js';
 import { evaluate, termsUnder, type Term } from './terms.js';
@@ -16,7 +27,9 @@ const MOST_KEPT = 2;
 /** The costly terms that a pass works out and a later one needs again. */
 function worthKeeping(passes: readonly Pass[]): Term[][] {
   // A pass that may be skipped can keep nothing.
-  const needs = passes.map((pass) => (pass.condition ? [] : termsUnder(rootsOf(pass), ({ kind }) => kind !== 'reduce')));
+  const needs = passes.map((pass) =>
+    pass.condition ? [] : termsUnder(rootsOf(pass), ({ kind }) => kind !== 'reduce'),
+  );
   const next = (pass: number): Term[] | undefined => needs.slice(pass + 1).find(({ length }) => length > 0);
   const varies = (term: Term): boolean =>
     termsUnder([term], ({ kind }) => kind !== 'reduce').some(({ kind }) => kind === 'input');
@@ -57,7 +70,8 @@ export function buildAlongRows(
     const keptEarlier = keptByPass.slice(0, pass).flat();
     // The second pass reads from cache, which leaves memory free for this row's outputs and the next row.
     const nextRow = row.with(-1, b.add(row.at(-1)!, 1));
-    const ahead = passes[pass] === passes.filter((each) => !each.condition)[1] ? streamed([...inputs, ...layout.outputs]) : [];
+    const ahead =
+      passes[pass] === passes.filter((each) => !each.condition)[1] ? streamed([...inputs, ...layout.outputs]) : [];
 
     const addRun = (indices: Value[], count: Value, sofar: Value[], position: Value): Value[] => {
       const slot = (term: Term, at: Value): Value =>

@@ -85,7 +85,11 @@ function about(centre: Term, values: Term, count: Term, onlyIf?: Term): Record<'
   const offsets = mapTerm('sub', values.format, [values, centre], (b, [x, from]) => b.sub(x, from));
   const [residue, raw] = [offsets, square(offsets)].map((term) => total('add', term, onlyIf));
   const rest = perElement(residue, count);
-  return { rest, raw, squares: rowTerm('corrected', [raw, residue, rest], (b, [sum, x, y]) => b.sub(sum, b.mul(x, y))) };
+  return {
+    rest,
+    raw,
+    squares: rowTerm('corrected', [raw, residue, rest], (b, [sum, x, y]) => b.sub(sum, b.mul(x, y))),
+  };
 }
 
 /** Moments about the mean. */

@@ -75,7 +75,12 @@ export function firstLanes(b: Builder, count: Value, laneType: IntegerLanes, ins
 }
 
 /** 1 if a condition holds for any of some rows, and otherwise 0. */
-export function holdsForAny(b: Builder, segments: Segments, condition: Term, rows: Omit<SegmentWork, 'outputs'>): Value {
+export function holdsForAny(
+  b: Builder,
+  segments: Segments,
+  condition: Term,
+  rows: Omit<SegmentWork, 'outputs'>,
+): Value {
   const { laneType } = segments;
   const none = b.constant(laneType, 0);
   const [flags] = segments.run({

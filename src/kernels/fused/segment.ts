@@ -101,7 +101,13 @@ export class Segments {
     const rows = outputs.map((port) => this.#row(port, indices));
 
     const bypassBytes = outputs.length === 1 ? this.#bypassBytes(outputs[0]) : 0;
-    const loop = { count, lanes: b.lanes(laneType), carried, rare, fewestCopies: bypassBytes && CACHE_LINE / bypassBytes };
+    const loop = {
+      count,
+      lanes: b.lanes(laneType),
+      carried,
+      rare,
+      fewestCopies: bypassBytes && CACHE_LINE / bypassBytes,
+    };
     const result = foldVectors(b, loop, (at, sofar, left, inMainLoop) => {
       const known = new Map(hoisted);
       for (const [term, load] of varying) known.set(term, load(at));
