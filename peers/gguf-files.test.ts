@@ -56,7 +56,7 @@ describe('gguf-py', () => {
         const readable = file.entries.filter(({ dtype }) => dtype === dtype.toLowerCase());
         assert.equal(readable.length, 19);
         for (const { name } of readable) assertSameBits((await file.read(name)).to('float32'), values[name], name);
-        await save(join(folder, 'copy.gguf'), file.entries);
+        await save(join(folder, 'copy.gguf'), file.entries, { metadata: file.metadata });
         await file.close();
         assertSameFiles(folder, 'copy.gguf', 'm.gguf');
       }
@@ -131,8 +131,8 @@ describe('llama.cpp', () => {
       await convert('f16.gguf', ours, '--to', scheme);
       tool('quantize', '--pure', 'f16.gguf', theirs, scheme, '1');
       assert.deepEqual(await peer('read', join(folder, ours)), await peer('read', join(folder, theirs)));
-      const { tensors } = await load(join(folder, theirs));
-      await save(join(folder, 'copy.gguf'), tensors);
+      const { tensors, metadata } = await load(join(folder, theirs));
+      await save(join(folder, 'copy.gguf'), tensors, { metadata });
       assertSameFiles(folder, 'copy.gguf', theirs);
       const [our, their] = [ours, theirs].map(perplexityOf);
       test.diagnostic(`${scheme}: ours ${our}, llama.cpp's ${their}`);
@@ -141,10 +141,10 @@ describe('llama.cpp', () => {
   }
 
   it('leaves the matrices that we leave, of all that gguf-py has names for', async () => {
-    const { tensors } = await load(join(folder, 'f16.gguf'));
+    const { tensors, metadata } = await load(join(folder, 'f16.gguf'));
     const matrix = randn([2, 32], { seed: 1 });
     for (const name of await peer('tensor_names')) if (!tensors.has(name)) tensors.set(name, matrix);
-    await save(join(folder, 'all.gguf'), tensors);
+    await save(join(folder, 'all.gguf'), tensors, { metadata });
     await convert('all.gguf', 'our-all.gguf', '--to', 'q8_0');
     tool('quantize', '--pure', 'all.gguf', 'their-all.gguf', 'q8_0', '1');
     const [ours, theirs] = [
@@ -155,11 +155,11 @@ describe('llama.cpp', () => {
   });
 
   it('would notice if one matrix had the halves of its blocks swapped', async (test) => {
-    const { tensors } = await load(join(folder, 'f16.gguf'));
+    const { tensors, metadata } = await load(join(folder, 'f16.gguf'));
     const name = 'blk.1.ffn_down.weight';
     const weight = tensors.get(name)!.to('float16');
     tensors.set(name, weight.reshape([-1, 2, 16]).take([1, 0], { axis: 1 }).reshape(weight.shape));
-    await save(join(folder, 'damaged.gguf'), tensors);
+    await save(join(folder, 'damaged.gguf'), tensors, { metadata });
     const damaged = perplexityOf('damaged.gguf');
     test.diagnostic(`float16: ${original}, damaged ${damaged}`);
     assert.ok(damaged > 1.5 * original);

@@ -71,7 +71,7 @@ export interface OpenOptions {
 /** For `save`. An option that the format has no use for is an error. */
 export interface SaveOptions {
   /**
-   * By default none, unless the tensors are the Map that `load` gave or a file's `entries`: then that file's.
+   * Only what is given here is written. To keep a file's, pass the `metadata` that `load` or `open` gave.
    * In GGUF, a scalar Tensor is a number of exactly its dtype.
    */
   metadata?: Readonly<Record<string, MetadataValue | Tensor>>;

@@ -19,12 +19,15 @@ describe('the commands, on other formats', { concurrency: 2 }, () => {
     assert.match(await succeeds(folder, 'inspect a.safetensors'), /2 ids in "id"\n[^]*embedding +float16 +\[2, 2\]/);
     await succeeds(folder, 'convert a.safetensors b.jsonl');
     assert.equal(readFileSync(join(folder, 'b.jsonl'), 'utf8'), LINES);
-    assert.match(await succeeds(folder, 'convert a.jsonl a.npy'), /Note: the ids were left out/);
+    await fails(folder, 'convert a.jsonl a.npy', /no room for ids.*--drop-ids/);
+    await succeeds(folder, 'convert a.jsonl a.npy --drop-ids');
   });
 
-  it('point out a column that may be ids, and columns out of order', async () => {
-    const folder = folderWith({ 'a.csv': 'e_1,e_10,e_2\n7,0.5,1.5\n8,2.5,3.5\n9,4.5,5.5\n' });
-    assert.match(await succeeds(folder, 'inspect a.csv'), /file's order[^]*whole numbers in column "e_1".*--id/);
+  it('name the columns that they leave out, and the flag for one that could be ids', async () => {
+    const rows = '7,0.5,1.5\n8,2.5,3.5\n9,4.5,5.5\n';
+    const folder = folderWith({ 'a.csv': `label,e_1,e_2\n${rows}`, 'b.csv': rows });
+    assert.match(await succeeds(folder, 'inspect a.csv'), /left out: \["label"\]/);
+    await fails(folder, 'inspect b.csv', /column 1 has whole numbers beside fractions.*--id 1/);
   });
 
   it('stream from standard input to standard output, rounding once', async () => {

@@ -104,6 +104,12 @@ const SAMPLES: Record<string, Sample[]> = {
     [',text,v\n0,"a, b","[1.5, 2]"\n1,c,[3 4]\n'],
   ],
   tbf: [undefined, ids].map((labels) => [saved(x.to('bfloat16'), { format: 'tbf', ids: labels })]),
+  fvecs: [[saved(x.to('float32'), { format: 'fvecs' })]],
+  ivecs: [[saved(x.to('int32'), { format: 'ivecs' })]],
+  bvecs: [[saved(x.abs().to('uint8'), { format: 'bvecs' })]],
+  word2vec: [
+    [Promise.resolve(Buffer.concat([Buffer.from('2 1\na '), hex('0000803f 0a'), Buffer.from('b '), hex('000000c0')]))],
+  ],
   tsv: [[saved(x, { format: 'tsv' })]],
   txt: [['# word a b\nthe 1.5 2\n" 3 4\n']],
 };

@@ -12,6 +12,10 @@ import * as gguf from './gguf-files.js';
 import { AWKWARD_KEYS, buildGguf, list, number, splitKeys, string, uint32, type Key, type Raw } from './gguf-files.js';
 
 const asGguf = (tensors, metadata?) => saved(tensors, { format: 'gguf', metadata });
+const rewritten = async (source) => {
+  const { tensors, metadata } = await load(source);
+  return asGguf(tensors, metadata);
+};
 const floats = (name: string, ...values: number[]): Raw => [name, gguf.F32, [values.length], Float32Array.from(values)];
 const valuesOf = async (source) =>
   Array.from((await load(source)).tensors, ([name, x]) => [name, x.to('float32').toArray()]);
@@ -49,7 +53,7 @@ describe('GGUF tensors', () => {
         ];
         const bytes = buildGguf(keys, tensors, { alignment });
         assert.deepEqual(await valuesOf(bytes), expected);
-        assert.deepEqual(await asGguf((await load(bytes)).tensors), bytes);
+        assert.deepEqual(await rewritten(bytes), bytes);
       }
     }
   });
@@ -87,7 +91,7 @@ describe('GGUF tensors', () => {
         ['GGML_TYPE_98', 32],
       ],
     );
-    assert.deepEqual(await asGguf(file.entries), bytes);
+    assert.deepEqual(await asGguf(file.entries, file.metadata), bytes);
     await assert.rejects(file.read('iq'), { code: 'UNSUPPORTED_DTYPE' });
     await assert.rejects(saved(file.entries), /"new" is GGML_TYPE_99, which can be copied only to gguf/);
   });
@@ -174,17 +178,17 @@ describe('GGUF metadata', () => {
     for (const version of [2, 3]) {
       const bytes = buildGguf(AWKWARD_KEYS, TENSORS, { version });
       const { tensors, metadata } = await load(bytes);
-      assert.deepEqual(await asGguf(tensors), bytes);
+      assert.deepEqual(await asGguf(tensors, metadata), bytes);
       assert.deepEqual(await asGguf(new Map(tensors), { ...metadata }), bytes);
       assert.deepEqual(await asGguf(tensors, Object.fromEntries(Object.entries(metadata))), bytes);
-      assert.deepEqual(await asGguf((await open(bytes)).entries), bytes);
+      assert.deepEqual(await asGguf((await open(bytes)).entries, metadata), bytes);
     }
   });
 
   it('is not padded if it was all that its file held', async () => {
     const bytes = buildGguf(AWKWARD_KEYS, [], { alignment: 1 });
     assert.notEqual(bytes.length % 32, 0);
-    assert.deepEqual(await asGguf((await load(bytes)).tensors), bytes);
+    assert.deepEqual(await rewritten(bytes), bytes);
   });
 
   it('keeps any bytes in a string', async () => {
@@ -196,7 +200,25 @@ describe('GGUF metadata', () => {
       Uint8Array.from({ length: at ? random.integer(0, 6) : 20000 }, () => random.pick(edges)),
     );
     const bytes = buildGguf([['tokens', list(8, texts.map(string))]]);
-    assert.ok((await asGguf((await load(bytes)).tensors)).equals(bytes));
+    assert.ok((await rewritten(bytes)).equals(bytes));
+  });
+
+  it("gives llama.cpp's keys their types, though their values are whole", async () => {
+    const float32 = (value: number) => number(6, Float32Array.of(value));
+    const keys: Key[] = [
+      ['qwen2.rope.freq_base', float32(1e6)],
+      ['qwen2.rope.scaling.factor', float32(4)],
+      ['gemma2.final_logit_softcapping', float32(30)],
+      ['qwen2.block_count', uint32(24)],
+    ];
+    const values = [1e6, 4, 30, 24];
+    assert.deepEqual(await asGguf({}, Object.fromEntries(keys.map(([key], at) => [key, values[at]]))), buildGguf(keys));
+  });
+
+  it("refuses a model's tensors without their metadata, unless none is asked for", async () => {
+    const tensors = { 'token_embd.weight': zeros([2, 2]), 'blk.0.attn_q.weight': zeros([2, 2]) };
+    await assert.rejects(asGguf(tensors), /metadata/);
+    assert.equal((await load(await asGguf(tensors, {}))).tensors.size, 2);
   });
 
   it('keeps the type of a number that is changed, and chooses one for a new number', async () => {
@@ -251,7 +273,8 @@ describe('GGUF metadata', () => {
       ['n', uint32(2)],
       ['ids', list(4, [uint32(1), uint32(3)])],
     ];
-    const { metadata } = takeApart(await saved((await load(buildGguf(keys))).tensors));
+    const file = await load(buildGguf(keys));
+    const { metadata } = takeApart(await saved(file.tensors, { metadata: file.metadata }));
     assert.deepEqual(metadata, { name: 'a', n: '2', ids: '[1,3]' });
   });
 });
@@ -274,7 +297,7 @@ describe('a split GGUF model', () => {
     const folder = model(first, second);
     for (const path of [folder, ...NAMES.map((each) => join(folder, each))]) {
       assert.deepEqual(await valuesOf(path), ALL);
-      assert.deepEqual(await asGguf((await load(path)).tensors), buildGguf([name], [a, b, c]));
+      assert.deepEqual(await rewritten(path), buildGguf([name], [a, b, c]));
     }
   });
 
@@ -302,7 +325,7 @@ describe('a split GGUF model', () => {
       [NAMES[0], first],
       [NAMES[1], second],
     ];
-    await save(join(folder, 'm.gguf'), tensors, { splitSize: 12 });
+    await save(join(folder, 'm.gguf'), tensors, { metadata, splitSize: 12 });
     assert.deepEqual(contents(), expected);
 
     const failing = { dtype: 'float32', shape: [4], read: () => Promise.reject(new Error('no more')) };

@@ -96,7 +96,7 @@ it('refuses to write what npy or npz cannot hold', async () => {
   const x = zeros([2, 32]);
   await assert.rejects(saved({ a: x, b: x }, { format: 'npy' }), /one tensor, not 2/);
   await assert.rejects(saved({ a: quantize(x, 'q4_0') }, { format: 'npz' }), /q4_0, which npz lacks/);
-  await assert.rejects(saved(x, { format: 'npy', ids: [1, 2] }), /no room for these ids/);
+  await assert.rejects(saved(x, { format: 'npy', ids: [1, 2] }), /no room for ids/);
   await assert.rejects(saved(x, { format: 'npy', metadata: { a: 'b' } }), /no room for metadata/);
   await assert.rejects(saved(x, { format: 'npy', compress: true }), /compress does nothing for npy/);
   for (const name of ['../up', '/root', 'a\0b']) await assert.rejects(saved({ [name]: x }, { format: 'npz' }), /name/);

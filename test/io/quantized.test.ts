@@ -32,8 +32,8 @@ describe('a quantised tensor in safetensors', () => {
       assertSameQuantized(await file.read('q', { rows: [1, 3] }), tensors.q.slice(1, 3));
       assert.deepEqual((await file.read('q', { rows: [2, 2] })).shape, [0, 3, columns]);
       await assert.rejects(file.read('row', { rows: [0, 1] }), /only be read whole/);
-      assert.deepEqual(await saved(file.entries), bytes);
-      assert.deepEqual(await saved((await load(bytes)).tensors), bytes);
+      assert.deepEqual(await saved(file.entries, { metadata: file.metadata }), bytes);
+      assert.deepEqual(await saved((await load(bytes)).tensors, { metadata: file.metadata }), bytes);
       for (const { dtype, position } of takeApart(bytes).tensors.values()) {
         assert.equal(position % ({ F32: 4, F64: 8 }[dtype] ?? 1), 0);
       }

@@ -116,7 +116,7 @@ describe('save', () => {
     ];
     const path = join(folderWith({ m: build(raws, { format: 'pt' }) }), 'm');
     const file = await open(path);
-    await save(path, file.entries);
+    await save(path, file.entries, { metadata: file.metadata });
     const { tensors, metadata } = takeApart(path);
     for (const [name, tag, , data] of raws) {
       assert.equal(tensors.get(name)!.dtype, tag);
@@ -127,12 +127,12 @@ describe('save', () => {
     await file.close();
   });
 
-  it('keeps the metadata of loaded tensors unless it is given other', async () => {
+  it('writes the metadata that it is given, and no other', async () => {
     const metadata = JSON.parse('{"format":"pt","__proto__":"\\ufeffx"}');
-    const { tensors } = await load(build([], metadata));
-    tensors.set('x', x);
-    assert.deepEqual(takeApart(await saved(tensors)).metadata, metadata);
-    assert.equal(takeApart(await saved(tensors, { metadata: {} })).metadata, undefined);
+    const file = await load(build([], metadata));
+    file.tensors.set('x', x);
+    assert.deepEqual(takeApart(await saved(file.tensors, { metadata: file.metadata })).metadata, metadata);
+    assert.equal(takeApart(await saved(file.tensors)).metadata, undefined);
   });
 
   it('refuses what it cannot write before it touches the destination', async () => {

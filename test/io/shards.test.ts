@@ -58,9 +58,19 @@ it("refuses a shard outside the index's folder", async () => {
   }
 });
 
+it('passes over a tensor that the index does not list', async () => {
+  const file = await open(shardedModel({ ...WEIGHT_MAP, b: undefined }));
+  assert.deepEqual(
+    file.entries.map(({ name }) => name).sort(),
+    Object.keys(WEIGHT_MAP)
+      .filter((name) => name !== 'b')
+      .sort(),
+  );
+  await file.close();
+});
+
 it('refuses an index and shards that disagree', async () => {
   await assert.rejects(open(shardedModel({ ...WEIGHT_MAP, d: SHARDS[0] })), /"d" is not in its shard/);
-  await assert.rejects(open(shardedModel({ ...WEIGHT_MAP, b: undefined })), /"b" is in the shard.*not listed/);
   await assert.rejects(open(shardedModel({}, { [INDEX]: '{"weight_map":{"a":"x","a":"y"}}' })), /"a" twice/);
 });
 

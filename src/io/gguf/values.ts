@@ -15,7 +15,6 @@ export function numberTypeOf(list: unknown): NumberType | undefined {
 
 const typeNamed = (name: string): NumberType | undefined => NUMBER_TYPES.find(({ dtype }) => dtype === name);
 
-/** llama.cpp's counts are uint32, and its other numbers float32. */
 /** llama.cpp refuses a key of another type, and a JavaScript number does not tell 10000.0 from 10000. */
 const KNOWN_TYPES: readonly [key: RegExp, dtype: string][] = [
   [/^general\.sampling\.(mirostat|penalty_last_n|top_k)$|^split\.tensors\.count$/, 'int32'],
@@ -25,6 +24,7 @@ const KNOWN_TYPES: readonly [key: RegExp, dtype: string][] = [
   [/\.(embedding|expert_group|expert_weights|logit|residual)_scale$/, 'float32'],
 ];
 
+/** llama.cpp's counts are uint32, and its other numbers float32. */
 function usualType(key: string, value: number | bigint): NumberType {
   const known = KNOWN_TYPES.find(([pattern]) => pattern.test(key));
   if (known) return typeNamed(known[1])!;

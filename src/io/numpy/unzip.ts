@@ -143,11 +143,12 @@ export function listMembers(archive: ByteSource): Promise<Member[]> {
   const zip = new ZipReader(new SourceReader(archive), { useWebWorkers: false, filenameValidation: 'tolerant' });
   async function list(): Promise<Member[]> {
     const members: Member[] = [];
-    let count = 0;
-    for await (const entry of zip.getEntriesGenerator()) {
-      if (++count > MOST_MEMBERS) {
+    // The directory states its count, so there is no need to read it all before refusing.
+    let stated = 0;
+    const onprogress = (_done: number, total: number): undefined => void (stated = total);
+    for await (const entry of zip.getEntriesGenerator({ onprogress })) {
+      if (stated > MOST_MEMBERS)
         throw fileError('TOO_LARGE', archive.name, `has more than the limit of ${MOST_MEMBERS} members`);
-      }
       if (entry.directory) continue;
       const compressed = entry.compressionMethod !== STORED;
       members.push({ path: entry.filename, compressed, open: () => openMember(archive, entry) });

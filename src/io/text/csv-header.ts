@@ -16,6 +16,8 @@ import {
 
 /** pandas names columns 0, 1, 2 and so on. From this many, that is no coincidence. */
 const SURE_COUNT = 8;
+/** With one of these before them, fewer will do. */
+const ROW_NAME = /^(name|word|token|key|index|file(name)?|text|title)$/i;
 
 export const hasNumbers = ({ cells }: Row): boolean => cells.some(holdsNumbers);
 export const namesIn = ({ cells, width }: Row): string[] =>
@@ -36,7 +38,8 @@ export function sizesIn(
 ): { rows: number; hasIds: boolean } | undefined {
   const [, rows, columns] =
     /^\s*(\d+)\s+(\d+)\s*$/.exec(first.cells.slice(0, first.width).join(SPACES))?.map(Number) ?? [];
-  if (rows === undefined || rest.length === 0) return undefined;
+  // Such a line has a space or a tab in it, whatever separates the values.
+  if (rows === undefined || rest.length === 0 || (first.width > 1 && delimiter.trim() !== '')) return undefined;
   const { cells, width } = delimiter === SPACES ? withWordsJoined(rest[0]) : rest[0];
   const length = width === 2 && numberIn(cells[1]) === undefined ? bareItemsIn(cells[1])?.length : undefined;
   const hasIds = (length ?? width - 1) === columns;
@@ -76,7 +79,7 @@ function isHeader(first: Row, rest: readonly Row[], id: string | undefined): boo
   const below = rest.flatMap(({ cells }) => cells.filter((_, column) => numbered[column]));
   const [long, fractions] = [numbers.length >= SURE_COUNT, below.some(hasFraction)];
   if (from === 1) return long && fractions ? undefined : false;
-  if (long && fractions) return true;
+  if (fractions && (long || ROW_NAME.test(names[0]))) return true;
   return long || (fractions && (numbers.length > 2 || below.every(hasFraction))) ? undefined : false;
 }
 
