@@ -1,16 +1,17 @@
 /** Which backend runs, and on how many threads. Nothing is loaded until the first job or question. */
 import { checkChoice, checkInteger, readOptions } from '../support/arguments.js';
 import { DemitensorError, messageOf } from '../support/errors.js';
-import { environment, nodeProcess } from '../support/host.js';
+import { environment, isWorkerThread, nodeProcess } from '../support/host.js';
 import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
+import { coresToUse, presentSurroundings } from './cores.js';
 import { createWasmBackend } from './wasm/backend.js';
-import { createNativeBackend } from './x64/backend.js';
+import { createNativeBackend, openMachine } from './x64/backend.js';
 
 /** For `configure`. */
 export interface ConfigureOptions {
-  /** `auto` takes the fastest that runs here. Any other throws if it cannot run. */
-  backend?: BackendName | 'auto';
-  /** From 1 to 256. By default the number of CPUs, or 1 in a Worker or a browser. */
+  /** `auto` takes the fastest that is safe here, and `native` the fastest machine code. All but `auto` throw if they cannot run. */
+  backend?: BackendName | 'auto' | 'native';
+  /** From 1 to 256. By default this process's share of the cores, or 1 in a Worker or a browser. */
   threads?: number;
 }
 
@@ -32,44 +33,51 @@ interface Choice {
   readonly whyNotNative?: string;
 }
 
-/** Fastest first. Each throws the reason why it cannot run. */
+/** Each throws the reason why it cannot run. */
 const FACTORIES = {
+  native: () => widestNative(true),
   avx512: () => createNativeBackend('avx512'),
   avx2: () => createNativeBackend('avx2'),
   wasm: createWasmBackend,
 };
-type KnownBackend = keyof typeof FACTORIES;
-const BACKEND_CHOICES = ['auto', ...(Object.keys(FACTORIES) as KnownBackend[])] as const;
+const BACKEND_CHOICES = ['auto', ...(Object.keys(FACTORIES) as (keyof typeof FACTORIES)[])] as const;
 
-const attempts = new Map<KnownBackend, Backend | string>();
+const attempts = new Map<() => Backend, Backend | string>();
 let choice: Choice | undefined;
 let threadLimit: number | undefined;
 
 /** The backend, or why there is none. */
-function attempt(name: KnownBackend): Backend | string {
-  if (!attempts.has(name)) {
+function attempt(create: () => Backend): Backend | string {
+  if (!attempts.has(create)) {
     try {
-      attempts.set(name, FACTORIES[name]());
+      attempts.set(create, create());
     } catch (error) {
-      attempts.set(name, messageOf(error).split('\n')[0]);
+      attempts.set(create, messageOf(error).split('\n')[0]);
     }
   }
-  return attempts.get(name)!;
+  return attempts.get(create)!;
 }
+
+function widestNative(asked: boolean): Backend {
+  const backend = attempt(FACTORIES[openMachine(asked).cpu.avx512 ? 'avx512' : 'avx2']);
+  if (typeof backend === 'string') throw new Error(backend);
+  return backend;
+}
+
+const unaskedNative = (): Backend => widestNative(false);
 
 function choose(operation: string, setting: string, value: unknown): Choice {
   const name = checkChoice(operation, setting, value, BACKEND_CHOICES);
   if (name !== 'auto') {
-    const backend = attempt(name);
+    const backend = attempt(FACTORIES[name]);
     if (typeof backend === 'string') {
       throw new DemitensorError('BACKEND_UNAVAILABLE', `${operation}: the ${name} backend cannot run: ${backend}`);
     }
     return name === 'wasm' ? { backend, whyNotNative: 'the wasm backend was asked for' } : { backend };
   }
-  const widest = attempt('avx512');
-  const native = typeof widest === 'string' ? attempt('avx2') : widest;
+  const native = attempt(unaskedNative);
   if (typeof native !== 'string') return { backend: native };
-  const wasm = attempt('wasm');
+  const wasm = attempt(FACTORIES.wasm);
   if (typeof wasm !== 'string') return { backend: wasm, whyNotNative: native };
   throw new DemitensorError(
     'BACKEND_UNAVAILABLE',
@@ -91,8 +99,7 @@ function defaultThreads(): number {
       1,
       MOST_THREADS,
     );
-  if (!nodeProcess?.getBuiltinModule('node:worker_threads').isMainThread) return 1;
-  return nodeProcess.getBuiltinModule('node:os').availableParallelism();
+  return nodeProcess && !isWorkerThread() ? Math.min(coresToUse(presentSurroundings()), MOST_THREADS) : 1;
 }
 
 export function currentRuntime(): Choice & { readonly threads: number } {

@@ -21,8 +21,12 @@ function withRangesListed(glob: string): string {
 }
 
 /** The tensors that any glob matches, in the file's order. A glob that matches none is probably mistyped, and throws. */
-export function selectTensors(file: OpenContents, flag: string, globs: readonly string[]): StoredTensor[] {
-  const selected = new Set<StoredTensor>();
+export function selectTensors<T extends { readonly name: string }>(
+  file: { readonly name: string; readonly tensors: readonly T[] },
+  flag: string,
+  globs: readonly string[],
+): T[] {
+  const selected = new Set<T>();
   for (const glob of globs) {
     // A tensor's own name means that tensor, whatever brackets it has.
     const named = file.tensors.filter(({ name }) => name === glob);

@@ -1,4 +1,4 @@
-/** What can be learnt of the `mpiexec` that started this process, before any library is loaded. */
+/** What can be learnt of the `mpiexec` or `srun` that started this process, before any library is loaded. */
 import { nodeProcess } from '../support/host.js';
 
 export type Family = 'MPICH' | 'Open MPI';
@@ -7,8 +7,6 @@ export interface Launch {
   /** Absent under another launcher, such as Slurm's. */
   readonly family?: Family;
   readonly ranks: number;
-  /** Those on this machine. */
-  readonly localRanks: number;
 }
 
 const NAMES: Record<Family, string[]> = {
@@ -20,13 +18,12 @@ const UNVERSIONED_NAMES = ['libmpi.so', 'libmpi.dylib'];
 const MOST_ANCESTORS = 8;
 
 export function currentLaunch(): Launch | undefined {
-  const { OMPI_COMM_WORLD_SIZE, OMPI_COMM_WORLD_LOCAL_SIZE, PMI_SIZE, MPI_LOCALNRANKS } = nodeProcess!.env;
-  const ranks = Number(OMPI_COMM_WORLD_SIZE ?? PMI_SIZE);
+  const { OMPI_COMM_WORLD_SIZE, PMI_SIZE, MPI_LOCALNRANKS, SLURM_STEP_NUM_TASKS } = nodeProcess!.env;
+  const ranks = Number(OMPI_COMM_WORLD_SIZE ?? PMI_SIZE ?? SLURM_STEP_NUM_TASKS);
   if (!(ranks > 0)) return undefined;
   return {
     family: OMPI_COMM_WORLD_SIZE ? 'Open MPI' : MPI_LOCALNRANKS ? 'MPICH' : undefined,
     ranks,
-    localRanks: Number(OMPI_COMM_WORLD_LOCAL_SIZE ?? MPI_LOCALNRANKS) || 1,
   };
 }
 

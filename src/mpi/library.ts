@@ -130,7 +130,9 @@ export function startLibrary(): Library {
     return answer[0];
   });
   if (launch && launch.ranks !== size)
-    throw failure(`the launcher started ${launch.ranks} processes, but ${name} sees ${size}; ${USE_OWN_LIBRARY}`);
+    throw failure(
+      `the launcher started ${launch.ranks} processes, but ${name} sees ${size}; ${launch.family ? '' : 'give srun an --mpi that the library supports, or '}${USE_OWN_LIBRARY}`,
+    );
 
   const broadcast = bind('MPI_Bcast', ['void *', 'int', handle, 'int', handle]);
   const [allToAll, allGather] = ['MPI_Alltoall', 'MPI_Allgather'].map((symbol) =>

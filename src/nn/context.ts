@@ -2,6 +2,7 @@ import { findFormat, formatOf, type DType } from '../formats/dtypes.js';
 import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
+import { advise } from '../support/audience.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { quote } from '../io/messages.js';
 import { readActivations } from '../tensor/linear.js';
@@ -22,7 +23,12 @@ export interface PrecisionOptions {
   /** What products read and activations are stored in. `float32` by default. */
   dtype?: TrainingDType;
   /** Formats that the weights and the inputs of products are rounded to, for quantisation-aware training. */
-  fakeQuantize?: { weights?: QuantizedDType | DType; activations?: QuantizedDType | DType };
+  fakeQuantize?: {
+    weights?: QuantizedDType | DType;
+    activations?: QuantizedDType | DType;
+    /** The names of weights that are not rounded, and nor are the inputs of their products. */
+    keep?: readonly string[];
+  };
 }
 
 /** The options of `new Context`. */
@@ -45,17 +51,13 @@ export function readPrecision(
   operation: string,
   { dtype = 'float32', fakeQuantize: asked }: PrecisionOptions,
 ): Required<PrecisionOptions> {
-  const formats = readOptions(operation, asked, ['weights', 'activations']);
-  for (const format of Object.values(formats))
+  const formats = readOptions(operation, asked, ['weights', 'activations', 'keep']);
+  const { weights, activations, keep = [] } = formats;
+  if (!Array.isArray(keep) || keep.some((name) => typeof name !== 'string'))
+    throw invalidArgument(operation, 'keep', 'an array of names', keep);
+  for (const format of [weights, activations])
     if (format !== undefined && !findFormat(format)) schemeOf(operation, format);
   return { dtype: checkChoice(operation, 'dtype', dtype, TRAINING_DTYPES), fakeQuantize: formats };
-}
-
-/** Rows that do not fit a scheme's blocks are left as they are, as when a model is converted. */
-function faked(rows: Tensor, dtype: string | undefined): Tensor {
-  return dtype === undefined || (rows.shape.at(-1) ?? 0.5) % (findScheme(dtype)?.multiple ?? 1) !== 0
-    ? rows
-    : fakeQuantize(rows, dtype);
 }
 
 function lookUp<T>(named: ReadonlyMap<string, T>, kind: string, name: string): T {
@@ -133,16 +135,29 @@ export class Context {
     const { weights } = this.#fakeQuantize;
     const rounded =
       weights && weight.shape.length > 1 && weight.size > 0
-        ? faked(weight.reshape([weight.shape[0], -1]), weights).reshape(weight.shape)
+        ? this.#faked(weight.reshape([weight.shape[0], -1]), weights, quote(name), name).reshape(weight.shape)
         : weight;
     return as(rounded, formatOf('Context', dtype));
   }
 
-  /** Activations as a product reads them. */
-  input(x: Tensor, dtype: DType = this.dtype): Tensor {
-    return faked(
-      as(wrap(valueOf('Context', 'the input', x)), formatOf('Context', dtype)),
-      this.#fakeQuantize.activations,
+  /** Activations as a product reads them. `weight` names its other operand, for the `keep` of `fakeQuantize`. */
+  input(x: Tensor, dtype: DType = this.dtype, weight?: string): Tensor {
+    const values = as(wrap(valueOf('Context', 'the input', x)), formatOf('Context', dtype));
+    const subject = weight === undefined ? 'an input' : `the input of ${quote(weight)}`;
+    return this.#faked(values, this.#fakeQuantize.activations, subject, weight);
+  }
+
+  #faked(rows: Tensor, dtype: string | undefined, subject: string, weight?: string): Tensor {
+    if (dtype === undefined || (weight !== undefined && this.#fakeQuantize.keep?.includes(weight))) return rows;
+    const [length = 1, multiple = 1] = [rows.shape.at(-1), findScheme(dtype)?.multiple];
+    if (length % multiple === 0) return fakeQuantize(rows, dtype);
+    const remedy = advise({
+      program: 'list the weight in the keep of fakeQuantize',
+      command: 'name the weight with --keep',
+    });
+    throw invalidShape(
+      'fakeQuantize',
+      `${subject} has rows of ${length}, but ${dtype} needs a multiple of ${multiple}; to leave it as it is, ${remedy}`,
     );
   }
 

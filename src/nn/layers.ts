@@ -1,4 +1,5 @@
 /** Layers name their variables as PyTorch's do, and hold none themselves. */
+import type { Context } from './context.js';
 import { quote } from '../io/messages.js';
 import { checkFlag, checkInteger, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
@@ -34,7 +35,7 @@ export function linear(name: string, inputs: number, outputs: number, options?: 
   const { bias = true } = readOptions('linear', options, ['bias']);
   return layer('linear', name, weightAndBias('linear', [outputs, inputs], bias), {}, (x, context) => {
     const packed = context.quantized(`${name}.weight`);
-    return multiply(context.input(x), packed ?? context.weight(`${name}.weight`), {
+    return multiply(context.input(x, context.dtype, `${name}.weight`), packed ?? context.weight(`${name}.weight`), {
       bias: bias ? context.param(`${name}.bias`) : undefined,
       dtype: context.dtype,
       activations: packed && context.activations,
@@ -62,7 +63,7 @@ export function conv2d(
   if (inputs % groups !== 0) throw invalidArgument('conv2d', 'inputs', `a multiple of groups, ${groups}`, inputs);
   const shape = [outputs, inputs / groups, ...readSize2d('conv2d', 'the size', size, 1)];
   return layer('conv2d', name, weightAndBias('conv2d', shape, bias), {}, (x, context) =>
-    convolve(context.input(x), context.weight(`${name}.weight`), {
+    convolve(context.input(x, context.dtype, `${name}.weight`), context.weight(`${name}.weight`), {
       ...window,
       bias: bias ? context.param(`${name}.bias`) : undefined,
       dtype: context.dtype,
@@ -146,6 +147,22 @@ export function batchNorm(
   });
 }
 
+/** The dropout layers that each context has run, and how often. */
+const drawn = new WeakMap<Context, Map<string, { layer: Layer; uses: number }>>();
+
+/** Noise follows from a name, so a layer that is applied again needs another. */
+function nextDraw(context: Context, name: string, own: Layer): string {
+  if (!drawn.has(context)) drawn.set(context, new Map());
+  const { layer: first, uses } = drawn.get(context)!.get(name) ?? { layer: own, uses: 0 };
+  if (first !== own)
+    throw new DemitensorError(
+      'INVALID_ARGUMENT',
+      `dropout: two layers are named ${quote(name)}, and would drop the same values; give each its own name`,
+    );
+  drawn.get(context)!.set(name, { layer: own, uses: uses + 1 });
+  return uses === 0 ? name : `${name}#${uses}`;
+}
+
 /**
  * Zeroes a share of the values in training, and scales the others up to make up for them. Layers of one name drop
  * the same places.
@@ -157,9 +174,10 @@ export function batchNorm(
  */
 export function dropout(name: string, rate: number): Layer {
   checkNumber('dropout', 'the rate', rate, 0, 1);
-  return layer('dropout', name, {}, {}, (x, context) =>
-    context.training ? x.dropout(rate, context.noise(name, x.size)) : x,
+  const own = layer('dropout', name, {}, {}, (x, context) =>
+    context.training ? x.dropout(rate, context.noise(nextDraw(context, name, own), x.size)) : x,
   );
+  return own;
 }
 
 /**

@@ -3,10 +3,34 @@
 export const nodeProcess: NodeJS.Process | undefined =
   typeof globalThis.process?.getBuiltinModule === 'function' ? globalThis.process : undefined;
 
+export function isWorkerThread(): boolean {
+  return nodeProcess?.getBuiltinModule('node:worker_threads').isMainThread === false;
+}
+
+/** It runs in a context of its own, so that the program's settings of `Error` neither matter nor change. */
+const FILES_ON_THE_STACK = `Error.stackTraceLimit = Infinity;
+  Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName());
+  new Error().stack`;
+
+let ownFile: string | undefined;
+
+/**
+ * The file that holds this code, which may be a bundle. The stack tells, because a module's own URL is empty in a
+ * CommonJS bundle, and asking for it is a syntax error under Jest.
+ */
+function findOwnFile({ getBuiltinModule }: NodeJS.Process): string {
+  const files = getBuiltinModule('node:vm').runInNewContext(FILES_ON_THE_STACK) as (string | undefined)[];
+  const found = files.find(
+    (file) => file && (file.startsWith('file:') || getBuiltinModule('node:path').isAbsolute(file)),
+  );
+  if (!found) throw new Error('this code is in no file, so it has no node_modules');
+  return found;
+}
+
 /** Loads an installed CommonJS package, or throws. */
 export function requirePackage(name: string): unknown {
   if (!nodeProcess) throw new Error('this is not Node.js 20.19 or later');
-  return nodeProcess.getBuiltinModule('node:module').createRequire(import.meta.url)(name);
+  return nodeProcess.getBuiltinModule('node:module').createRequire((ownFile ??= findOwnFile(nodeProcess)))(name);
 }
 
 /** A variable of the environment. Deno refuses one that it has no permission to read, which then counts as unset. */

@@ -130,10 +130,10 @@ describe('compare FILE', { concurrency: 2 }, () => {
     assert.match(readFileSync(join(folder, 'page'), 'utf8'), /^<!doctype html>.*ragged.*<\/html>\n$/s);
   });
 
-  it('prints each tensor, then each format', async () => {
+  it('starts with the summary, in percent', async () => {
     const text = await succeeds(folderWith({ in: model }), 'compare in --to f16 --keep w');
-    assert.match(text, /\nbias +float16 +4 B +3\.45e-1 +3\.45e\+4 +1 +1\n\nin: 4 tensors/);
-    assert.match(text, /\nfloat16 +796 B +97\.1% +2 .* bias\n\nNote: 1 tensor kept: --keep/);
+    assert.match(text, /^in: 4 tensors.*\n\nformat .*\nfloat16 +796 B +34\.5% +best +97\.1% +2 .* bias\n/);
+    assert.match(text, /\nNote: 1 tensor kept: --keep/);
   });
 
   function assertUntouched(folder: string) {

@@ -77,6 +77,20 @@ describe('train', { concurrency: 2 }, () => {
     assert.deepEqual(contentsOf('run'), contentsOf('whole'));
   });
 
+  it("refuses to train as one of srun's tasks, each of which would write the output", async () => {
+    const folder = folderWith(FILES);
+    const task = commandAfter('process.env.SLURM_STEP_NUM_TASKS=3');
+    const { status, stderr } = await start(folder, `${TRAIN} --out run`, task).ended;
+    assert.deepEqual([status !== 0, readdirSync(folder).includes('run')], [true, false]);
+    assert.match(stderr, /one of 3 processes.*--mpi/);
+  });
+
+  it('names a weight that does not fit --fake-quantize, and leaves it out with --keep', async () => {
+    const [folder, line] = [folderWith(FILES), `${TRAIN} --max-iter 2 --fake-quantize q4_0`];
+    assert.match((await start(folder, line).ended).stderr, /\.weight" has rows of \d+.*--keep/);
+    assert.equal((await reportOf(folder, `${line} --keep *.weight`)).iterations, 2);
+  });
+
   it('reports as JSON, saves the model, and keeps it from other runs', async () => {
     const folder = folderWith(FILES);
     const report = await reportOf(folder, `${TRAIN} --test test.csv --out run`);

@@ -65,6 +65,7 @@ it('train refuses flags that would do nothing, or mean nothing', async () => {
     ['--resume', /--resume does nothing without --out/],
     ['--out a --resume --force', /--force does nothing with --resume/],
     ['--gradient-dtype bf16', /--gradient-dtype does nothing without --mpi/],
+    ['--keep a', /--keep does nothing without --fake-quantize/],
     ['--label 1', /--label does nothing without --train or --test/],
     ['--train - --test -', /only one input/],
     ['--train - --mpi', /cannot be standard input/],

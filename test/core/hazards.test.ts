@@ -75,7 +75,7 @@ it('gives a Worker one thread by default, and takes its pool down however it end
   const { defaults, extraThreads, extraCode } = run(`
     const body = (ending) => \`import('${ENTRY}').then((d) => {
       const { threads } = d.runtimeInfo();
-      d.configure({ threads: 3 });
+      d.configure({ backend: 'native', threads: 3 });
       const x = d.ones([1 << 20]);
       require('node:worker_threads').parentPort.postMessage(threads);
       \${ending}

@@ -180,7 +180,6 @@ describe('GGUF metadata', () => {
       const { tensors, metadata } = await load(bytes);
       assert.deepEqual(await asGguf(tensors, metadata), bytes);
       assert.deepEqual(await asGguf(new Map(tensors), { ...metadata }), bytes);
-      assert.deepEqual(await asGguf(tensors, Object.fromEntries(Object.entries(metadata))), bytes);
       assert.deepEqual(await asGguf((await open(bytes)).entries, metadata), bytes);
     }
   });
@@ -204,7 +203,7 @@ describe('GGUF metadata', () => {
   });
 
   it("gives llama.cpp's keys their types, though their values are whole", async () => {
-    const float32 = (value: number) => number(6, Float32Array.of(value));
+    const float32 = (value: number) => number(Float32Array.of(value));
     const keys: Key[] = [
       ['qwen2.rope.freq_base', float32(1e6)],
       ['qwen2.rope.scaling.factor', float32(4)],
@@ -318,7 +317,7 @@ describe('a split GGUF model', () => {
   });
 
   it('is written whole or not at all', async () => {
-    const { tensors } = await load(buildGguf([name], [a, b, c]));
+    const { tensors, metadata } = await load(buildGguf([name], [a, b, c]));
     const folder = folderWith();
     const contents = () => readdirSync(folder).map((each) => [each, readFileSync(join(folder, each))]);
     const expected = [

@@ -23,6 +23,13 @@ describe('a table', () => {
     });
   }
 
+  it('has decimal commas, whatever its name, where a stronger mark is between the cells', async () => {
+    for (const between of [';', '\t', '|']) {
+      const text = ROWS.map((row) => `${row.join(between).replaceAll('.', ',')}\n`).join('');
+      assert.deepEqual(await read('a.csv', text), [ROWS, undefined]);
+    }
+  });
+
   it('is held to its line of sizes, which tells numeric ids from values', async () => {
     const rows = '41 1.5 -2.5 0.25\n5 3.5 4.5 5.5\n';
     assert.deepEqual(await read('a.emb', `2 3\n${rows}`), [ROWS, ['41', '5']]);

@@ -172,3 +172,20 @@ it('answers misuse with a code and the cause', () => {
   ] as const)
     assert.throws(call, { code, message }, String(call));
 });
+
+it('refuses to fake-quantise rows that do not fit the blocks, unless their weight is kept', () => {
+  const [head, x] = [layers.linear('head', 40, 2), randn([3, 40], { seed: 2 })];
+  const { params } = head.init({ seed: 1 });
+  const run = (fakeQuantize?) => head.apply(x, new Context({ params, fakeQuantize })).toArray();
+  for (const formats of [{ weights: 'q8_0' }, { activations: 'mxfp4' }]) {
+    assert.throws(() => run(formats), /"head.weight" has rows of 40.*multiple of 32.*keep/);
+    assert.deepEqual(run({ ...formats, keep: ['head.weight'] }), run());
+  }
+});
+
+it('never drops the same values in two places', () => {
+  const [drop, x] = [layers.dropout('d', 0.5), ones([64])];
+  const context = new Context({ params: {}, training: true, seed: 1 });
+  assert.notDeepEqual(drop.apply(x, context).toArray(), drop.apply(x, context).toArray());
+  assert.throws(() => layers.dropout('d', 0.5).apply(x, context), /two layers are named "d"/);
+});

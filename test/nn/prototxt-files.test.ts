@@ -110,6 +110,20 @@ describe('the text format', () => {
     }
   });
 
+  it('refuses a field that could change the result, and leaves out a node of another stage or level', () => {
+    const filler = 'inner_product_param { num_output: 1 transpose: true }';
+    assert.throws(() => read(INPUT, layer('InnerProduct', filler)), /inner_product_param.transpose is unknown/);
+    const has = (rule: string) => read(INPUT, layer('ReLU', rule)).shapes.train.has('y');
+    const rules = ['include { stage: "a" }', 'include { min_level: 1 }', 'exclude { not_stage: "a" }'];
+    assert.deepEqual([...rules, 'exclude { stage: "a" }', 'include { max_level: 2 }'].map(has), [
+      false,
+      false,
+      false,
+      true,
+      true,
+    ]);
+  });
+
   it('warns once of each kind of field that it ignores, at its first line', () => {
     const settings = 'relu_param {\nengine: MKL data_type: DFP16 }';
     assert.deepEqual(
@@ -178,7 +192,7 @@ describe('the text format', () => {
 
   it('has limits on length, depth and nodes', () => {
     const nested = (depth: number) => 'a {'.repeat(depth) + '}'.repeat(depth);
-    assert.deepEqual(read(INPUT, nested(32)).warnings, ['net: line 2: a is ignored']);
+    assert.throws(() => read(INPUT, nested(32)), /line 2: a is unknown/);
     for (const text of [nested(33), ' '.repeat(2 ** 24), 'layer {}'.repeat(10_000)])
       assert.throws(() => read(INPUT, text), { code: 'TOO_LARGE' });
     const huge = layer('InnerProduct', 'inner_product_param { num_output: 2000000000 }');

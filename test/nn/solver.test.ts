@@ -117,6 +117,12 @@ describe('the file', () => {
     assert.throws(() => parseSolver('learning_rate: 1\nwarmup_lr: 0.5', net), /line 2: the warm-up counts epochs/);
   });
 
+  it('decays by the sign of a weight under L1', () => {
+    // The weight goes from 1 to 1 - 0.5 * (4 + 0.25), and then up by 0.5 * 0.25.
+    const [weight] = trained('base_lr: 0.5 weight_decay: 0.25 regularization_type: "L1"', [4, 0]);
+    assert.equal(weight, -1);
+  });
+
   it('data_type sets the dtype, and FP16 scales the loss', () => {
     const precisions = ['BF16', 'FP16'].map(
       (type) => parseSolver(`learning_rate: 1 data_type: ${type}`, NET).trainerOptions,
@@ -131,11 +137,14 @@ describe('the file', () => {
   });
 
   it('warns of what it ignores, and names the line of a fault', () => {
-    assert.deepEqual(parseSolver('base_lr: 1\nmomentun: 0.9\nnet: "../x"', NET, { file: 's' }).warnings, [
-      's: line 2: momentun is ignored',
-      's: line 3: net is ignored',
-    ]);
+    assert.deepEqual(
+      parseSolver('base_lr: 1\nsolver_mode: GPU iter_size: 1\nnet: "../x"', NET, { file: 's' }).warnings,
+      ['s: line 2: solver_mode is ignored', 's: line 3: net is ignored'],
+    );
     const cases: [string, RegExp][] = [
+      ['base_lr: 1\nmomentun: 0.9', /line 2: momentun is unknown/],
+      ['base_lr: 1\nweights: "a.caffemodel"', /line 2: weights is unknown or not supported/],
+      ['base_lr: 1\niter_size: 4', /line 2: iter_size is not supported.*batch size of 4/],
       ['base_lr: 1\ntype: "AdaGrad"', /line 2: type must be one of SGD, /],
       ['base_lr: 1\nmomentum: 9', /line 2: momentum must be a number from 0 to 1, not "9"/],
       ['base_lr: 1 lr_policy: "step" gamma: 0.1', /stepsize is missing/],

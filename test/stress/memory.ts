@@ -6,7 +6,7 @@ import { HAS_NATIVE_CODE } from '../support/guard.js';
 const M_PERTURB = -6;
 const SCRIBBLE = 0xa5;
 
-const mallopt = HAS_NATIVE_CODE ? new System().bind('mallopt', 'int', 2) : undefined;
+const mallopt = HAS_NATIVE_CODE ? new System().bind('mallopt', 'int32', 2) : undefined;
 
 /** Makes glibc fill fresh and freed memory, so that reading either gives wrong values. */
 export const scribbleOnUnusedMemory = () => mallopt?.(M_PERTURB, SCRIBBLE);

@@ -8,7 +8,7 @@ import { dumpKernel } from '../dump.js';
 import { probeCpu, type Cpu } from './cpu.js';
 import { lower } from './lower.js';
 import { Pool, SCRATCH_BYTES } from './pool.js';
-import { HUGE_PAGE, PAGE } from './system.js';
+import { HUGE_PAGE, PAGE, System } from './system.js';
 
 /** A job, ready to run. A buffer does not move while it is live, so the addresses in the frame stay good. */
 interface Call {
@@ -21,12 +21,16 @@ interface Call {
 
 /** What the native backends of one JavaScript thread share. */
 class Machine {
-  readonly pool = new Pool();
-  readonly cpu = probeCpu(this.pool);
+  readonly cpu: Cpu;
   /** Of jobs that recur. */
   calls = new WeakMap<Job, Call>();
   readonly #entries = new Map<Target, Map<string, number>>();
-  #nextCode = this.pool.codeStart;
+  #nextCode: number;
+
+  constructor(readonly pool: Pool) {
+    this.cpu = probeCpu(pool);
+    this.#nextCode = pool.codeStart;
+  }
 
   /** The address of a job's kernel, which is generated on first use. */
   entryOf(job: Job, target: Target): number {
@@ -59,9 +63,14 @@ export const OPTIONAL_FEATURES = ['bf16', 'vnni', 'vpopcntdq'] as const satisfie
 
 let sharedMachine: Machine | undefined;
 
+/** Readies this thread for native code, or throws the reason why it cannot be. Unless `asked`, it risks no abort. */
+export function openMachine(asked: boolean): Machine {
+  return (sharedMachine ??= new Machine(new Pool(new System(asked))));
+}
+
 /** Throws the reason why it cannot run. `without` holds it to fewer features than the processor has. */
 export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly string[] = []): Backend {
-  const machine = (sharedMachine ??= new Machine());
+  const machine = openMachine(true);
   const { pool, cpu } = machine;
   const avx512 = name === 'avx512';
   if (!cpu[name])

@@ -1,10 +1,10 @@
 import { FRAME_BYTES } from '../../kernels/frame.js';
 import { roundUp } from '../../support/numbers.js';
-import { MOST_THREADS } from '../backend.js';
 import { Assembler } from './assemble.js';
+import type { NativeFunction } from './ffi.js';
 import { label } from './instruction.js';
 import { CONTROL, routines, type RoutineName } from './routines.js';
-import { HUGE_PAGE, PAGE, PROTECTION, System, type NativeFunction } from './system.js';
+import { HUGE_PAGE, PAGE, PROTECTION, type System } from './system.js';
 
 export const SCRATCH_BYTES = 2 * HUGE_PAGE;
 /** Room for tens of thousands of kernels. */
@@ -12,38 +12,39 @@ const CODE_BYTES = 1 << 27;
 
 /**
  * The native side of one JavaScript thread: its pool threads, and one mapping that holds a control block, the
- * routines, the kernels and every thread's scratch memory. When the JavaScript thread ends, however it ends, a
- * thread-specific destructor joins the pool and unmaps it all.
+ * routines, the kernels and the caller's scratch memory. Each pool thread has scratch of its own, which it unmaps as it
+ * ends. When the JavaScript thread ends, however it ends, a thread-specific destructor joins the pool and unmaps the rest.
  */
 export class Pool {
-  readonly system = new System();
   readonly assembler = new Assembler();
   /** The argument block of the next `run`. */
   readonly frame = new Int32Array(new ArrayBuffer(FRAME_BYTES));
   readonly routines = {} as Record<RoutineName, number>;
   readonly codeStart: number;
   readonly codeEnd: number;
-  readonly #frameAddress = this.system.addressOf(this.frame.buffer);
-  readonly #createThread = this.system.bind('pthread_create', 'int', 4);
+  readonly #frameAddress: number;
+  readonly #createThread: NativeFunction;
   readonly #control: number;
-  readonly #scratch: number;
   readonly #run: NativeFunction;
   #helpers = 0;
 
-  constructor() {
-    const { system } = this;
-    const mappingBytes = 2 * PAGE + CODE_BYTES + HUGE_PAGE + MOST_THREADS * SCRATCH_BYTES;
+  constructor(readonly system: System) {
+    this.#frameAddress = system.addressOf(this.frame.buffer);
+    this.#createThread = system.bind('pthread_create', 'int32', 4);
+    const mappingBytes = 2 * PAGE + CODE_BYTES + HUGE_PAGE + SCRATCH_BYTES;
     const mapping = (this.#control = system.reserve(mappingBytes));
     this.codeStart = mapping + 2 * PAGE;
     this.codeEnd = this.codeStart + CODE_BYTES;
-    this.#scratch = roundUp(this.codeEnd, HUGE_PAGE);
+    const callerScratch = roundUp(this.codeEnd, HUGE_PAGE);
     system.protect(mapping, PAGE, PROTECTION.readWrite);
-    system.adviseHugePages(this.#scratch, MOST_THREADS * SCRATCH_BYTES);
+    system.protect(callerScratch, SCRATCH_BYTES, PROTECTION.readWrite);
+    system.adviseHugePages(callerScratch, SCRATCH_BYTES);
 
     const bodies = routines({
       mapping,
       mappingBytes,
-      callerScratch: this.#openScratch(0),
+      callerScratch,
+      scratchBytes: SCRATCH_BYTES,
       symbol: (name) => system.symbol(name),
     });
     const entries = Object.entries(bodies).map(([name, lines]) => ({
@@ -61,8 +62,8 @@ export class Pool {
 
     const key = new Uint32Array(new ArrayBuffer(4));
     const keyed =
-      system.bind('pthread_key_create', 'int', 2)(system.addressOf(key.buffer), this.routines.release) === 0;
-    if (!keyed || system.bind('pthread_setspecific', 'int', 2)(key[0], mapping) !== 0)
+      system.bind('pthread_key_create', 'int32', 2)(system.addressOf(key.buffer), this.routines.release) === 0;
+    if (!keyed || system.bind('pthread_setspecific', 'int32', 2)(key[0], mapping) !== 0)
       throw new Error('no thread-specific key is left');
     system.write(mapping + CONTROL.key, new Uint8Array(key.buffer));
   }
@@ -77,18 +78,17 @@ export class Pool {
     this.#run(kernel, this.#frameAddress, chunks);
   }
 
-  /** False when the system has no thread to give. The work then goes to those that there are. */
+  /** False when the system has no thread or memory to give. The work then goes to the threads that there are. */
   #addHelper(): boolean {
+    const scratch = this.system.mapHugePages(SCRATCH_BYTES);
+    if (scratch === undefined) return false;
     const handle = this.#control + CONTROL.threads + 8 * this.#helpers;
-    const started = this.#createThread(handle, 0, this.routines.work, this.#openScratch(this.#helpers + 1)) === 0;
-    if (started) this.#helpers++;
-    else this.system.write(handle, new Uint8Array(8));
-    return started;
-  }
-
-  #openScratch(thread: number): number {
-    const address = this.#scratch + thread * SCRATCH_BYTES;
-    this.system.protect(address, SCRATCH_BYTES, PROTECTION.readWrite);
-    return address;
+    if (this.#createThread(handle, 0, this.routines.work, scratch) === 0) {
+      this.#helpers++;
+      return true;
+    }
+    this.system.write(handle, new Uint8Array(8));
+    this.system.unmap(scratch, SCRATCH_BYTES);
+    return false;
   }
 }

@@ -44,6 +44,8 @@ export interface RoutineAddresses {
   readonly mapping: number;
   readonly mappingBytes: number;
   readonly callerScratch: number;
+  /** Of each thread. */
+  readonly scratchBytes: number;
   symbol(name: string): number;
 }
 
@@ -150,8 +152,8 @@ function run(callerScratch: number): Line[] {
   ];
 }
 
-/** work(scratch): the life of a pool thread. */
-function work(): Line[] {
+/** work(scratch): the life of a pool thread, which ends by unmapping its scratch. */
+function work(scratchBytes: number, unmap: number): Line[] {
   const [busy, idle, done] = [label(), label(), label()];
   return [
     fixed('mov', r12, rdi),
@@ -170,6 +172,7 @@ function work(): Line[] {
     locked('dec', field(CONTROL.sleepers)),
     fixed('jmp', busy),
     done,
+    ...[fixed('mov', rdi, r12), fixed('mov', rsi, scratchBytes), fixed('mov', rax, unmap), fixed('call', rax)],
   ];
 }
 
@@ -198,9 +201,10 @@ export function routines({
   mapping,
   mappingBytes,
   callerScratch,
+  scratchBytes,
   symbol,
 }: RoutineAddresses): Record<RoutineName, Line[]> {
-  const join = symbol('pthread_join');
+  const [join, unmap] = ['pthread_join', 'munmap'].map(symbol);
   const results = [eax, ebx, ecx, edx].map((register, at) => fixed('mov', memory(r8, 4 * at), register));
   /** Runs an instruction on eax and ecx from the frame, and writes eax to edx back. */
   const probe = (mnemonic: string): Line[] =>
@@ -213,7 +217,7 @@ export function routines({
     ]);
   return {
     run: routine(mapping, run(callerScratch)),
-    work: routine(mapping, work()),
+    work: routine(mapping, work(scratchBytes, unmap)),
     stop: routine(mapping, stop(join)),
     // It unmaps its own code, so it jumps to munmap, which returns to the caller.
     release: routine(
@@ -224,12 +228,7 @@ export function routines({
         fixed('mov', rax, symbol('pthread_key_delete')),
         fixed('call', rax),
       ],
-      [
-        fixed('mov', rdi, mapping),
-        fixed('mov', rsi, mappingBytes),
-        fixed('mov', rax, symbol('munmap')),
-        fixed('jmp', rax),
-      ],
+      [fixed('mov', rdi, mapping), fixed('mov', rsi, mappingBytes), fixed('mov', rax, unmap), fixed('jmp', rax)],
     ),
     cpuid: probe('cpuid'),
     xgetbv: probe('xgetbv'),

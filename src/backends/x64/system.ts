@@ -1,7 +1,6 @@
-import type * as Koffi from 'koffi';
-import { isShared } from '../../support/buffers.js';
-import { messageOf } from '../../support/errors.js';
-import { nodeProcess, requirePackage } from '../../support/host.js';
+import { isWorkerThread, nodeProcess } from '../../support/host.js';
+import { roundUp } from '../../support/numbers.js';
+import { openKoffi, openNodeFfi, type Ffi, type NativeFunction, type NativeType } from './ffi.js';
 
 export const PAGE = 4096;
 export const HUGE_PAGE = 1 << 21;
@@ -9,58 +8,84 @@ export const PROTECTION = { none: 0, readWrite: 3, readExecute: 5 };
 const PRIVATE_ANONYMOUS_UNRESERVED = 0x4022;
 const MADV_HUGEPAGE = 14;
 
-/** Takes and gives integers and addresses. User-space addresses have 47 bits, so numbers hold them. */
-export type NativeFunction = (...args: number[]) => number;
+const integers = (count: number): NativeType[] => new Array<NativeType>(count).fill('int64');
 
-function loadKoffi(): typeof Koffi {
-  if (nodeProcess?.platform !== 'linux' || nodeProcess.arch !== 'x64') {
+/** Throws the reason why there is none. In a Worker, koffi is loaded only where native code was `asked` for. */
+function openFfi(asked: boolean): Ffi {
+  if (nodeProcess?.platform !== 'linux' || nodeProcess.arch !== 'x64')
     throw new Error('machine code is generated only for Node.js 20.19 or later on x86-64 Linux');
-  }
-  try {
-    return requirePackage('koffi') as typeof Koffi;
-  } catch (cause) {
-    throw new Error(`the optional dependency koffi did not load: ${messageOf(cause)}`, { cause });
-  }
+  if (!isWorkerThread()) return openKoffi();
+  const own = openNodeFfi();
+  if (own || asked) return own ?? openKoffi();
+  throw new Error(
+    'this Worker has no node:ffi, and the process would abort if it were terminated while it loaded koffi; ' +
+      "where that cannot happen, call configure({ backend: 'native' }) in it",
+  );
 }
 
-/** The C library, through koffi. */
+/** The C library. */
 export class System {
-  readonly #koffi = loadKoffi();
-  /** Loading comes first: a thread that calls a decoded pointer before it has loaded a library crashes. */
-  readonly #library = this.#koffi.load(null);
-  readonly #mmap = this.bind('mmap', 'int64_t', 6);
-  readonly #mprotect = this.bind('mprotect', 'int', 3);
-  readonly #madvise = this.bind('madvise', 'int', 3);
-  readonly #memcpy = this.#library.func('memcpy', 'int64_t', ['int64_t', 'const void *', 'int64_t']);
+  readonly #ffi: Ffi;
+  readonly #mmap: NativeFunction;
+  readonly #munmap: NativeFunction;
+  readonly #mprotect: NativeFunction;
+  readonly #madvise: NativeFunction;
+  readonly #memcpy: NativeFunction;
 
-  bind(name: string, result: 'int' | 'int64_t', arity: number): NativeFunction {
-    return this.#library.func(name, result, new Array<string>(arity).fill('int64_t'));
+  constructor(asked = true) {
+    this.#ffi = openFfi(asked);
+    this.#mmap = this.bind('mmap', 'int64', 6);
+    this.#munmap = this.bind('munmap', 'int32', 2);
+    this.#mprotect = this.bind('mprotect', 'int32', 3);
+    this.#madvise = this.bind('madvise', 'int32', 3);
+    this.#memcpy = this.#ffi.functionAt(this.symbol('memcpy'), 'void', ['int64', 'pointer', 'int64']);
   }
 
-  /** The prototype has no name, since names are global and another copy of this library may have taken it. */
+  /** A function of the C library that takes integers and addresses. */
+  bind(name: string, result: 'int32' | 'int64', arity: number): NativeFunction {
+    return this.#ffi.functionAt(this.symbol(name), result, integers(arity));
+  }
+
   functionAt(address: number, arity: number): NativeFunction {
-    return this.#koffi.decode(BigInt(address), this.#koffi.proto('void', new Array<string>(arity).fill('int64_t')));
+    return this.#ffi.functionAt(address, 'void', integers(arity));
   }
 
   symbol(name: string): number {
-    return Number(this.#koffi.address(this.#library.symbol(name)));
+    return this.#ffi.symbol(name);
   }
 
-  /** For a live buffer that is not empty. koffi takes a shared one only through a view. */
+  /** For a live buffer that is not empty. */
   addressOf(buffer: ArrayBufferLike): number {
-    return Number(this.#koffi.address(isShared(buffer) ? new Uint8Array(buffer, 0, 1) : buffer));
+    return this.#ffi.addressOf(buffer);
   }
 
   /** Address space that cannot be touched until `protect` opens it. */
   reserve(bytes: number): number {
     const address = this.#mmap(0, bytes, PROTECTION.none, PRIVATE_ANONYMOUS_UNRESERVED, -1, 0);
-    if (address === -1) throw new Error(`mmap failed with errno ${this.#koffi.errno()}`);
+    if (address === -1) throw new Error(`there is no room for ${bytes} bytes of address space; see ulimit -v`);
     return address;
   }
 
+  /** Whole huge pages to read and write, or `undefined` if there is no room. */
+  mapHugePages(bytes: number): number | undefined {
+    const mapped = this.#mmap(0, bytes + HUGE_PAGE, PROTECTION.readWrite, PRIVATE_ANONYMOUS_UNRESERVED, -1, 0);
+    if (mapped === -1) return undefined;
+    const start = roundUp(mapped, HUGE_PAGE);
+    if (start > mapped) this.unmap(mapped, start - mapped);
+    this.unmap(start + bytes, mapped + HUGE_PAGE - start);
+    this.adviseHugePages(start, bytes);
+    return start;
+  }
+
+  unmap(address: number, bytes: number): void {
+    this.#munmap(address, bytes);
+  }
+
   protect(address: number, bytes: number, protection: number): void {
-    if (this.#mprotect(address, bytes, protection) !== 0)
-      throw new Error(`mprotect failed with errno ${this.#koffi.errno()}`);
+    if (this.#mprotect(address, bytes, protection) === 0) return;
+    throw new Error(
+      `the system refused to make memory ${protection === PROTECTION.readExecute ? 'executable' : 'writable'}`,
+    );
   }
 
   /** Only advice, so failure does not matter. */

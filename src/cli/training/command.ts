@@ -1,6 +1,6 @@
 /** The arguments and help of `train`. */
 import { InvalidArgumentError, type Command } from 'commander';
-import { parseCount, parseDtype, parseSeed, parseShape, parseTarget } from '../arguments.js';
+import { collectGlob, parseCount, parseDtype, parseSeed, parseShape, parseTarget } from '../arguments.js';
 import { JSON_HELP, refuseFlags } from '../help.js';
 import type { TrainFlags } from './train.js';
 
@@ -44,6 +44,7 @@ async function train(net: string, solver: string, flags: TrainFlags, command: Co
   if (flags.mpi && [flags.train, flags.test].includes('-'))
     command.error('with --mpi each process reads the data, so it cannot be standard input');
   if (flags.resume) refuseFlags(command, ['force'], 'with --resume');
+  if (!flags.fakeQuantize) refuseFlags(command, ['keep'], 'without --fake-quantize');
   if (!flags.mpi) refuseFlags(command, ['gradientDtype'], 'without --mpi');
   await (await import('./train.js')).train(net, solver, flags);
 }
@@ -79,6 +80,7 @@ export function defineTrain(command: Command): void {
     .option('--no-master-weights', 'keep the weights in DTYPE too, rounded stochastically')
     .option('--no-loss-scale', 'do not scale the loss in float16')
     .option('--fake-quantize <FORMAT>', 'train for weights in this scheme or dtype, such as int4', parseTarget)
+    .option('--keep <GLOB>', 'leave weights whose names match out of --fake-quantize; may be repeated', collectGlob)
     .optionsGroup('Several processes:')
     .option('--mpi', 'share each step among the processes that mpiexec started')
     .option(

@@ -10,6 +10,7 @@ import { LONGEST_TEXT } from '../../nn/prototxt/syntax.js';
 import { Trainer } from '../../nn/trainer.js';
 import { sameShape } from '../../ops/shapes.js';
 import { show } from '../../support/errors.js';
+import { selectTensors } from '../globs.js';
 import { readSamples, type Note, type SampleFile, type Samples } from './data.js';
 import { checkAlike, checkLabels, fitted } from './fitting.js';
 import type { TrainFlags } from './train.js';
@@ -87,14 +88,17 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
   const seed = flags.seed ?? solver.seed ?? 0;
   const dtype = flags.dtype ?? solver.trainerOptions.dtype ?? 'float32';
   if (!flags.masterWeights && dtype === 'float32') notes.push('--no-master-weights does nothing in float32');
+  const variables = net.init({ seed, data: train?.data });
+  const tensors = Array.from(variables.params.keys(), (name) => ({ name }));
+  const keep = selectTensors({ name: netPath, tensors }, '--keep', flags.keep ?? []).map(({ name }) => name);
   const trainer = new Trainer({
-    ...net.init({ seed, data: train?.data }),
+    ...variables,
     ...solver.trainerOptions,
     dtype,
     seed,
     masterWeights: flags.masterWeights,
     lossScale: flags.lossScale && (flags.dtype ? dtype === 'float16' : solver.trainerOptions.lossScale),
-    fakeQuantize: { weights: flags.fakeQuantize },
+    fakeQuantize: { weights: flags.fakeQuantize, keep },
     group,
     gradientDtype: flags.gradientDtype,
   });

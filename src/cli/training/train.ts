@@ -1,6 +1,4 @@
-import { availableParallelism, cpus } from 'node:os';
 import { setImmediate as pause } from 'node:timers/promises';
-import { configure } from '../../backends/runtime.js';
 import { fileError } from '../../io/messages.js';
 import { save } from '../../io/save.js';
 import { currentLaunch } from '../../mpi/launcher.js';
@@ -36,18 +34,20 @@ export interface TrainFlags extends DataFlags, Pick<TrainerOptions<NetBatch>, 'd
   readonly masterWeights: boolean;
   readonly lossScale: boolean;
   readonly fakeQuantize?: string;
+  readonly keep?: readonly string[];
   readonly mpi?: boolean;
 }
 
 const REPORTS = 20;
 
-/** Ranks on one machine share its cores. */
-function joinGroup(): Group {
-  const group = openMpi();
-  const neighbours = currentLaunch()?.localRanks ?? 1;
-  if (!process.env.DEMITENSOR_THREADS && neighbours > 1)
-    configure({ threads: clamp(Math.floor(cpus().length / neighbours), 1, availableParallelism()) });
-  return group;
+/** Several processes that each trained alone would write over each other's files. */
+function checkAlone(): void {
+  const { ranks = 1 } = currentLaunch() ?? {};
+  if (ranks === 1) return;
+  throw new DemitensorError(
+    'MPI_ERROR',
+    `this is one of ${ranks} processes that were started together; give --mpi to share the training among them, or start one`,
+  );
 }
 
 /** Ranks that were given other files or flags would wait for each other for ever. */
@@ -64,7 +64,8 @@ async function resume({ trainer, warnings }: Setup, path: string, settings: RunS
 }
 
 export async function train(netPath: string, solverPath: string, flags: TrainFlags): Promise<void> {
-  const group = flags.mpi ? joinGroup() : undefined;
+  if (!flags.mpi) checkAlone();
+  const group = flags.mpi ? openMpi() : undefined;
   const { rank, size: ranks } = group ?? { rank: 0, size: 1 };
   const setup = await setUp(netPath, solverPath, flags, group);
   const { net, solver, trainer, train: samples, test, warnings } = setup;
@@ -81,7 +82,6 @@ export async function train(netPath: string, solverPath: string, flags: TrainFla
   const settings = { batchSize, rows: samples?.data.shape[0], dtype: setup.dtype, fakeQuantize, lossScale };
   const metadata = metadataOf(settings);
   if (group) checkAgreed(group, `${steps} steps on ${samplingOf(settings)}`);
-  else if ((currentLaunch()?.ranks ?? 1) > 1) warnings.push('without --mpi, each process of mpiexec trains by itself');
   const files = flags.out === undefined ? undefined : filesIn(flags.out);
   if (files) {
     const resumes = broadcastJson(group, await atRoot(group, () => prepareFolder(flags.out!, flags)));

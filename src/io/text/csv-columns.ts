@@ -156,7 +156,7 @@ export function findColumns(
     // With no names to go by, a second column is the ids, and a third is not accounted for.
     const others = names || asked ? [] : candidates.filter((column) => column !== vectors[0]);
     const areIds = (column: number): boolean =>
-      isText(data, column) || !data.some(({ cells }) => hasFraction(cells[column] ?? ''));
+      isText(data, column) || (column < vectors[0] && !data.some(({ cells }) => hasFraction(cells[column] ?? '')));
     if (id === undefined && others.length === 1 && areIds(others[0]))
       return { ...found, id: others[0], values: vectors, vectors: true };
     const stray = others.find((column) => !isText(data, column));

@@ -5,9 +5,10 @@ import { DELIMITERS, type ReaderOptions } from '../options.js';
 import { hasFraction, holdsNumbers, isVector, numberIn, SPACES, splitRows, type Row } from './csv-cells.js';
 import type { Columns } from './csv-columns.js';
 
-const FOUND = ['\t', ';', ',', '|'];
+/** From the strongest to the weakest. */
+const FOUND = ['\t', ';', '|', ','];
 
-/** The one that leaves the fewest characters outside numbers. The usual one for the file's name wins a tie. */
+/** The one that leaves the fewest characters outside numbers. Other things equal, the usual one for the file's name. */
 export function findDelimiter(sample: string, usual: string, { delimiter: asked, decimal }: ReaderOptions): string {
   if (asked) return DELIMITERS[asked];
   const isNumeric = (cell: string): boolean => numberIn(cell) !== undefined || isVector(cell);
@@ -15,7 +16,7 @@ export function findDelimiter(sample: string, usual: string, { delimiter: asked,
   const possible = [...new Set([usual, ...FOUND.filter((each) => sample.includes(each))])].filter(
     (each) => each !== ',' || decimal !== 'comma',
   );
-  let best = { delimiter: possible[0] ?? ';', strays: Infinity };
+  let best = { delimiter: possible[0] ?? ';', strays: Infinity, split: Infinity };
   for (const delimiter of possible) {
     const rows = rowsBy(delimiter);
     // A whole line of numbers is no cell, but the sign of another delimiter.
@@ -24,7 +25,12 @@ export function findDelimiter(sample: string, usual: string, { delimiter: asked,
     );
     const strays = others.reduce((total, cell) => total + cell.trim().length, 0);
     const count = rows.reduce((total, { cells }) => total + cells.length, 0);
-    if (others.length < count && strays < best.strays) best = { delimiter, strays };
+    // In `1,5;2,5` commas leave no text either, but they split what the semicolon has set apart.
+    const stronger = FOUND.slice(0, Math.max(FOUND.indexOf(delimiter), 0));
+    const split = rows.filter(({ cells }) =>
+      cells.some((cell) => stronger.some((each) => cell.trim().includes(each))),
+    ).length;
+    if (others.length < count && (strays - best.strays || split - best.split) < 0) best = { delimiter, strays, split };
   }
   // Words hold spaces too, so spaces separate only if they turn most of the text into numbers and nothing else does.
   const half = sample.length / 2;

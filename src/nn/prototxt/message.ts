@@ -2,6 +2,7 @@
 import { abridged, lineError, printable } from '../../io/messages.js';
 import { invalidArgument } from '../../support/arguments.js';
 import { show, type DemitensorError, type ErrorCode } from '../../support/errors.js';
+import { isIdle } from './idle-fields.js';
 import { parseFields, type Field } from './syntax.js';
 
 interface Source {
@@ -110,12 +111,19 @@ export class Message {
     return this.#single(name, this.#values(name, `one of ${choices.join(', ')}`, find), fallback);
   }
 
-  /** For the outermost message, once all is read: the remarks, and one for each kind of field that nothing asked for. */
+  /** For the outermost message, once all is read: the remarks. A field that nothing asked for gets one, or is refused. */
   warnings(): string[] {
     const visit = (fields: readonly Field[], path: string): void => {
       for (const field of fields) {
-        if (!this.source.used.has(field)) this.warn(`${abridged(path + field.name)} is ignored`, field.line);
-        else if (typeof field.value !== 'string') visit(field.value, `${path}${field.name}.`);
+        const name = abridged(path + field.name);
+        if (this.source.used.has(field)) {
+          if (typeof field.value !== 'string') visit(field.value, `${path}${field.name}.`);
+        } else if (isIdle(path, field.name)) this.warn(`${name} is ignored`, field.line);
+        else
+          throw this.error(
+            `${name} is unknown or not supported, and could change the result; correct or remove it`,
+            field.line,
+          );
       }
     };
     visit(this.fields, '');

@@ -43,15 +43,21 @@ function phaseIn(block: Message, field: string): Phase | undefined {
   return block.choice(field, ['TRAIN', 'VAL', 'TEST']) === 'TRAIN' ? 'train' : 'test';
 }
 
+/** The phases that a rule matches. As in Caffe by default, a net is at level 0 and in no stage. */
+function matchedBy(rule: Message): Phase[] {
+  const named = phaseIn(rule, 'phase') ?? phaseIn(rule, 'mode');
+  const [stages] = ['stage', 'not_stage'].map((field) => rule.texts(field));
+  const [lowest, highest] = ['min_level', 'max_level'].map((field) => rule.number(field, 0));
+  return stages.length > 0 || lowest > 0 || highest < 0 ? [] : PHASES.filter((phase) => (named ?? phase) === phase);
+}
+
 /** GxM validates on its training graph, so its `mode: TRAIN` holds a node to no phase by itself. */
 function phasesOf(node: Message): Phase[] {
-  const [included, excluded] = ['include', 'exclude'].map((rule) =>
-    node.blocks(rule).map((block) => phaseIn(block, 'phase') ?? phaseIn(block, 'mode')),
-  );
+  const [included, excluded] = ['include', 'exclude'].map((rule) => node.blocks(rule).flatMap(matchedBy));
   const testOnly = phaseIn(node, 'mode') === 'test';
   return PHASES.filter(
     (phase) =>
-      (included.length === 0 || included.some((each) => (each ?? phase) === phase)) &&
+      (!node.has('include') || included.includes(phase)) &&
       !excluded.includes(phase) &&
       !(testOnly && phase === 'train'),
   );

@@ -1,4 +1,5 @@
 import { checkInteger, readOptions } from '../../support/arguments.js';
+import type { Tensor } from '../../tensor/tensor.js';
 import { adamMoments, optimizerOf, type Rule } from '../optimizers.js';
 import type { Schedule } from '../schedules.js';
 import type { TrainerOptions } from '../trainer-options.js';
@@ -58,9 +59,16 @@ function readPolicy(solver: Message, gxm: boolean): Schedule {
     : (step) => 1 / (1 + Math.exp(-gamma * (step - size)));
 }
 
+/** Adds the gradient of the weights' penalty, times `decay`. */
+function readPenalty(solver: Message): (gradient: Tensor, weight: Tensor, decay: Tensor) => Tensor {
+  const isL1 = solver.choice('regularization_type', ['L1', 'L2'], 'L2') === 'L1';
+  return (gradient, weight, decay) => (isL1 ? weight.sign() : weight).mulAdd(decay, gradient);
+}
+
 /** Unlike in `sgd`, the rate goes into the momentum. `correction` multiplies the momentum at a step. */
 function momentumRule(solver: Message, rate: Schedule, nesterov: boolean, correction: Schedule): Rule {
   const [momentum, weightDecay] = [solver.number('momentum', 0, 0, 1), solver.number('weight_decay', 0, 0)];
+  const penalized = readPenalty(solver);
   return {
     name: 'caffe-sgd',
     rate,
@@ -72,7 +80,7 @@ function momentumRule(solver: Message, rate: Schedule, nesterov: boolean, correc
       momentum * correction(info.step - 1),
     ],
     update([weight, history], gradient, [now, decay, kept, keptBefore]) {
-      const next = history.mulAdd(kept, weight.mulAdd(decay, gradient).mul(now));
+      const next = history.mulAdd(kept, penalized(gradient, weight, decay).mul(now));
       return [weight.sub(nesterov ? next.mulAdd(kept, next).sub(history.mul(keptBefore)) : next), next];
     },
   };
@@ -82,6 +90,7 @@ function momentumRule(solver: Message, rate: Schedule, nesterov: boolean, correc
 function adamRule(solver: Message, rate: Schedule): Rule {
   const betas = [solver.number('momentum', 0, 0, 0.999999), solver.number('momentum2', 0.999, 0, 0.999999)];
   const [eps, weightDecay] = [solver.number('delta', 1e-8, 1e-37), solver.number('weight_decay', 0, 0)];
+  const penalized = readPenalty(solver);
   return {
     name: 'caffe-adam',
     rate,
@@ -91,7 +100,7 @@ function adamRule(solver: Message, rate: Schedule): Rule {
       weightDecay * decayMultiplier,
     ],
     update([weight, ...moments], gradient, [descent, decay]) {
-      const [mean, square] = adamMoments(moments, weight.mulAdd(decay, gradient), betas);
+      const [mean, square] = adamMoments(moments, penalized(gradient, weight, decay), betas);
       return [mean.div(square.sqrt().add(eps)).mulAdd(descent, weight), mean, square];
     },
   };
@@ -119,6 +128,12 @@ export function parseSolver(text: string, net: Net, options?: SolverOptions): So
   const gxm = solver.has('learning_rate');
   if (!gxm && !solver.has('base_lr'))
     throw solver.error('there is no base_lr or learning_rate, so this is not a solver; might it be a net?');
+  const parts = solver.integer('iter_size', 1, 1);
+  if (parts > 1)
+    throw solver.error(
+      `iter_size is not supported; remove it, and use a batch size of ${parts * net.batchSize.train}`,
+      solver.lineOf('iter_size'),
+    );
   const stepsPerEpoch =
     asked === undefined
       ? net.samplesPerEpoch && Math.ceil(net.samplesPerEpoch / net.batchSize.train)

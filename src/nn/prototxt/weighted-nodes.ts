@@ -26,9 +26,10 @@ function readProduct(block: Message, biased: boolean): (x: Tensor, row: readonly
   const biasFiller = biased ? readFiller(block.block('bias_filler')) : undefined;
   return (x, row, { context, dtype, param }) => {
     const read = dtype ? x.dtype : context.dtype;
+    const weight = param('weight', 0, [outputs, ...row], weightFiller);
     return {
-      input: context.input(x, read),
-      weight: context.weight(param('weight', 0, [outputs, ...row], weightFiller), read),
+      input: context.input(x, read, weight),
+      weight: context.weight(weight, read),
       bias: biasFiller && context.param(param('bias', 1, [outputs], biasFiller)),
       dtype: dtype ?? context.dtype,
     };
