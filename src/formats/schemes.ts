@@ -72,10 +72,13 @@ export function findScheme(dtype: unknown): Scheme | undefined {
   return SCHEMES.find(({ name }) => name === dtype);
 }
 
-export function schemeOf(operation: string, dtype: unknown): Scheme {
+/** An error suggests the schemes that can be written, unless stored bytes are what is being named. */
+export function schemeOf(operation: string, dtype: unknown, isStored = false): Scheme {
   const scheme = findScheme(dtype);
   if (scheme) return scheme;
-  const names = SCHEMES.map(({ name }) => name).join(', ');
+  const names = SCHEMES.filter(({ writable }) => writable || isStored)
+    .map(({ name }) => name)
+    .join(', ');
   throw new DemitensorError('INVALID_DTYPE', `${operation}: unknown scheme ${show(dtype)}; use one of ${names}`);
 }
 

@@ -4,7 +4,13 @@ import { nodeProcess, requirePackage } from '../support/host.js';
 import type { Abilities } from './wgsl/shader.js';
 
 const FEATURES: GPUFeatureName[] = ['shader-f16', 'subgroups'];
-const LIMITS = ['maxBufferSize', 'maxStorageBufferBindingSize', 'maxStorageBuffersPerShaderStage'] as const;
+const LIMITS = [
+  'maxBufferSize',
+  'maxStorageBufferBindingSize',
+  'maxStorageBuffersPerShaderStage',
+  'maxComputeInvocationsPerWorkgroup',
+  'maxComputeWorkgroupSizeX',
+] as const;
 
 const unavailable = (why: string, cause?: unknown): DemitensorError =>
   new DemitensorError('BACKEND_UNAVAILABLE', `openGpu: ${why}`, { cause });
@@ -45,6 +51,7 @@ export function abilitiesOf({ features, limits, adapterInfo }: GPUDevice): Abili
   return {
     halves: features.has('shader-f16'),
     subgroupSize: numbered && subgroupMinSize === subgroupMaxSize ? subgroupMinSize : undefined,
+    threads: Math.min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX) >= 256 ? 256 : 128,
     mostBuffers: limits.maxStorageBuffersPerShaderStage,
     // Shaders count bytes in 32 bits, and buffers are whole multiples of 256.
     mostBytes: 256 * Math.floor(Math.min(limits.maxBufferSize, limits.maxStorageBufferBindingSize, 0xffffff00) / 256),

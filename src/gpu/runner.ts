@@ -3,6 +3,7 @@ import { checkLive } from '../backends/launch.js';
 import { BoundedCache } from '../graph/cache.js';
 import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
+import type { Refusal } from '../ops/checks.js';
 import { DemitensorError } from '../support/errors.js';
 import { roundUp } from '../support/numbers.js';
 import type { Program } from './lowering.js';
@@ -144,7 +145,8 @@ export class Runner {
     const status = new Int32Array(1);
     const failure = await this.session.fetch(word, 0, new Uint8Array(status.buffer));
     if (failure || status[0] === 0) return failure;
-    const { code, message } = this.program.plan.status.refusals[~status[0]];
-    return new DemitensorError(code, message);
+    // After a failed submission, which is reported first, the word was never cleared.
+    const refusal = this.program.plan.status.refusals[~status[0]] as Refusal | undefined;
+    return refusal && new DemitensorError(refusal.code, refusal.message);
   }
 }

@@ -114,7 +114,7 @@ export function assemble(operation: string, codes: Tensor, options: FromCodesOpt
   const known = ['dtype', 'shape', 'scales', 'zeroPoints', 'outerScales', 'blockSize', 'bitOrder'] as const;
   const { format } = valueOf(operation, 'the codes', codes);
   const { dtype = format.name, shape: asked, ...rest } = readOptions(operation, options, known);
-  const scheme = schemeOf(operation, dtype);
+  const scheme = schemeOf(operation, dtype, true);
   const { layout, apart } = scheme;
   const asBytes = format === UINT8 && (asked !== undefined || !apart);
   if (!asBytes && format !== apart?.codes) {

@@ -1,5 +1,5 @@
 /** Functions from functions of tensors to others. */
-import { allocateStorage } from '../backends/memory.js';
+import { Workspace } from '../graph/workspace.js';
 import { BoundedCache, signatureOf } from '../graph/cache.js';
 import { Executable } from '../graph/executable.js';
 import { differentiate } from '../graph/gradients.js';
@@ -68,7 +68,7 @@ export function compiled<Args extends unknown[], Result>(
   lendsResults: boolean,
 ): (...args: Args) => Result {
   const traces = new BoundedCache<{ executable: Executable; results: Flattened }>(MOST_SIGNATURES);
-  let workspace = allocateStorage('compile', 0);
+  const workspace = new Workspace();
 
   return (...args) => {
     const { values, structure, rebuild } = flattenArguments('compile', 'the arguments', args);
@@ -78,9 +78,7 @@ export function compiled<Args extends unknown[], Result>(
       const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as Args)));
       return { executable: new Executable('compile', graph, lendsResults ? 'results' : 'workspace'), results: traced };
     });
-    if (workspace.byteLength < executable.workspaceBytes)
-      workspace = allocateStorage('compile', executable.workspaceBytes);
-    return results.rebuild(executable.run(inputs, workspace).map(wrap)) as Result;
+    return results.rebuild(executable.run(inputs, workspace.take(executable.workspaceBytes)).map(wrap)) as Result;
   };
 }
 

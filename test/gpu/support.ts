@@ -25,7 +25,7 @@ const found = await requestDevice('high-performance').catch((error: Error) => {
 });
 
 /** The least that WebGPU promises. */
-export const BARE = { halves: false, subgroupSize: undefined, mostBuffers: 8 };
+export const BARE = { halves: false, subgroupSize: undefined, threads: 128, mostBuffers: 8 };
 
 /** Runs a suite on the best adapter, or reports it as skipped, with the reason. `limited` gives it with fewer abilities. */
 export function onGpu(title: string, suite: (gpu: Gpu, limited: (changes: Partial<Abilities>) => Gpu) => void) {

@@ -72,12 +72,23 @@ export function itServesUsers(project: string) {
     });
   }
 
+  it('runs as fast from a CommonJS bundle for Node, whose code a CommonJS test runner can parse too', () => {
+    const stdin = { contents: `${IMPORTS}\n${JOB}\njob().then(console.log);`, resolveDir: project };
+    const outfile = join(project, 'bundle.cjs');
+    const { warnings } = buildSync({ stdin, bundle: true, platform: 'node', outfile, logLevel: 'silent' });
+    assert.deepEqual(
+      warnings.filter(({ id }) => id === 'empty-import-meta'),
+      [],
+    );
+    assert.deepEqual(checkJob(run(project, [process.execPath, outfile])), runJob(project));
+  });
+
   it("bundles for the browser with no configuration, and runs on Wasm with only the web's globals", async () => {
     const stdin = { contents: `${IMPORTS}\n${JOB}\nglobalThis.result = job();`, resolveDir: project };
     const { outputFiles, warnings } = buildSync({ stdin, bundle: true, write: false, logLevel: 'silent' });
-    // Outside node_modules, esbuild remarks on the import.meta that only Node reaches, and on chunks that it drops.
+    // Outside node_modules, esbuild remarks on chunks that it drops.
     assert.deepEqual(
-      warnings.filter(({ id }) => id !== 'empty-import-meta' && id !== 'ignored-bare-import'),
+      warnings.filter(({ id }) => id !== 'ignored-bare-import'),
       [],
     );
     const page = { Blob, TextDecoder, TextEncoder, URL, WritableStream, AbortSignal, result: undefined };

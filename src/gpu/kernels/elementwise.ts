@@ -7,7 +7,6 @@ import { isContiguous, reshaped, type View } from '../../kernels/view.js';
 import { product, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { codesPerRun, inWords, isOnDevice, writeRun } from '../wgsl/memory.js';
-import { THREADS } from '../wgsl/shader.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';
 
@@ -52,7 +51,7 @@ export function write(plan: Plan, output: View, term: Term): View {
     const inLine = walk.hasRuns(output, wanted) && (overshoots || lines.at(-1)!.size % wanted === 0);
     const run = inLine ? wanted : codesPerRun(format);
     const call = defineTerms(shader, [term]);
-    const [first, end] = [shader.let(`(group * ${THREADS}u + thread) * ${run}u`), shader.uniform(size)];
+    const [first, end] = [shader.let(`(group * ${shader.threads}u + thread) * ${run}u`), shader.uniform(size)];
     shader.line(`if (${first} >= ${end}) { return; }`);
     const point = walk.unravel(first);
     if (inLine || run === 1) {
@@ -77,7 +76,7 @@ export function write(plan: Plan, output: View, term: Term): View {
         times(run, (at) => `${codes}[${at}]`),
       );
     }
-    return Math.ceil(size / run / THREADS);
+    return Math.ceil(size / run / shader.threads);
   });
   return output;
 }

@@ -10,16 +10,12 @@ import { aroundAxis } from '../../ops/axis.js';
 import type { Refusal } from '../../ops/checks.js';
 import { takenShape } from '../../ops/indexing.js';
 import { product, times } from '../../support/numbers.js';
-import type { Plan } from '../plan.js';
+import { checkCount, type Plan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
-import { THREADS } from '../wgsl/shader.js';
 import { guardTerm } from '../wgsl/terms.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';
 import { computed, contiguousCopy, copyInto, reshapedOrCopied, write } from './elementwise.js';
-
-/** How many threads a scatter aims to have. */
-const SCATTERING_THREADS = 1 << 15;
-const MOST_OWNERS = 1024;
+import { best, countingLabels } from './ranking.js';
 
 /** The indices in int32. The call fails unless each is at least `lowest` and under `end`. */
 export function checkedIndices(indices: View, [lowest, end]: readonly number[], refusal: Refusal): Term {
@@ -53,7 +49,7 @@ export function take(plan: Plan, inputs: readonly View[], output: View, axis: nu
   write(plan, output, inputTerm(gathered(inputs[0], withinAxis(plan, 'take', inputs, axis), axis)));
 }
 
-/** Each thread owns some of the table's slices at one place, and goes through all the indices, so the order of a sum is fixed. */
+/** The indices are sorted, and the thread at the first of equal ones adds all their slices, so the order of a sum is fixed. */
 export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, axis: number): void {
   const [table, , updates] = inputs;
   const format = computeFormat(output.format);
@@ -66,11 +62,26 @@ export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, ax
     count,
     inner,
   ]);
-  const owners = Math.min(size, MOST_OWNERS, Math.ceil(SCATTERING_THREADS / (outer * inner)));
+  checkCount(slices.shape);
+  const falling = mapTerm('falling', INT32, [inputTerm(reshaped(indices, [1, count])!)], (b, [index]) =>
+    b.sub(0, index),
+  );
+  const { keys, labels } = best(
+    plan,
+    { keys: computed(plan, [1, count], falling), labels: countingLabels([1, count]) },
+    count,
+  );
   plan.dispatch('scatterAdd', (shader) => {
-    const position = shader.let(`group * ${THREADS}u + thread`);
-    shader.line(`if (${position} >= ${shader.uniform(outer * owners * inner)}) { return; }`);
-    const [before, owner, after] = Walk.over(shader, [outer, owners, inner]).unravel(position);
+    const position = shader.let(`group * ${shader.threads}u + thread`);
+    shader.line(`if (${position} >= ${shader.uniform(product(slices.shape))}) { return; }`);
+    const walk = Walk.over(shader, slices.shape);
+    const [before, first, after] = walk.unravel(position);
+    const sorted = (view: View, at: string): string => Walk.over(shader, view.shape).read(view, [undefined, at])[0];
+    const [key, length] = [sorted(keys, first), shader.uniform(size)];
+    const index = shader.let(`0u - ${key}`);
+    shader.line(
+      `if (${index} >= ${length} || (${first} > 0u && ${sorted(keys, `${first} - 1u`)} == ${key})) { return; }`,
+    );
     const add = shader.define(['sum', 'code'], (b) => {
       const value = b.add(
         b.input('sum', valueType(format)),
@@ -78,16 +89,16 @@ export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, ax
       );
       return [format.kind === 'float' ? convert(b, { format, value }, format).codes : value];
     });
-    const [array, length] = [shader.buffer(sums.storage, 1, 'read_write'), shader.uniform(size)];
-    shader.loop('0u', shader.uniform(count), '1u', (at) => {
-      const index = shader.let(`${shader.buffer(indices.storage)}[${at}]`);
-      shader.block(`if (${index} < ${length} && ${index} % ${shader.uniform(owners)} == ${owner})`, () => {
-        const [code] = Walk.over(shader, slices.shape).read(slices, [before, at, after]);
-        const sum = `${array}[(${before} * ${length} + ${index}) * ${shader.uniform(inner)} + ${after}]`;
-        shader.line(`${sum} = ${add}(${sum}, ${code})[0];`);
-      });
+    const array = shader.buffer(sums.storage, 1, 'read_write');
+    const target = `${array}[(${before} * ${length} + ${index}) * ${shader.uniform(inner)} + ${after}]`;
+    const sum = shader.let(target, 'var');
+    shader.loop(first, shader.uniform(count), '1u', (at) => {
+      shader.line(`if (${sorted(keys, at)} != ${key}) { break; }`);
+      const [code] = walk.read(slices, [before, sorted(labels, at), after]);
+      shader.line(`${sum} = ${add}(${sum}, ${code})[0];`);
     });
-    return Math.ceil((outer * owners * inner) / THREADS);
+    shader.line(`${target} = ${sum};`);
+    return Math.ceil(product(slices.shape) / shader.threads);
   });
   if (sums !== output) write(plan, output, resultAs(inputTerm(sums), output.format));
 }

@@ -42,7 +42,7 @@ function runWords(
   return () => {
     const loaded: string[] = [];
     const load = (at: number): string =>
-      (loaded[at] ??= shader.let(`${shader.buffer(bytes.storage, width)}[${first} + ${at}u]`));
+      (loaded[at] ??= shader.let(shader.element(bytes.storage, `${first} + ${at}u`, width)));
     if (alignment < 4)
       return (index) => `(${load(index)} >> ${shift}) | ((${load(index + 1)} << 1u) << (31u - ${shift}))`;
     return (index) => (width === 1 ? load(index) : `${load(Math.floor(index / width))}[${index % width}]`);

@@ -15,7 +15,6 @@ import type { Coding } from '../../ops/scoring.js';
 import { product, roundUp, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { isOnDevice, writeRun } from '../wgsl/memory.js';
-import { THREADS } from '../wgsl/shader.js';
 import { Walk } from '../wgsl/walk.js';
 import { copyInto, reshapedOrCopied, withConsecutiveRows } from './elementwise.js';
 import { packedRows, PIECE, pieceAt, type Rows } from './packed-rows.js';
@@ -48,7 +47,7 @@ export function decodeInto(plan: Plan, matrix: Rows, output: View): View {
   const padded = shape[1] === columns ? reshaped(output, shape)! : plan.temporary({ format, shape });
   if (product(shape) === 0) return output;
   plan.dispatch('decode', (shader) => {
-    const first = shader.let(`(group * ${THREADS}u + thread) * ${PIECE}u`);
+    const first = shader.let(`(group * ${shader.threads}u + thread) * ${PIECE}u`);
     shader.line(`if (${first} >= ${shader.uniform(product(shape))}) { return; }`);
     const [row, column] = Walk.over(shader, shape).unravel(first);
     const round = shader.define(['bits'], (b) => [
@@ -62,7 +61,7 @@ export function decodeInto(plan: Plan, matrix: Rows, output: View): View {
       first,
       pieceAt(shader, matrix, row, column).map((bits) => `${round}(${bits})[0]`),
     );
-    return Math.ceil(product(shape) / PIECE / THREADS);
+    return Math.ceil(product(shape) / PIECE / shader.threads);
   });
   if (shape[1] > columns) copyInto(plan, reshaped(output, [count, columns])!, firstColumns(padded, columns));
   return output;
@@ -84,7 +83,7 @@ function encoded(
     plan.temporary({ format: UINT32, shape: [...shape, Math.ceil(bytes / 4)] }),
   ];
   plan.dispatch(`quantize.${encoder.name}`, (shader) => {
-    const block = shader.let(`group * ${THREADS}u + thread`);
+    const block = shader.let(`group * ${shader.threads}u + thread`);
     shader.line(`if (${block} >= ${shader.uniform(product(shape))}) { return; }`);
     const walk = Walk.over(shader, blocks.shape);
     const first = walk.address(blocks, walk.unravel(block, 0, 2));
@@ -108,7 +107,7 @@ function encoded(
       `${block} * ${count}u`,
       times(count, (at) => `${words}[${at}]`),
     );
-    return Math.ceil(product(shape) / THREADS);
+    return Math.ceil(product(shape) / shader.threads);
   });
   return output;
 }

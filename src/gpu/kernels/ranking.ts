@@ -7,7 +7,6 @@ import { orderingTerm } from '../../ops/scans.js';
 import { product, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
-import { THREADS } from '../wgsl/shader.js';
 import { Walk } from '../wgsl/walk.js';
 import { computed, write } from './elementwise.js';
 
@@ -29,7 +28,7 @@ function merged(plan: Plan, entries: Entries, run: number, longer: number): Entr
   const shape = [rows, Math.floor(length / (2 * run)) * longer + Math.min(length % (2 * run), longer)];
   const outputs = times(2, () => plan.temporary({ format: INT32, shape }));
   plan.dispatch('merge', (shader) => {
-    const position = shader.let(`group * ${THREADS}u + thread`);
+    const position = shader.let(`group * ${shader.threads}u + thread`);
     shader.line(`if (${position} >= ${shader.uniform(rows * length)}) { return; }`);
     const walk = Walk.over(shader, keys.shape);
     const [row, at] = walk.unravel(position);
@@ -50,7 +49,7 @@ function merged(plan: Plan, entries: Entries, run: number, longer: number): Entr
       const address = shader.let(`${row} * ${shader.uniform(shape[1])} + ${own} / 2u * ${most} + ${place}`);
       outputs.forEach((output, which) => writeRun(shader, output, address, [[key, label][which]]));
     });
-    return Math.ceil((rows * length) / THREADS);
+    return Math.ceil((rows * length) / shader.threads);
   });
   return { keys: outputs[0], labels: outputs[1] };
 }

@@ -11,7 +11,7 @@ import type { Plan } from '../plan.js';
 import { ShaderLanes } from '../wgsl/lanes.js';
 import { writeRun } from '../wgsl/memory.js';
 import { hex } from '../wgsl/operations.js';
-import { THREADS, type Shader } from '../wgsl/shader.js';
+import type { Shader } from '../wgsl/shader.js';
 import { mergeAcross, teamSize, type Team } from '../wgsl/teams.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';
 import { Lines, Walk, type Point } from '../wgsl/walk.js';
@@ -40,8 +40,8 @@ function layoutOf(fused: Fused): Layout {
   return { ...arranged, rows, rowLength, inputs };
 }
 
-const largestTeam = ({ alongRows, rows }: Layout): number =>
-  alongRows ? THREADS : THREADS / teamSize(Math.min(rows, NEIGHBOURS));
+const largestTeam = ({ alongRows, rows }: Layout, threads: number): number =>
+  alongRows ? threads : threads / teamSize(rows, NEIGHBOURS);
 
 function mergeTotals(shader: Shader, team: Team, reductions: readonly ReduceTerm[], totals: readonly string[]): void {
   const merges = reductions.map(({ name, format }) =>
@@ -61,8 +61,8 @@ function build(
 ): number {
   const { lines, keptRank, alongRows, rows, rowLength } = layout;
   const walk = new Walk(shader, shape.length, lines);
-  const size = Math.min(teamSize(rowLength / run / 4), largestTeam(layout));
-  const teams = THREADS / size;
+  const size = teamSize(rowLength / run / 4, largestTeam(layout, shader.threads));
+  const teams = shader.threads / size;
   const [member, own] = alongRows
     ? [`thread % ${size}u`, `thread / ${size}u`]
     : [`thread / ${teams}u`, `thread % ${teams}u`];
@@ -144,8 +144,9 @@ function reduceRows(plan: Plan, fused: Fused, layout: Layout): void {
 export function runFused(plan: Plan, fused: Fused): void {
   if (!fused.axes) return fused.outputs.forEach(({ term, view }) => write(plan, view, term));
   const layout = layoutOf(fused);
-  const team = largestTeam(layout);
-  const longest = team * ((layout.rows * team) / THREADS < ENOUGH_GROUPS ? LONGEST_SHARE / 8 : LONGEST_SHARE);
+  const { threads } = plan.abilities;
+  const team = largestTeam(layout, threads);
+  const longest = team * ((layout.rows * team) / threads < ENOUGH_GROUPS ? LONGEST_SHARE / 8 : LONGEST_SHARE);
   if (layout.rowLength <= longest) return reduceRows(plan, fused, layout);
   reduceLongRows({ temporary: (spec) => plan.temporary(spec), run: (part) => runFused(plan, part) }, fused, longest);
 }

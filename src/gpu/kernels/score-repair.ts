@@ -5,7 +5,7 @@ import { LEAST_NORM } from '../../kernels/quantized/score-context.js';
 import { times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { readWords } from '../wgsl/memory.js';
-import { THREADS, type Shader } from '../wgsl/shader.js';
+import type { Shader } from '../wgsl/shader.js';
 import { Walk } from '../wgsl/walk.js';
 import { PIECE } from './packed-rows.js';
 import { paddedRows, type Scoring } from './scores.js';
@@ -60,7 +60,7 @@ export function repairScores(
   const inputs = paddedRows(plan, scoring.inputs, FLOAT32, matrix.runSize);
   const count = output.shape[0] * output.shape[1];
   plan.dispatch('repairScores', (shader) => {
-    const position = shader.let(`group * ${THREADS}u + thread`);
+    const position = shader.let(`group * ${shader.threads}u + thread`);
     shader.line(`if (${position} >= ${shader.uniform(count)}) { return; }`);
     const [walk, inputWalk] = [Walk.over(shader, output.shape), Walk.over(shader, inputs.shape)];
     const point = walk.unravel(position);
@@ -87,6 +87,6 @@ export function repairScores(
         }
       });
     shader.line(`${score} = ${{ cosine, euclidean }[metric](shader, columns)};`);
-    return Math.ceil(count / THREADS);
+    return Math.ceil(count / shader.threads);
   });
 }

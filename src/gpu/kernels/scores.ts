@@ -6,7 +6,7 @@ import { withSums } from '../../ops/multiply.js';
 import { clamp, roundUp, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { constantOf, readWords, writeRun } from '../wgsl/memory.js';
-import { THREADS, type Shader } from '../wgsl/shader.js';
+import type { Shader } from '../wgsl/shader.js';
 import { mergeAcross, teamSize } from '../wgsl/teams.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';
 import { Walk } from '../wgsl/walk.js';
@@ -63,13 +63,13 @@ function stream(shader: Shader, { matrix, pairing, result, output, chosen }: Sco
   const [[inputCount, rowCount], [, , runs], { runSize }] = [output.shape, inputs.shape, matrix];
   const someInputs = chosen ? 1 : Math.min(inputCount, MOST_THIN_ROWS);
   const someRows = clamp(Math.floor(MOST_TERMS / runSize / someInputs), 1, 4);
-  const size = Math.min(teamSize(runs), WIDEST_TEAM);
-  const grid = [Math.ceil(rowCount / someRows / (THREADS / size)), Math.ceil(inputCount / someInputs)];
+  const size = teamSize(runs, WIDEST_TEAM);
+  const grid = [Math.ceil(rowCount / someRows / (shader.threads / size)), Math.ceil(inputCount / someInputs)];
   const [rowGroup, inputGroup] = Walk.over(shader, grid).unravel('group');
   const ends = output.shape.map((length) => shader.uniform(length));
   const firsts = [
     shader.let(`${inputGroup} * ${someInputs}u`),
-    shader.let(`(${rowGroup} * ${THREADS / size}u + thread / ${size}u) * ${someRows}u`),
+    shader.let(`(${rowGroup} * ${shader.threads / size}u + thread / ${size}u) * ${someRows}u`),
   ];
   const [ownInputs, ownRows] = [someInputs, someRows].map((count, axis) =>
     times(count, (at) => shader.let(`min(${firsts[axis]} + ${at}u, ${ends[axis]} - 1u)`)),

@@ -6,7 +6,7 @@ import { withSums } from '../../ops/multiply.js';
 import { product, roundUp, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
-import { THREADS, type Shader } from '../wgsl/shader.js';
+import type { Shader } from '../wgsl/shader.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';
 import { eachAxis, Lines, Walk, type Point } from '../wgsl/walk.js';
 import { byElement } from './elementwise.js';
@@ -25,8 +25,10 @@ export interface TiledProduct {
   readonly output: View;
 }
 
-/** 16 by 16 threads with a quad of four each. A tile has one or two such spans each way. */
+/** 16 threads with a quad of four each. */
 const SPAN = 64;
+/** The rows and columns that a workgroup's threads cover at once. A tile has one or two such spans each way. */
+const spanSizes = ({ threads }: Shader): number[] => [threads / 4, SPAN];
 /** Large tiles, and whole sums, need at least so many workgroups to pay. */
 const ENOUGH_GROUPS = 128;
 /** Bounds on the depth that one thread sums. The upper one keeps long sums accurate. */
@@ -37,8 +39,9 @@ const tileCount = (shape: readonly number[], sides: readonly number[]): number[]
   ...sides.map((side, at) => Math.ceil(shape.at(at - 2)! / side)),
 ];
 
-function sidesOf(shape: readonly number[]): number[] {
-  const large = shape.slice(-2).map((size) => (size > SPAN ? 2 * SPAN : SPAN));
+/** Half the threads load each factor, a row each. */
+function sidesOf(shape: readonly number[], threads: number): number[] {
+  const large = shape.slice(-2).map((size) => (size > SPAN ? threads / 2 : SPAN));
   return product(tileCount(shape, large)) >= ENOUGH_GROUPS ? large : [SPAN, SPAN];
 }
 
@@ -57,7 +60,7 @@ function finish(
   const [rows, columns] = shape.slice(-2).map((size) => shader.uniform(size));
   shader.loop('0u', `${16 * spans[0] * spans[1]}u`, `${run}u`, (element) => {
     const [quad, own] = [shader.let(`${element} / 4u`), shader.let(`${element} / ${4 * spans[1]}u`)];
-    const row = shader.let(`${corner.at(-2)} + ${own} / 4u * ${SPAN}u + ${own} % 4u`);
+    const row = shader.let(`${corner.at(-2)} + ${own} / 4u * ${spanSizes(shader)[0]}u + ${own} % 4u`);
     const column = shader.let(`${corner.at(-1)} + ${quad} % ${spans[1]}u * ${SPAN}u + ${element} % 4u`);
     shader.block(`if (${row} < ${rows} && ${column} < ${columns})`, () => {
       const point = [...corner.slice(0, -2), row, column];
@@ -82,7 +85,7 @@ function build(shader: Shader, operands: TiledProduct, sides: readonly number[],
   const grid = tileCount(output.shape, sides);
   const place = Walk.over(shader, grid).unravel('group');
   const firsts = sides.map((side, at) => shader.let(`${place.at(at - 2)} * ${side}u`));
-  const loader = shader.let(`thread % ${THREADS / 2}u`);
+  const loader = shader.let(`thread % ${shader.threads / 2}u`);
   const batch = place.slice(part ? 1 : 0, -2);
   const tiles = factors.map((factor, at) =>
     factor(shader, { name: `tile${at}`, rows: sides[at], type: pairing.type, loader, firstRow: firsts[at], batch }),
@@ -92,12 +95,14 @@ function build(shader: Shader, operands: TiledProduct, sides: readonly number[],
     shader.let('thread / 8u % 4u + thread / 64u * 4u'),
     shader.let('thread % 8u + thread / 32u % 2u * 8u'),
   ];
-  const spans = sides.map((side) => side / SPAN);
+  const spans = sides.map((side, at) => side / spanSizes(shader)[at]);
   const vector = `vec4<${pairing.type}>`;
   const sums = times(4 * spans[0], () => times(spans[1], () => shader.let(`${vector}()`, 'var')));
   const staged = times(STEP, () => shader.let('0u', 'var'));
   const asLoader = (work: (which: number) => void): unknown =>
-    times(2, (which) => shader.block(`if (thread - ${(which * THREADS) / 2}u < ${sides[which]}u)`, () => work(which)));
+    times(2, (which) =>
+      shader.block(`if (thread - ${(which * shader.threads) / 2}u < ${sides[which]}u)`, () => work(which)),
+    );
   const load = (from: string): unknown =>
     asLoader((which) => tiles[which].load(from).forEach((value, at) => shader.line(`${staged[at]} = ${value};`)));
 
@@ -110,7 +115,9 @@ function build(shader: Shader, operands: TiledProduct, sides: readonly number[],
     shader.block(`if (${from} + ${STEP}u < ${end})`, () => load(shader.let(`${from} + ${STEP}u`)));
     for (let level = 0; level < STEP; level++) {
       const [left, right] = tiles.map((tile, which) =>
-        times(spans[which], (span) => shader.let(tile.read(level, `${quads[which]} + ${(span * SPAN) / 4}u`))),
+        times(spans[which], (span) =>
+          shader.let(tile.read(level, `${quads[which]} + ${(span * spanSizes(shader)[which]) / 4}u`)),
+        ),
       );
       sums.forEach((ofRow, row) => {
         const value = `${vector}(${left[Math.floor(row / 4)]}[${row % 4}])`;
@@ -127,7 +134,7 @@ function build(shader: Shader, operands: TiledProduct, sides: readonly number[],
 export function multiplyInTiles(plan: Plan, operands: TiledProduct): void {
   const { depth, sum, result, output } = operands;
   const { shape } = output;
-  const sides = sidesOf(shape);
+  const sides = sidesOf(shape, plan.abilities.threads);
   const wanted = Math.min(
     Math.floor(ENOUGH_GROUPS / product(tileCount(shape, sides))),
     Math.floor(depth / SHALLOWEST_PART),

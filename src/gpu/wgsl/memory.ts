@@ -45,13 +45,14 @@ export function readCode(shader: Shader, view: View, address: string): string {
     if (counts === 'low') return low;
     return shader.let(`${shader.uniform(Math.floor(offset / powerOfTwo(32)))} + u32(${low} < ${address})`);
   }
-  const [array, bits, run] = [shader.buffer(view.storage), format.storageBits, codesPerRun(format)];
-  if (bits === 32) return shader.let(`${array}[${address}]`);
+  const [bits, run] = [format.storageBits, codesPerRun(format)];
+  const wordAt = (index: string): string => shader.element(view.storage, index);
+  if (bits === 32) return shader.let(wordAt(address));
   const [at, bit] = [shader.let(`${address} / ${run}u`), shader.let(`${address} % ${run}u * ${bits}u`)];
-  if (32 % bits === 0) return shader.let(masked(`(${array}[${at}] >> ${bit})`, bits));
+  if (32 % bits === 0) return shader.let(masked(`(${wordAt(at)} >> ${bit})`, bits));
   const word = shader.let(`${at} * ${spanOf(format, run).words}u + ${bit} / 32u`);
   const shift = shader.let(`${bit} % 32u`);
-  const joined = `((${array}[${word}] >> ${shift}) | ((${array}[${word} + 1u] << 1u) << (31u - ${shift})))`;
+  const joined = `((${wordAt(word)} >> ${shift}) | ((${wordAt(`${word} + 1u`)} << 1u) << (31u - ${shift})))`;
   return shader.let(masked(joined, bits));
 }
 
@@ -59,7 +60,7 @@ export function readCode(shader: Shader, view: View, address: string): string {
 export function readWords(shader: Shader, { format, storage }: View, address: string, count: number): string[] {
   const { words, width } = spanOf(format, count);
   const first = shader.let(`${address} / ${count}u * ${words / width}u`);
-  const vectors = times(words / width, (at) => shader.let(`${shader.buffer(storage, width)}[${first} + ${at}u]`));
+  const vectors = times(words / width, (at) => shader.let(shader.element(storage, `${first} + ${at}u`, width)));
   return width === 1 ? vectors : vectors.flatMap((vector) => times(width, (at) => `${vector}[${at}]`));
 }
 

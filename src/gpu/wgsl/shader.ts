@@ -8,9 +8,7 @@ import { EXACT_FLOATS } from './exact-floats.js';
 import { ShaderLanes } from './lanes.js';
 import { COMPARISONS, hex } from './operations.js';
 
-/** Every device takes workgroups of this size. */
-export const THREADS = 256;
-/** And so many of them along one axis. */
+/** Every device takes so many workgroups along one axis. */
 export const MOST_GROUPS = 65535;
 
 /** What a device has beyond the least that WebGPU promises. */
@@ -18,6 +16,8 @@ export interface Abilities {
   readonly halves: boolean;
   /** Where all subgroups have one size, and shaders can number them. */
   readonly subgroupSize?: number;
+  /** The size of every workgroup: 256, or 128 on a device in compatibility mode. */
+  readonly threads: number;
   readonly mostBuffers: number;
   readonly mostBytes: number;
 }
@@ -53,6 +53,10 @@ export class Shader {
     private readonly status: Status,
   ) {}
 
+  get threads(): number {
+    return this.abilities.threads;
+  }
+
   /** Negative numbers wrap, as the arithmetic on them does. */
   uniform(value: number | View): string {
     return `uniforms.u${this.uniforms.push(value) - 1}`;
@@ -61,6 +65,12 @@ export class Shader {
   buffer(storage: Storage, width = 1, access: Binding['access'] = 'read'): string {
     const at = this.bindings.findIndex((each) => each.storage === storage && each.width === width);
     return `buffer${at < 0 ? this.bindings.push({ storage, width, access }) - 1 : at}`;
+  }
+
+  /** An element of a buffer. Tiles and runs overhang their tensors, and WGSL lets a read out of bounds end the thread. */
+  element(storage: Storage, index: string, width = 1): string {
+    const array = this.buffer(storage, width);
+    return `${array}[min(${index}, arrayLength(&${array}) - 1u)]`;
   }
 
   enable(extension: 'f16' | 'subgroups'): void {
@@ -131,7 +141,7 @@ export class Shader {
       ...arrays,
       ...this.#declarations,
       ...Array.from(this.#functions, ([text, name]) => `fn ${name}${text}`),
-      `@compute @workgroup_size(${THREADS})`,
+      `@compute @workgroup_size(${this.threads})`,
       `fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, ${place}) {`,
       'let group = id.y * grid.x + id.x;',
       `if (group >= ${count}) { return; }`,

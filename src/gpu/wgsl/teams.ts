@@ -1,16 +1,31 @@
 /** Threads of a workgroup that share the work on one row. */
-import { clamp, powerOfTwo } from '../../support/numbers.js';
-import { THREADS, type Shader } from './shader.js';
+import { clamp, powerOfTwo, times } from '../../support/numbers.js';
+import type { Shader } from './shader.js';
 
-/** The least power of two that holds so many threads, within a workgroup. */
-export function teamSize(wanted: number): number {
-  return clamp(powerOfTwo(Math.ceil(Math.log2(Math.max(wanted, 1)))), 1, THREADS);
+/** The least power of two that holds so many threads, up to `most`. */
+export function teamSize(wanted: number, most: number): number {
+  return clamp(powerOfTwo(Math.ceil(Math.log2(Math.max(wanted, 1)))), 1, most);
 }
 
 export interface Team {
   readonly size: number;
   /** How far apart its threads are: 1, or the number of teams. */
   readonly spacing: number;
+}
+
+/** With arrays for 1, 2, 4 and 8 variables, a shader stays within the 16 KiB of workgroup memory that WebGPU promises. */
+const MOST_EXCHANGED = 8;
+
+/** The values that the variables have in the thread at a distance. */
+function exchanged(shader: Shader, variables: readonly string[], distance: number): string[] {
+  const count = powerOfTwo(Math.ceil(Math.log2(variables.length)));
+  const exchange = `exchange${count}`;
+  shader.declare(`var<workgroup> ${exchange}: array<array<u32, ${shader.threads}>, ${count}>;`);
+  variables.forEach((each, at) => shader.line(`${exchange}[${at}][thread] = ${each};`));
+  shader.line('workgroupBarrier();');
+  const others = variables.map((_, at) => shader.let(`${exchange}[${at}][thread ^ ${distance}u]`));
+  shader.line('workgroupBarrier();');
+  return others;
 }
 
 /**
@@ -29,12 +44,9 @@ export function mergeAcross(
       shader.enable('subgroups');
       others = variables.map((each) => shader.let(`subgroupShuffleXor(${each}, ${distance}u)`));
     } else {
-      const exchange = `exchange${variables.length}`;
-      shader.declare(`var<workgroup> ${exchange}: array<array<u32, ${THREADS}>, ${variables.length}>;`);
-      variables.forEach((each, at) => shader.line(`${exchange}[${at}][thread] = ${each};`));
-      shader.line('workgroupBarrier();');
-      others = variables.map((_, at) => shader.let(`${exchange}[${at}][thread ^ ${distance}u]`));
-      shader.line('workgroupBarrier();');
+      others = times(Math.ceil(variables.length / MOST_EXCHANGED), (turn) =>
+        exchanged(shader, variables.slice(turn * MOST_EXCHANGED, (turn + 1) * MOST_EXCHANGED), distance),
+      ).flat();
     }
     merge(variables, others).forEach((merged, at) => shader.line(`${variables[at]} = ${merged};`));
   }
