@@ -1,10 +1,19 @@
 /** What passes between the page and its Worker. */
 import type { TensorEntry } from '../src/io/format.js';
 import type { ReaderOptions } from '../src/io/options.js';
+import type { Coverage } from '../src/reports/coverage.js';
 import type { Statistics } from '../src/reports/statistics.js';
 import type { Survey } from '../src/reports/survey.js';
 
-export interface Settings extends ReaderOptions {
+/** The page opens no URL. */
+export type Settings = Omit<ReaderOptions, 'timeout' | 'headers' | 'fetch'>;
+
+/** How messages name the place of the settings. */
+export const SETTINGS_TITLE = '"Reading options"';
+
+/** A setting's field is labelled as the command's flag is spelt. */
+export function labelOf(setting: string): string {
+  return setting.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`);
 }
 
 export interface ListedTensor extends TensorEntry {
@@ -17,6 +26,7 @@ export interface Listing {
   readonly name: string;
   readonly format: string;
   readonly shards: number;
+  readonly coverage: Coverage;
   readonly ids?: { readonly name: string; readonly count: number };
   readonly metadata: readonly (readonly [key: string, text: string])[];
   readonly notes: readonly string[];
@@ -36,7 +46,11 @@ export interface Excerpt {
 }
 
 export interface Operations {
-  open: { given: { files: readonly File[]; settings: Settings }; result: Listing };
+  /** Files that are several models give their names, of which the next request has one as its `choice`. */
+  open: {
+    given: { files: readonly File[]; choice?: string; settings: Settings };
+    result: Listing | { choices: readonly string[] };
+  };
   excerpt: { given: { index: number; corner: Corner }; result: Excerpt };
   statistics: { given: { index: number }; result: Statistics };
   /** Of the whole file, without an index. */

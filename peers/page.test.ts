@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -203,7 +203,7 @@ describe('the page', () => {
     // Of eight finite values, two are ±2049, which float16 makes ±2048.
     const statistics = ['-2049', '2049', '0', '1025', '6', '1', '1'];
     assert.deepEqual(await page.locator('.statistics dd').allTextContents(), statistics);
-    const costs = ['float16', '20 B', '50.0%', '1', (1 / 2049).toExponential(2), '1.00e+0', '0', '0'];
+    const costs = ['float16', '20 B', '50.0%', '1', '0.0488%', '1.00e+0', '0', '0'];
     assert.deepEqual(await cellsOf(page, '.costs'), [costs]);
     assert.deepEqual((await cellsOf(page, '.values'))[0].slice(3, 7), ['2049', '-2049', 'NaN', 'Infinity']);
 
@@ -285,7 +285,10 @@ describe('the page', () => {
     assert.equal(await textOf(page, '.summary'), 'safetensors in 2 shards, 3 tensors, 4 values, 13 B');
 
     await choose(page, some(INDEX, SHARDS[0]));
-    assert.match(await problem(page), /"model-00002-of-00002.safetensors", which is missing/);
+    assert.match(
+      await problem(page),
+      /"model-00002-of-00002.safetensors", which was not chosen; choose the index with/,
+    );
     await page.setInputFiles('#folder', folder);
     await pick(page, 2);
     assert.deepEqual(await cellsOf(page, '.values'), [['0', '4']]);
@@ -304,7 +307,6 @@ describe('the page', () => {
       [{ 'cut.safetensors': whole.subarray(0, -1) }, /^cut.safetensors: .*truncated/],
       [{ 'empty.safetensors': '' }, /^empty.safetensors: .*empty/],
       [{ 'model.safetensors': 'version https://git-lfs.github.com/spec/v1\n' }, /Git LFS/],
-      [{ 'a.safetensors': whole, 'b.safetensors': whole }, /^These 2 files.*are not one model/],
       [{ [SHARDS[0]]: whole, [SHARDS[1]]: whole }, /"w" is in two shards/],
     ];
     for (const [files, message] of cases) {
@@ -313,6 +315,109 @@ describe('the page', () => {
     }
     await choose(page, SMALL);
     assert.deepEqual([await listed(page), await page.getByRole('alert').count()], [['w'], 0]);
+  });
+
+  it('offers a choice among several models, and passes over hidden files and companions', async (t) => {
+    const page = await visit(t);
+    const one = (name) => build([floats(name, [1], [1])]);
+    const offered = () => page.locator('.choices button').allTextContents();
+    await choose(page, { [SHARDS[0]]: one('a'), [SHARDS[1]]: one('b'), 'adapter_model.safetensors': one('c') });
+    assert.deepEqual(await offered(), ['adapter_model.safetensors', 'model-*-of-00002.safetensors']);
+    await press(page, 'model-*-of');
+    await settled(page);
+    assert.deepEqual([await listed(page), await offered()], [['a', 'b'], []]);
+
+    await choose(page, { 'a.csv': '1,2', 'b.safetensors': one('b') });
+    assert.deepEqual(await offered(), ['a.csv', 'b.safetensors']);
+    await choose(page, { '.DS_Store': 'x', '._a.csv': 'x', 'a.csv': '1,2', 'README.md': 'x', 'tokenizer.json': '{}' });
+    assert.equal(await textOf(page, '#view h1'), 'a.csv');
+  });
+
+  it('says how much of a model is open, and saves the report that is on show', async (t) => {
+    const page = await visit(t);
+    const shard = (at) => [`m-0000${at}-of-00003.safetensors`, build([floats(`w${at}`, [1], [0.1])])];
+    await choose(page, Object.fromEntries([shard(2)]));
+    assert.match((await textOf(page, '#view h1'))!, /\(only 1 of 3 shards\)$/);
+    await choose(page, Object.fromEntries([shard(1), shard(3)]));
+    const report = async (clicking) => {
+      const [download] = await Promise.all([page.waitForEvent('download'), clicking]);
+      return text(await download.createReadStream());
+    };
+    const first = await report(press(page, 'Save as a report'));
+    assert.match(first, /<h1>m.safetensors \(only 2 of 3 shards\)/);
+    const meanwhile = `document.forms.formats[0].value = 'bf16,e4m3', document.forms.formats.requestSubmit(),
+      document.querySelector('.save').click()`;
+    assert.equal(await report(page.evaluate(meanwhile)), first);
+  });
+
+  it('keeps the model and its results after a wrong file, or an Apply that changes nothing', async (t) => {
+    const page = await visit(t);
+    await choose(page, SMALL);
+    const table = (await page.locator('.costs table').first().elementHandle())!;
+    await choose(page, { 'notes.gguf': 'hello' });
+    assert.match(await problem(page), /^notes.gguf/);
+    await press(page, 'Apply');
+    await settled(page);
+    assert.ok(await table.isVisible());
+    await pick(page, 0);
+    assert.deepEqual((await cellsOf(page, '.values'))[1], ['1', '3', '4']);
+  });
+
+  it("shows a lone tensor's values at once, in sight beside long ids", async (t) => {
+    const page = await visit(t);
+    await page.setViewportSize({ width: 390, height: 800 });
+    await choose(page, { 'a.jsonl': JSON.stringify({ id: `https://example.org/${'a'.repeat(90)}`, vector: [7, 8] }) });
+    const { x, width } = (await page.getByRole('cell', { name: '7', exact: true }).boundingBox())!;
+    assert.ok(x + width < 390);
+  });
+
+  it('gives advice that can be followed on the page', async (t) => {
+    const page = await visit(t);
+    await choose(page, { 'a.csv': 'x,y\n1,2\n3,\n' });
+    assert.match(await problem(page), /"missing[^"]*" in "Reading options"/);
+    await page.getByRole('combobox', { name: 'missing' }).selectOption('skip');
+    await press(page, 'Open with these');
+    await settled(page);
+    assert.deepEqual(await cellsOf(page, '.values'), [['0', '1', '2']]);
+
+    const folder = await choose(page, SMALL);
+    writeFileSync(join(folder, 'small.safetensors'), build([floats('w', [2, 3], [1, 2, 3, 4, 5, 6])]));
+    utimesSync(join(folder, 'small.safetensors'), 1, 1);
+    await pick(page, 0);
+    assert.match(await problem(page), /changed or moved since it was chosen/);
+  });
+
+  it('keeps the focus as its buttons go, and has labels with a contrast of 4.5', async (t) => {
+    const page = await visit(t, { formats: 'f16,bf16,e4m3,e5m2,q8_0,q4_0' });
+    const hasFocus = (selector) => page.locator(selector).evaluate((element) => element.matches(':focus-within'));
+    await page.getByRole('button', { name: 'Choose files' }).focus();
+    const many = times(2001, (at): Raw => [`n${at}`, 'I32', [1], Int32Array.of(at)]);
+    await choose(page, {
+      'a.safetensors': build([['w', 'F32', [4, 32], randn([128], { seed: 1 }).toFloat32Array()], ...many]),
+    });
+    assert.ok(await hasFocus('#view'));
+    await page.getByRole('button', { name: 'Measure every tensor' }).press('Enter');
+    await settled(page);
+    assert.ok(await hasFocus('.costs'));
+
+    // As WCAG 2 defines it.
+    const luminance = (colour) =>
+      colour
+        .match(/\d+/g)
+        .slice(0, 3)
+        .map((part) => part / 255)
+        .map((part) => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4))
+        .reduce((total, part, at) => total + part * [0.2126, 0.7152, 0.0722][at], 0);
+    for (const colorScheme of ['light', 'dark'] as const) {
+      await page.emulateMedia({ colorScheme });
+      const paper = luminance(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+      const inks = await page
+        .locator('[class*=colour]')
+        .evaluateAll((all) => all.map((each) => getComputedStyle(each).color));
+      assert.ok(new Set(inks).size > 1);
+      for (const ink of inks.map(luminance))
+        assert.ok((Math.max(ink, paper) + 0.05) / (Math.min(ink, paper) + 0.05) >= 4.5);
+    }
   });
 
   it('lists 20,000 tensors with a few elements, and works by keyboard', async (t) => {

@@ -1,6 +1,7 @@
 /** The whole file: what it holds, and what each format would cost it. */
 import { dtypeLabel } from '../../src/io/format.js';
 import { abridged, quote } from '../../src/io/messages.js';
+import { titleOf } from '../../src/reports/coverage.js';
 import { markup, type Markup } from '../../src/reports/markup.js';
 import { surveyPage } from '../../src/reports/page.js';
 import { choicesOf } from '../../src/reports/planning/choices.js';
@@ -10,6 +11,7 @@ import { product } from '../../src/support/numbers.js';
 import type { ListedTensor, Listing } from '../protocol.js';
 import { section } from './dom.js';
 import { Task } from './task.js';
+import { valuesOf } from './tensor-view.js';
 import { costsOf, type Model, type View } from './view.js';
 
 /** A larger file is read through only when that is asked for. */
@@ -56,29 +58,34 @@ function metadataOf({ metadata }: Listing): Markup | false {
 <summary>Metadata: ${counted(metadata.length, 'key')}${limit}</summary><dl>${pairs}</dl></details>`;
 }
 
-function saveReport(name: string, survey: Survey, formats: string): void {
-  const href = URL.createObjectURL(new Blob([surveyPage(name, survey, choicesOf(formats))], { type: 'text/html' }));
+function saveReport({ name, coverage, notes }: Listing, survey: Survey, formats: string): void {
+  const report = surveyPage(titleOf(name, coverage), survey, choicesOf(formats), notes);
+  const href = URL.createObjectURL(new Blob([report], { type: 'text/html' }));
   Object.assign(document.createElement('a'), { href, download: `${name}.html` }).click();
   URL.revokeObjectURL(href);
 }
 
-export function fileView({ listing, connection }: Model): View {
-  const { name, notes, tensors } = listing;
+export function fileView(model: Model): View {
+  const { listing, connection } = model;
+  const { name, coverage, notes, tensors } = listing;
   const element = section(
     'file',
-    markup`<h1>${name}</h1><p class="summary">${summaryOf(listing)}</p>${dtypesOf(listing)}
+    markup`<h1>${titleOf(name, coverage)}</h1><p class="summary">${summaryOf(listing)}</p>${dtypesOf(listing)}
 ${notes.map((note) => markup`<p class="note">Note: ${note}</p>`)}${metadataOf(listing)}`,
   );
   let formats: string;
-  let survey: Survey;
+  /** What is on show, which stays until the next measurement ends. */
+  let shown: { survey: Survey; formats: string };
   const costs = new Task('costs', 'Measure every tensor', async (watch) => {
-    survey = await connection.call('survey', { formats }, watch);
-    return markup`<button type="button" class="save">Save as a report</button>${costsOf(survey, formats)}`;
+    shown = { formats, survey: await connection.call('survey', { formats }, watch) };
+    return markup`<button type="button" class="save">Save as a report</button>${costsOf(shown.survey, shown.formats)}`;
   });
   costs.element.addEventListener('click', ({ target }) => {
-    if ((target as Element).matches('.save')) saveReport(name, survey, formats);
+    if ((target as Element).matches('.save')) saveReport(listing, shown.survey, shown.formats);
   });
-  element.append(costs.element);
+  const values = tensors.length === 1 && tensors[0].byteLength > 0 ? valuesOf(model, tensors[0]) : undefined;
+  void values?.start();
+  element.append(values?.element ?? '', costs.element);
   const bytes = bytesIn(tensors.filter(({ floating }) => floating));
   return {
     element,
@@ -87,6 +94,6 @@ ${notes.map((note) => markup`<p class="note">Note: ${note}</p>`)}${metadataOf(li
       if (bytes <= MOST_BYTES_UNASKED && tensors.length <= MOST_TENSORS_UNASKED) void costs.start();
       else costs.stop(`This reads ${formatBytes(bytes)}, a piece at a time. You can browse meanwhile.`);
     },
-    close: () => costs.stop(),
+    close: () => [values, costs].forEach((task) => task?.stop()),
   };
 }

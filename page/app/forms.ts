@@ -1,4 +1,5 @@
 /** The fields for the formats to try, and for how a file is read. They take what the command's flags take. */
+import { DECIMAL_MARKS, DELIMITERS, MISSING_RULES } from '../../src/io/options.js';
 import { markup, type Markup } from '../../src/reports/markup.js';
 import { USUAL_CHOICES } from '../../src/reports/planning/choices.js';
 import {
@@ -10,7 +11,7 @@ import {
   SpellingError,
 } from '../../src/reports/planning/spellings.js';
 import { collectTargets } from '../../src/reports/planning/target-list.js';
-import type { Settings } from '../protocol.js';
+import { labelOf, type Settings } from '../protocol.js';
 import { fill, find } from './dom.js';
 
 /** From tools/bundle.ts. To import them would bring in a second copy of every reader. */
@@ -20,17 +21,29 @@ type Field<Value> = { readonly parse: (text: string) => Value } & (
   { readonly example: string } | { readonly choices: readonly string[] }
 );
 
-const FIELDS: { readonly [Name in keyof Settings]: Field<Settings[Name]> } = {
-  format: { parse: (text) => text as Settings['format'], choices: READABLE_FORMATS },
+function oneOf<Choice extends string>(choices: readonly string[]): Field<Choice> {
+  return { parse: (text) => text as Choice, choices };
+}
+
+const YES_OR_NO: Field<boolean> = { parse: (text) => text === 'yes', choices: ['yes', 'no'] };
+
+const FIELDS: { readonly [Name in keyof Settings]-?: Field<NonNullable<Settings[Name]>> } = {
+  format: oneOf(READABLE_FORMATS),
   field: { parse: String, example: 'embedding' },
   id: { parse: String, example: 'doc_id' },
-  header: { parse: (text) => text === 'yes', choices: ['yes', 'no'] },
+  header: YES_OR_NO,
+  delimiter: oneOf(Object.keys(DELIMITERS)),
+  decimal: oneOf(DECIMAL_MARKS),
+  missing: oneOf(MISSING_RULES),
   dtype: { parse: parseDtype, example: 'bf16' },
   dtypes: { parse: parseDtypes, example: 'w=bf16,v=e4m3' },
+  base64Dtype: { parse: parseDtype, example: 'f32' },
+  vespaType: { parse: String, example: 'tensor<int8>(x[48])' },
   shape: { parse: parseShape, example: '-1x384' },
   layout: { parse: parseLayout, example: 'w=f16:784x10,b=f32:10' },
-  variant: { parse: (text) => text as Settings['variant'], choices: ['cpu', 'gpu'] },
+  variant: oneOf(['cpu', 'gpu']),
   fromBlock: { parse: parseBlock, example: '128x128' },
+  separateScales: YES_OR_NO,
 };
 
 /** Has the browser hold the form back, and say why, while the text cannot be parsed. */
@@ -59,7 +72,7 @@ function fieldMarkup(name: string, field: Field<unknown>): Markup {
       ? markup`<select name="${name}"><option value="">automatic</option>
 ${field.choices.map((choice) => markup`<option>${choice}</option>`)}</select>`
       : markup`<input name="${name}" placeholder="${field.example}" spellcheck="false">`;
-  return markup`<label>${name.replace(/[A-Z]/g, (capital) => `-${capital.toLowerCase()}`)} ${control}</label>`;
+  return markup`<label>${labelOf(name)} ${control}</label>`;
 }
 
 /** Gives a function that empties the form. */

@@ -1,7 +1,7 @@
 import { printable } from '../../src/io/messages.js';
-import { markup } from '../../src/reports/markup.js';
+import { markup, type Markup } from '../../src/reports/markup.js';
 import { messageOf } from '../../src/support/errors.js';
-import type { Settings } from '../protocol.js';
+import { SETTINGS_TITLE, type Settings } from '../protocol.js';
 import { Connection } from './connection.js';
 import { find } from './dom.js';
 import { listenForSettings } from './forms.js';
@@ -10,36 +10,50 @@ import { Task } from './task.js';
 import { Workspace } from './workspace.js';
 
 const TITLE = document.title;
-/** Messages name an option by the command's flag. */
-const NAMES_AN_OPTION = /[ (]--[a-z]/;
 
 const welcome = find('#welcome');
 const settingsPanel = find<HTMLDetailsElement>('#settings');
 const workspace = new Workspace();
 let files: Promise<File[]>;
 let settings: Settings;
-let connection: Connection | undefined;
+let choices: readonly string[] = [];
+let choice: string | undefined;
 
+function offer(names: readonly string[]): Markup {
+  choices = names;
+  const buttons = names.map((name, at) => markup`<button type="button" data-choice="${String(at)}">${name}</button>`);
+  return markup`<p>These files are not one model. Which should open?</p><div class="choices">${buttons}</div>`;
+}
+
+/** The model that is open stays, with its results, until the next has opened. */
 const opening = new Task('opening', 'Open it again', async (watch) => {
-  workspace.close();
-  connection?.close();
-  const own = (connection = new Connection());
-  document.title = TITLE;
-  welcome.hidden = settingsPanel.hidden = false;
+  const connection = new Connection();
+  settingsPanel.hidden = false;
   try {
-    const listing = await own.call('open', { files: await files, settings }, watch);
-    document.title = `${printable(listing.name)} · ${TITLE}`;
+    const opened = await connection.call('open', { files: await files, choice, settings }, watch);
+    if ('choices' in opened) {
+      connection.close();
+      return offer(opened.choices);
+    }
+    document.title = `${printable(opened.name)} · ${TITLE}`;
     welcome.hidden = true;
     settingsPanel.open = false;
-    workspace.open({ listing, connection: own });
+    workspace.open({ listing: opened, connection });
     return markup``;
   } catch (error) {
-    own.close();
-    settingsPanel.open ||= NAMES_AN_OPTION.test(messageOf(error));
+    connection.close();
+    settingsPanel.open ||= messageOf(error).includes(SETTINGS_TITLE);
     throw error;
   }
 });
-welcome.prepend(opening.element);
+welcome.before(opening.element);
+
+opening.element.addEventListener('click', ({ target }) => {
+  const at = (target as HTMLElement).dataset.choice;
+  if (at === undefined) return;
+  choice = choices[Number(at)];
+  void opening.start();
+});
 
 const clearSettings = listenForSettings((given) => {
   settings = given;
@@ -47,7 +61,7 @@ const clearSettings = listenForSettings((given) => {
 });
 
 listenForFiles((given) => {
-  [files, settings] = [given, {}];
+  [files, settings, choice] = [given, {}, undefined];
   clearSettings();
   settingsPanel.open = false;
   void opening.start();

@@ -21,7 +21,7 @@ export class Task {
     this.element = section(
       className,
       markup`<div class="status" hidden><button type="button"></button><progress aria-label="Progress"></progress>
-<small></small></div><div class="result"></div>`,
+<small></small></div><div class="result" tabindex="-1"></div>`,
     );
     this.#part('button').addEventListener('click', () => (this.#controller ? this.stop() : void this.start()));
   }
@@ -37,8 +37,11 @@ export class Task {
     if (signal.aborted) return;
     this.#controller = undefined;
     this.element.ariaBusy = null;
+    // The focus would fall to the body as its button goes.
+    const hadFocus = this.element.querySelector('.status :focus, .result :focus') !== null;
     this.#part('.status').hidden = true;
     fill(this.#part('.result'), content);
+    if (hadFocus) this.#part('.result').focus({ preventScroll: true });
   }
 
   /** Leaves the button that starts it, beside the remark. */

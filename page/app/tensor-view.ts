@@ -47,7 +47,19 @@ function cornerIn(fields: HTMLElement): Corner {
   return { row: read('row'), column: read('column') };
 }
 
-export function tensorView({ connection }: Model, tensor: ListedTensor): View {
+/** A few of the values, under the fields that say which. */
+export function valuesOf({ connection }: Model, { index, shape }: ListedTensor): Task {
+  const fields = cornerFields(shape);
+  const values = new Task('values', 'Read the values', async (watch) =>
+    excerptTable(await connection.call('excerpt', { index, corner: cornerIn(fields) }, watch)),
+  );
+  fields.addEventListener('input', () => void values.start());
+  values.element.prepend(fields);
+  return values;
+}
+
+export function tensorView(model: Model, tensor: ListedTensor): View {
+  const { connection } = model;
   const { index, name, shape, byteLength, floating } = tensor;
   const size = product(shape);
   const element = section(
@@ -57,11 +69,8 @@ export function tensorView({ connection }: Model, tensor: ListedTensor): View {
   );
   if (size === 0) return { element, measure() {}, close() {} };
 
-  const fields = cornerFields(shape);
   let formats: string;
-  const values = new Task('values', 'Read the values', async (watch) =>
-    excerptTable(await connection.call('excerpt', { index, corner: cornerIn(fields) }, watch)),
-  );
+  const values = valuesOf(model, tensor);
   const statistics = new Task('statistics', 'Work out the statistics', async (watch) =>
     statisticsList(await connection.call('statistics', { index }, watch)),
   );
@@ -72,8 +81,7 @@ export function tensorView({ connection }: Model, tensor: ListedTensor): View {
     return costsOf(await connection.call('survey', { index, formats }, watch), formats);
   });
   const quickAnswers = Promise.all([values.start(), statistics.start()]);
-  fields.addEventListener('input', () => void values.start());
-  element.append(statistics.element, fields, values.element, costs.element);
+  element.append(statistics.element, values.element, costs.element);
   return {
     element,
     measure(chosen) {

@@ -21,25 +21,23 @@ export class Workspace {
   constructor() {
     this.#wholeButton.addEventListener('click', () => this.#pick(undefined));
     listenForFormats((formats) => {
+      if (formats === this.#formats) return;
       this.#formats = formats;
       for (const view of [this.#tensor, this.#file]) view?.measure(formats);
     });
   }
 
+  /** Closes the one before it. */
   open(model: Model): void {
+    for (const view of [this.#tensor, this.#file]) view?.close();
+    this.#model?.connection.close();
     this.#model = model;
     this.#file = fileView(model);
     this.#file.measure(this.#formats);
     this.#element.hidden = false;
     this.#list.show(model.listing.tensors);
     this.#pick(undefined);
-  }
-
-  close(): void {
-    for (const view of [this.#tensor, this.#file]) view?.close();
-    this.#model = this.#file = this.#tensor = undefined;
-    this.#element.hidden = true;
-    find('#view').replaceChildren();
+    find('#view').focus({ preventScroll: true });
   }
 
   #pick(tensor: ListedTensor | undefined): void {

@@ -1,9 +1,26 @@
 /** Does all the reading and measuring, for one model. The page starts another Worker for the next. */
+import { setAudience } from '../../src/support/audience.js';
 import { messageOf } from '../../src/support/errors.js';
-import type { Call, Operation, Reply, Request, Result } from '../protocol.js';
+import {
+  labelOf,
+  SETTINGS_TITLE,
+  type Call,
+  type Operation,
+  type Reply,
+  type Request,
+  type Result,
+} from '../protocol.js';
 import { createOperations, type Report } from './operations.js';
 
 const MILLISECONDS_BETWEEN_REPORTS = 50;
+
+setAudience({
+  kind: 'page',
+  option(name, value) {
+    const shown = typeof value === 'boolean' ? (value ? 'yes' : 'no') : value;
+    return `"${labelOf(name)}${shown === undefined ? '' : `: ${shown}`}" in ${SETTINGS_TITLE}`;
+  },
+});
 
 const operations = createOperations();
 const running = new Set<number>();

@@ -1,13 +1,9 @@
 /** Opens what was dropped as one model: a file, the shards of a model, or the files of its folder. */
 import { openSource, type ByteSource } from '../../src/io/bytes/source.js';
 import { withScalesJoined } from '../../src/io/checkpoints/joining.js';
-import { chooseModelFile } from '../../src/io/folders.js';
-import { fileError, quote, tensorError } from '../../src/io/messages.js';
+import { fileError, tensorError } from '../../src/io/messages.js';
 import { contentsOf, openContents, type OpenContents, type Opening } from '../../src/io/reading.js';
-import { counted } from '../../src/reports/text.js';
-import { DemitensorError } from '../../src/support/errors.js';
-
-const SHARD_NUMBERS = /-\d+-of-(\d+)(?=\.safetensors$)/i;
+import { SHARD_NUMBERS, shareOfShards } from '../../src/reports/coverage.js';
 
 /** A Blob has no folder, so the parts that an index or a split GGUF model names are looked for among `files`. */
 async function sourceAmong(files: readonly File[], name: string): Promise<ByteSource> {
@@ -19,50 +15,32 @@ async function sourceAmong(files: readonly File[], name: string): Promise<ByteSo
 /** Each shard is a whole safetensors file, so they can be read without their index, and without the rest. */
 async function joinShards(files: readonly File[], shards: readonly File[], opening: Opening): Promise<OpenContents> {
   const name = shards[0].name.replace(SHARD_NUMBERS, '');
-  const parts = await Promise.all(shards.map((shard) => openContents('open', shard, { ...opening, options: { separateScales: true } })));
+  const parts = await Promise.all(
+    shards.map((shard) => openContents('open', shard, { ...opening, options: { separateScales: true } })),
+  );
   const tensors = parts.flatMap((part) => part.tensors);
   const seen = new Set<string>();
   for (const tensor of tensors) {
     if (seen.has(tensor.name)) throw tensorError('INVALID_FILE', name, tensor.name, 'is in two shards');
     seen.add(tensor.name);
   }
-  const count = Number(SHARD_NUMBERS.exec(shards[0].name)![1]);
+  const share = shareOfShards(shards.map((shard) => shard.name));
   const whole = {
     ...parts[0],
     name,
     tensors,
     metadata: Object.fromEntries(parts.flatMap(({ metadata }) => Object.entries(metadata))),
     shards: parts.map((part) => part.name),
-    notes: shards.length < count ? [`only ${shards.length} of the model's ${count} shards are open`] : [],
+    notes: share ? [`only ${share.count} of the model's ${share.of} shards are open`] : [],
   };
   // A scale may be in another shard than its codes.
-  const source = { ...(await sourceAmong(files, shards[0].name)), ...(shards.length === count && { name }) };
+  const source = { ...(await sourceAmong(files, shards[0].name)), ...(!share && { name }) };
   return { ...whole, ...(await withScalesJoined(source, whole, opening.options ?? {})) };
 }
 
-function shardsOfOneModel(files: readonly File[]): File[] | undefined {
-  const shards = files.filter(({ name }) => SHARD_NUMBERS.test(name));
-  const models = new Set(shards.map(({ name }) => name.replace(SHARD_NUMBERS, '$1')));
-  return models.size === 1 ? shards.sort((a, b) => (a.name < b.name ? -1 : 1)) : undefined;
-}
-
-function mainAmong(names: readonly string[]): string | undefined {
-  if (names.length === 1) return names[0];
-  try {
-    return chooseModelFile('', names);
-  } catch (error) {
-    // Its messages speak of a folder, and of naming a file in it.
-    if (error instanceof DemitensorError) return undefined;
-    throw error;
-  }
-}
-
-export async function openFiles(files: readonly File[], opening: Opening): Promise<OpenContents> {
-  if (files.length === 0) throw new Error('That folder has no files of its own.');
-  const main = mainAmong(files.map(({ name }) => name));
-  if (main !== undefined) return contentsOf('open', await sourceAmong(files, main), opening);
-  const shards = shardsOfOneModel(files);
-  if (shards) return joinShards(files, shards, opening);
-  const subject = `These ${counted(files.length, 'file')}, ${quote(files[0].name)} among them,`;
-  throw new Error(`${subject} are not one model. Choose one file, or the shards of one model.`);
+/** `own` are the model's, as `modelsAmong` gives them. It may need others of `files`, such as a config.json. */
+export async function openModel(files: readonly File[], own: readonly File[], opening: Opening): Promise<OpenContents> {
+  // The parts of a GGUF model name each other.
+  if (own.length > 1 && /\.safetensors$/i.test(own[0].name)) return joinShards(files, own, opening);
+  return contentsOf('open', await sourceAmong(files, own[0].name), opening);
 }

@@ -2,13 +2,15 @@ import { describeEntry, type StoredTensor } from '../../src/io/format.js';
 import { metadataEntries } from '../../src/io/metadata.js';
 import { checkReadable, type OpenContents } from '../../src/io/reading.js';
 import { formatMetadata } from '../../src/reports/contents-text.js';
+import { coverageOf } from '../../src/reports/coverage.js';
 import { bytesToSurvey, isFloating, planSurvey, type Surveyor } from '../../src/reports/file-survey.js';
 import { choicesOf } from '../../src/reports/planning/choices.js';
 import { statisticsOf } from '../../src/reports/statistics.js';
 import { ValueReader } from '../../src/reports/values.js';
 import type { Given, Listing, Operation, Result } from '../protocol.js';
 import { excerptOf } from './excerpt.js';
-import { openFiles } from './opening.js';
+import { modelsAmong } from './models.js';
+import { openModel } from './opening.js';
 
 /** Counts bytes that are done, and throws once the request is cancelled. */
 export type Report = (bytes: number, totalBytes: number) => void;
@@ -38,6 +40,7 @@ function listingOf(file: OpenContents): Listing {
     name,
     format,
     shards: shards.length,
+    coverage: coverageOf(file),
     ids: ids && { name: ids.name, count: ids.count },
     metadata: metadataEntries(metadata).map(([key, value]) => [key, formatMetadata(value)]),
     notes,
@@ -51,8 +54,12 @@ export function createOperations(): Handlers {
   /** A plan covers every tensor, which is too slow to redo for each that is picked. */
   let plan: { formats: string; surveyor: Surveyor } | undefined;
   return {
-    async open({ files, settings: options }, report) {
-      const opened = await openFiles(files, { options, onProgress: report });
+    async open({ files, choice, settings: options }, report) {
+      const models = await modelsAmong(files);
+      const choices = [...models.keys()];
+      if (choices.length === 0) throw new Error('That folder has no files of its own.');
+      if (choices.length > 1 && choice === undefined) return { choices };
+      const opened = await openModel(files, models.get(choice ?? choices[0])!, { options, onProgress: report });
       file = { ...opened, tensors: opened.tensors.map(pausing) };
       return listingOf(file);
     },

@@ -2,10 +2,14 @@ import { show } from '../support/errors.js';
 import { isPartName } from './gguf/split.js';
 import { fileError } from './messages.js';
 
+export function isIndexName(name: string): boolean {
+  return /\.safetensors\.index(\..+)?\.json$/i.test(name);
+}
+
 /** The weights in a model's folder: its one index, or else its one safetensors file, or else its one GGUF model. */
 export function chooseModelFile(folder: string, names: readonly string[]): string {
   const visible = names.filter((name) => !name.startsWith('.')).sort();
-  const indexes = visible.filter((name) => /\.safetensors\.index(\..+)?\.json$/i.test(name));
+  const indexes = visible.filter(isIndexName);
   const files = visible.filter((name) => /\.safetensors$/i.test(name));
   const whole = files.filter((name) => !/-\d+-of-\d+\./.test(name));
   // Shards need not be named by the convention, so beside an index only the file that it is named after is a rival.

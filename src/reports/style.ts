@@ -45,6 +45,10 @@ details { border-bottom: 1px solid var(--rule); }
 details > :not(summary) { margin: 0.5rem 1rem; }
 summary { cursor: pointer; }
 summary:hover, details[open] { background: var(--wash); }
-.colour0 { color: #2b7fd4; } .colour1 { color: #1a9870; } .colour2 { color: #d9661f; }
-.colour3 { color: #b95aa6; } .colour4 { color: #a8860b; } .colour5 { color: #7a6be0; }
+.colour0 { color: #1f68b8; } .colour1 { color: #0f7555; } .colour2 { color: #ad4c11; }
+.colour3 { color: #a1438f; } .colour4 { color: #806406; } .colour5 { color: #6353cf; }
+@media (prefers-color-scheme: dark) {
+  .colour0 { color: #5ba3ec; } .colour1 { color: #3dbd92; } .colour2 { color: #ee8a4a; }
+  .colour3 { color: #d783c6; } .colour4 { color: #cfa92a; } .colour5 { color: #a094f0; }
+}
 `);

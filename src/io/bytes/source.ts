@@ -85,7 +85,10 @@ function blobSource(blob: Blob): ByteSource {
       try {
         target.set(new Uint8Array(await blob.slice(position, position + target.length).arrayBuffer()));
       } catch (cause) {
-        throw fileError('IO_ERROR', name, `cannot read: ${messageOf(cause)}`, { cause });
+        // The error's own message speaks of permissions, which are seldom the cause.
+        const isStale = ['NotReadableError', 'NotFoundError'].includes((cause as Error).name);
+        const problem = isStale ? 'it has changed or moved since it was chosen; choose it again' : messageOf(cause);
+        throw fileError('IO_ERROR', name, `cannot read: ${problem}`, { cause });
       }
     },
   };

@@ -1,3 +1,4 @@
+import { advise } from '../../support/audience.js';
 import { DemitensorError, show } from '../../support/errors.js';
 import { product, roundUp } from '../../support/numbers.js';
 import type { ByteSource } from '../bytes/source.js';
@@ -86,7 +87,8 @@ function metadataOf({ source, header }: Part, without: readonly string[] = []): 
 async function readPart(model: string, name: string, opening: Promise<ByteSource>): Promise<Part> {
   const source = await opening.catch((cause: unknown) => {
     if (!(cause instanceof DemitensorError) || cause.code !== 'FILE_NOT_FOUND') throw cause;
-    throw fileError(cause.code, model, `is a part of a split model, and ${quote(name)} is missing`);
+    const absence = advise({ program: 'is missing', page: 'was not chosen; choose all the parts, or their folder' });
+    throw fileError(cause.code, model, `is a part of a split model, and ${quote(name)} ${absence}`);
   });
   checkNotLookalike(await readHead(source), source.name);
   return { source, header: await parseHeader(source) };

@@ -1,4 +1,5 @@
 /** A model in several safetensors files, with an index of the form `{ "weight_map": { tensor: file } }`. */
+import { advise } from '../../support/audience.js';
 import { DemitensorError, show } from '../../support/errors.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, FormatReader } from '../format.js';
@@ -17,7 +18,7 @@ function pathInside(shard: string): string | undefined {
 }
 
 /** The names of the tensors in each shard. */
-async function readIndex(source: ByteSource): Promise<Map<string, Set<string>>> {
+export async function readIndex(source: ByteSource): Promise<Map<string, Set<string>>> {
   const { name: file, byteLength } = source;
   checkNotLookalike(await readHead(source), file);
   if (byteLength > MOST_HEADER_BYTES) {
@@ -51,7 +52,11 @@ async function readShard(
 ): Promise<Contents> {
   const source = await opening.catch((cause: unknown) => {
     if (!(cause instanceof DemitensorError) || cause.code !== 'FILE_NOT_FOUND') throw cause;
-    throw tensorError(cause.code, index, [...listed][0], `is in the shard ${quote(shard)}, which is missing`);
+    const absence = advise({
+      program: 'is missing',
+      page: 'was not chosen; choose the index with all its shards, or their folder',
+    });
+    throw tensorError(cause.code, index, [...listed][0], `is in the shard ${quote(shard)}, which ${absence}`);
   });
   const head = await readHead(source);
   if (!looksLikeSafetensors(String.fromCharCode(...head))) checkNotLookalike(head, source.name);
