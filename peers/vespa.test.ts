@@ -6,7 +6,7 @@ import { javaWithVespa } from '../scripts/vespa-jars.js';
 import { quantize, randn, tensor } from '../src/index.js';
 import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../src/vespa/index.js';
 import { saved } from '../test/io/tensors.js';
-import { seeded } from '../test/support/random.js';
+import { SEED, seeded } from '../test/support/random.js';
 import { assertSame, cellsOf, dimensionsOf, hexOf, randomTensor } from '../test/vespa/support.js';
 import { startPipe } from './support/pipe.js';
 
@@ -26,7 +26,7 @@ const bytesIn = ({ binary }) => new Uint8Array(Buffer.from(binary, 'base64'));
 const decimal = (value: number) => (Object.is(value, -0) ? '-0.0' : String(value));
 const vector = (values: Iterable<number>) => Array.from(values, (value, at) => [String(at), decimal(value)]);
 
-const random = seeded(Number(process.env.DEMITENSOR_TEST_SEED ?? 1));
+const random = seeded(SEED);
 const TENSORS = Array.from({ length: 150 }, () => randomTensor(random));
 const FORMATS = ['short', 'long', 'hex'] as const;
 

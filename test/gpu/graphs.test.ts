@@ -5,7 +5,7 @@ import { attention, lengthMask, linear, ones, tensor, valueAndGrad, type Tensor 
 import { Context, crossEntropy, layers, parseNet } from '../../src/nn/index.js';
 import { CASES, inputsOf } from '../graph/cases.js';
 import { randomProgram } from '../graph/programs.js';
-import { assertClose, uniform } from '../graph/support.js';
+import { assertClose, assertCloseAtUnitScale, uniform } from '../graph/support.js';
 import { seeded } from '../support/random.js';
 import { ALL, BARE, onGpu, run, SEED, some } from './support.js';
 
@@ -43,7 +43,7 @@ onGpu('graphs', (gpu, limited) => {
       const program = randomProgram(seed, own.integer(1, 12));
       const expected = program(...inputs);
       (await run(own.pick([gpu, bare]), program, ...inputs)).forEach((actual, at) =>
-        assertClose(actual, expected[at], 1e-4, `seed ${seed}`),
+        assertCloseAtUnitScale(actual, expected[at], 1e-4, `seed ${seed}`),
       );
     }
   });

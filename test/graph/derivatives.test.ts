@@ -4,7 +4,7 @@ import { compile, tensor, valueAndGrad, type Tensor } from '../../src/index.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';
 import { CASES, inputsOf, type Case } from './cases.js';
-import { assertClose, uniform } from './support.js';
+import { assertCloseAtUnitScale, uniform } from './support.js';
 
 type Loss = (inputs: Tensor[]) => Tensor;
 const STEP = 1e-6;
@@ -40,7 +40,7 @@ onEachBackend('gradients', () => {
       const ways = { eager: valueAndGrad(loss)(inputs), compiled: compile(valueAndGrad(loss))(columnMajor) };
       for (const [way, [, gradients]] of Object.entries(ways))
         gradients.forEach((gradient, at) =>
-          assertClose(gradient, expectations.get(each)![at], 1e-7, `${way}, input ${at}`),
+          assertCloseAtUnitScale(gradient, expectations.get(each)![at], 1e-7, `${way}, input ${at}`),
         );
     });
   }
@@ -58,7 +58,7 @@ describe('second derivatives', () => {
       const inputs = inputsOf(each);
       const expected = differences(compile(slope), inputs);
       valueAndGrad(slope)(inputs)[1].forEach((gradient, at) =>
-        assertClose(gradient, expected[at], 1e-6, `input ${at}`),
+        assertCloseAtUnitScale(gradient, expected[at], 1e-6, `input ${at}`),
       );
     });
   }

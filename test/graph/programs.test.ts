@@ -5,7 +5,7 @@ import { compile, valueAndGrad, type DType, type Tensor } from '../../src/index.
 import { onEachBackend } from '../support/backends.js';
 import { seeded, type Random } from '../support/random.js';
 import { randomProgram } from './programs.js';
-import { assertClose, uniform } from './support.js';
+import { assertCloseAtUnitScale, uniform } from './support.js';
 
 const PROGRAMS = Number(process.env.PROGRAMS ?? 20);
 const SHAPES = [[], [1], [19], [0, 3], [3, 0], [4, 4], [5, 7], [1, 33], [33, 1], [2, 3, 5], [3, 1, 17], [70, 65]];
@@ -44,7 +44,12 @@ onEachBackend('random programs', (backend) => {
       const results = calls.map((inputs) => compiled(...inputs));
       calls.forEach((inputs, call) =>
         program(...inputs).forEach((expected, at) =>
-          assertClose(results[call][at], expected, TOLERANCES[dtype], `seed ${seed}, call ${call}, result ${at}`),
+          assertCloseAtUnitScale(
+            results[call][at],
+            expected,
+            TOLERANCES[dtype],
+            `seed ${seed}, call ${call}, result ${at}`,
+          ),
         ),
       );
     }
@@ -62,7 +67,7 @@ onEachBackend('random programs', (backend) => {
       const expected = valueAndGrad(loss)(inputs).flat();
       for (const transformed of [compile(valueAndGrad(loss)), valueAndGrad(compile(loss))]) {
         const actual = transformed(inputs).flat();
-        expected.forEach((value, at) => assertClose(actual[at], value, 1e-10, `seed ${seed}, result ${at}`));
+        expected.forEach((value, at) => assertCloseAtUnitScale(actual[at], value, 1e-10, `seed ${seed}, result ${at}`));
       }
     }
   });

@@ -11,13 +11,19 @@ export function uniform(random: Random, shape: readonly number[], low = -2, high
   return tensor(values, { shape });
 }
 
-/** Equal dtypes and shapes, and values within `tolerance` times the larger of 1 and the largest expected one. */
-export function assertClose(actual: Tensor, expected: Tensor, tolerance: number, context = '') {
+/** Equal dtypes and shapes, and values within `tolerance` times the largest expected one, or `least` if that is more. */
+export function assertClose(actual: Tensor, expected: Tensor, tolerance: number, context = '', least = 0) {
   assert.deepEqual([actual.dtype, actual.shape], [expected.dtype, expected.shape], context);
   const [left, right] = [actual.toFloat64Array(), expected.toFloat64Array()];
-  const bound = tolerance * right.filter(Number.isFinite).reduce((most, value) => Math.max(most, Math.abs(value)), 1);
+  const bound =
+    tolerance * right.filter(Number.isFinite).reduce((most, value) => Math.max(most, Math.abs(value)), least);
   const at = left.findIndex((value, at) => !(Object.is(value, right[at]) || Math.abs(value - right[at]) <= bound));
   if (at >= 0) assert.fail(`${context}: element ${at} is ${left[at]}, not ${right[at]}`);
+}
+
+/** For random programs and finite differences. Their terms are near 1 and may cancel, but their errors stay. */
+export function assertCloseAtUnitScale(actual: Tensor, expected: Tensor, tolerance: number, context = '') {
+  assertClose(actual, expected, tolerance, context, 1);
 }
 
 /** What `body` asks of the backend: its jobs' names, and the size of each new buffer of 16 KiB or more. */

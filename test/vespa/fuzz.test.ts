@@ -4,12 +4,12 @@ import { describe, it } from 'node:test';
 import { DemitensorError, zeros } from '../../src/index.js';
 import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../../src/vespa/index.js';
 import type { VespaTensor } from '../../src/vespa/index.js';
-import { seeded } from '../support/random.js';
+import { SEED, seeded } from '../support/random.js';
 import { assertSame, hexOf, randomTensor, refuses } from './support.js';
 
 const ROUNDS = Number(process.env.FUZZ_ROUNDS ?? 150);
 const MUTATIONS = 10;
-const random = seeded(Number(process.env.DEMITENSOR_TEST_SEED ?? 1));
+const random = seeded(SEED);
 const anyFormat = () => ({ format: random.pick(['short', 'long', 'hex'] as const) });
 
 /** Drops, repeats or replaces a few stretches, more often near the start, where headers are. */

@@ -1,7 +1,7 @@
 /** Random programs of floats: compiled against eager, and each backend against the first. */
 import { compile, valueAndGrad, type Tensor } from '../../../src/index.js';
 import { randomProgram } from '../../graph/programs.js';
-import { assertClose } from '../../graph/support.js';
+import { assertCloseAtUnitScale } from '../../graph/support.js';
 import { uniform } from '../../quantized/support/numbers.js';
 import { named } from '../../support/codes.js';
 import { codeOf } from '../../support/products.js';
@@ -37,7 +37,7 @@ export function floatPrograms(random: Random) {
   for (const { title, result } of all) {
     result.forEach((actual, at) => {
       const context = `${title}, ${at < expected.length ? 'eager' : 'compiled'}, result ${at % expected.length}`;
-      assertClose(actual, expected[at % expected.length], TOLERANCES[dtype], context);
+      assertCloseAtUnitScale(actual, expected[at % expected.length], TOLERANCES[dtype], context);
     });
   }
 }

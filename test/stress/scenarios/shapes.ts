@@ -1,7 +1,7 @@
 /** Over a thousand shapes and values through one compiled function. The later ones must need no more code or memory. */
 import assert from 'node:assert/strict';
 import { compile, linear, quantize, rand, search, valueAndGrad, type Tensor } from '../../../src/index.js';
-import { assertClose, watch } from '../../graph/support.js';
+import { assertCloseAtUnitScale, watch } from '../../graph/support.js';
 import type { Random } from '../../support/random.js';
 import { memoryHeld } from '../memory.js';
 import { BACKENDS, using } from '../setups.js';
@@ -67,7 +67,7 @@ export function shapes(random: Random) {
     if (seen.has(`${shape}`)) return;
     const n = seen.add(`${shape}`).size;
     const x = rand(shape, { seed: n });
-    assertClose(compiled(x, n), program(x, n), 1e-4, `${name} of [${shape}]`);
+    assertCloseAtUnitScale(compiled(x, n), program(x, n), 1e-4, `${name} of [${shape}]`);
   };
   const half = () => {
     const last = seen.size + SHAPES_PER_HALF;
