@@ -70,6 +70,7 @@ function isHeader(first: Row, rest: readonly Row[], id: string | undefined): boo
   const counted = (start: number): string[] => numbers.map((_, at) => String(start + at));
   // Names may have been sorted as text: 0, 1, 10, 2.
   if (numbers.length > 0 && !/^[01]$/.test(numbers[0])) return false;
+  if (numbers.length > 1 && !/^(1|2|10)$/.test(numbers[1])) return false;
   const from = [0, 1].find((start) =>
     [counted(start), counted(start).sort()].some((list) => list.every((name, at) => name === numbers[at])),
   );

@@ -42,6 +42,30 @@ function startOf(text: string): string {
     .join('\n');
 }
 
+/** Of longer rows with no header, the first so many cells show what the rest are. */
+const SAMPLE_COLUMNS = 1 << 16;
+
+function columnsIn(
+  file: string,
+  rows: Row[],
+  delimiter: string,
+  options: ReaderOptions,
+): ReturnType<typeof findColumns> {
+  if (
+    rows.length > 0 &&
+    rows.every(({ width }) => width > SAMPLE_COLUMNS) &&
+    (options.field ?? options.id) === undefined
+  ) {
+    const starts = rows.map((row) => ({ ...row, cells: row.cells.slice(0, SAMPLE_COLUMNS), width: SAMPLE_COLUMNS }));
+    const found = findColumns(file, starts, delimiter, options);
+    if (!found.names && !found.vectors) {
+      const [first, width] = [found.values[0], found.width + rows[0].width - SAMPLE_COLUMNS];
+      return { ...found, width, values: times(width - first, (at) => first + at) };
+    }
+  }
+  return findColumns(file, rows, delimiter, options);
+}
+
 function layoutOf(window: TextWindow, usual: string, options: ReaderOptions): { delimiter: string; found: Columns } {
   const { file, text, done } = window;
   const delimiter = findDelimiter(startOf(text), usual, options);
@@ -50,7 +74,7 @@ function layoutOf(window: TextWindow, usual: string, options: ReaderOptions): { 
       .filter(({ width, malformed }) => width > 0 || malformed)
       .slice(0, SAMPLE_LINES);
   try {
-    const { data, ...found } = findColumns(file, rowsBy(delimiter), delimiter, options);
+    const { data, ...found } = columnsIn(file, rowsBy(delimiter), delimiter, options);
     if (options.delimiter === undefined && options.id === undefined && delimiter !== SPACES)
       checkIdsAlone(file, data, found);
     return { delimiter, found: inOrderOfNumbers(found) };
