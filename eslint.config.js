@@ -29,7 +29,7 @@ const layerRules = LAYERS.map((layer, position) => {
   ];
   if (layer !== 'cli') {
     patterns.push({
-      regex: '^(node:|koffi$|iced-x86$)',
+      regex: '^(node:|koffi$)',
       allowTypeImports: true,
       message: 'A literal import breaks browser bundles: use support/host.ts.',
     });

@@ -50,8 +50,11 @@ export function attention(query: Tensor, key: Tensor, value: Tensor, options?: A
   const [queries, keys] = [q.at(-2)!, k.at(-2)!];
   const causal = checkFlag(operation, 'causal', rest.causal);
   const scale = checkNumber(operation, 'scale', rest.scale ?? 1 / Math.sqrt(q.at(-1) || 1));
+  // Unlike a product, a weighted mean cannot outgrow its values' dtype.
   const format = floatingFormat(
-    inputs.reduce((common, input) => promoteProduct(operation, common, input.format), inputs[0].format),
+    inputs
+      .map((input) => input.format)
+      .reduce((common, next) => (common === next ? common : promoteProduct(operation, common, next))),
   );
   const working = computeFormat(format);
   if (mask !== undefined) {

@@ -27,7 +27,11 @@ describe('.tbf files', () => {
     assert.deepEqual(file.metadata, { 'vespa.type': 'tensor<bfloat16>(k{},x[2])' });
     assert.deepEqual(await file.readIds(), ['a', 'b']);
     assert.deepEqual((await file.read('array', { rows: [1, 2] })).toArray(), [[0, 3]]);
-    await refuses(saved(file.entries, { format: 'tbf' }), 'INVALID_ARGUMENT', /needs its labels/);
+    await refuses(
+      saved(file.entries, { format: 'tbf', metadata: file.metadata }),
+      'INVALID_ARGUMENT',
+      /needs its labels/,
+    );
   });
 
   it('give rows of a dense tensor that is longer than any header', async () => {
@@ -40,7 +44,7 @@ describe('.tbf files', () => {
     const random = seeded(1);
     const copied = async (bytes: Uint8Array, from: string, format: string) => {
       const file = await open(bytes, { format: from });
-      return saved(file.entries, { format, ids: await file.readIds() });
+      return saved(file.entries, { format, metadata: file.metadata, ids: await file.readIds() });
     };
     for (let round = 0; round < 100; round++) {
       const bytes = encodeBinary(randomTensor(random));

@@ -1,122 +1,141 @@
-import type * as Iced from 'iced-x86';
-import { requirePackage } from '../../support/host.js';
-import type { Instruction, Label, Line, MachineOperand, RegisterOperand } from './instruction.js';
+/** Turns instructions over hardware registers into bytes, as chapter 2 of volume 2 of Intel's manual lays them out. */
+import { encodingFor, MAPS, PREFIXES, type Encoding } from './encodings.js';
+import type { Instruction, Label, Line, Memory } from './instruction.js';
 
-/** One encoding of a mnemonic. iced names it by its operands, as in `VEX_Vaddps_ymm_ymm_ymmm256`. */
-interface Form {
-  readonly code: Iced.Code;
-  readonly evex: boolean;
-  readonly operands: readonly string[];
+/** The numbers of an instruction's registers, by their place in the encoding. */
+interface Fields {
+  reg: number;
+  vvvv: number;
+  /** A register, or the base of `memory`. */
+  rm: number;
+  index: number;
+  memory?: Memory;
+  /** EVEX counts a one-byte displacement in units of the memory that is accessed. */
+  unit: number;
+  hasModRm: boolean;
+  inOpcode: boolean;
+  /** Without a REX prefix, the low bytes of rsp, rbp, rsi and rdi would be ah, ch, dh and bh. */
+  needsRex: boolean;
+  /** An immediate, or what stands in its place. */
+  tail: number[];
 }
 
-const VECTOR_NAMES: Record<number, string> = { 16: 'xmm', 32: 'ymm', 64: 'zmm' };
-const DECORATIONS = ['k1', 'k1z', 'er', 'sae'];
-
-/** What decides an operand's encoding, in a word such as `r64`, `zmm` or `m32`. */
-function classOf(operand: MachineOperand): string {
-  switch (operand.kind) {
-    case 'label':
-      return 'rel32';
-    case 'immediate':
-      return BigInt.asIntN(32, operand.value) === operand.value ? 'imm' : 'imm64';
-    case 'memory':
-      return operand.bytes ? `m${8 * operand.bytes}` : 'm';
-    case 'register':
-      if (operand.register.bank === 'mask') return 'k';
-      return operand.register.bank === 'vector' ? VECTOR_NAMES[operand.bytes] : `r${8 * operand.bytes}`;
-  }
+function littleEndian(value: number | bigint, bytes: number): number[] {
+  const result: number[] = [];
+  for (let at = 0; at < bytes; at++)
+    result.push(typeof value === 'number' ? (value >> (8 * at)) & 0xff : Number((value >> BigInt(8 * at)) & 0xffn));
+  return result;
 }
 
-function fits(pattern: string, operandClass: string): boolean {
-  if (!operandClass.startsWith('m')) return pattern.replace(/^rm/, 'r').startsWith(operandClass);
-  const memory = /^(?:[xyz]mm|r|k)?(m\d*)(?:b\d+)?$/.exec(pattern)?.[1];
-  return memory !== undefined && (operandClass === 'm' || operandClass === memory);
-}
-
-/** Turns instructions over hardware registers into bytes. */
-export class Assembler {
-  readonly #iced = requirePackage('iced-x86') as typeof Iced;
-  readonly #codeNames = ` ${Object.keys(this.#iced.Code).join(' ')} `;
-  readonly #forms = new Map<string, Form>();
-
-  /** The code runs at any address, provided that its constants end where it starts. */
-  assemble(lines: readonly Line[], evex: boolean, constantBytes = 0): { code: Uint8Array; labels: Map<Label, number> } {
-    const encoder = new this.#iced.Encoder(64);
-    const labels = new Map<Label, number>();
-    const jumps: [end: number, target: Label][] = [];
-    let length = 0;
-    for (const line of lines) {
-      if (line.kind === 'label') {
-        labels.set(line, length);
-        continue;
-      }
-      const encodable = this.#translate(line, evex);
-      length += encoder.encode(encodable, BigInt(constantBytes + length));
-      encodable.free();
-      if (line.operands[0]?.kind === 'label') jumps.push([length, line.operands[0]]);
+function fieldsOf({ operands }: Instruction, { scheme, digit, slots }: Encoding): Fields {
+  const fields: Fields = {
+    reg: digit ?? 0,
+    vvvv: 0,
+    rm: 0,
+    index: 0,
+    memory: undefined,
+    unit: 1,
+    hasModRm: false,
+    inOpcode: false,
+    needsRex: false,
+    tail: [],
+  };
+  operands.forEach((operand, at) => {
+    const { place, bytes } = slots[at];
+    fields.hasModRm ||= 'mMR'.includes(place);
+    if (operand.kind === 'memory') {
+      fields.memory = operand;
+      fields.rm = operand.base?.number ?? 0;
+      fields.index = operand.index?.number ?? 0;
+      if (scheme === 'EVEX') fields.unit = bytes;
+    } else if (operand.kind === 'register') {
+      const number = operand.register.number!;
+      if (number > 15 && scheme !== 'EVEX') throw new Error(`only EVEX can name register ${number}`);
+      fields.needsRex ||= operand.bytes === 1 && number > 3;
+      fields.inOpcode ||= place === 'o';
+      if (place === 's') fields.tail = [number << 4];
+      else fields[place === 'r' ? 'reg' : place === 'v' ? 'vvvv' : 'rm'] = number;
+    } else {
+      fields.tail = littleEndian(operand.kind === 'immediate' ? operand.value : 0, bytes);
     }
-    const code = encoder.takeBuffer();
-    encoder.free();
-    const view = new DataView(code.buffer, code.byteOffset);
-    for (const [end, target] of jumps) view.setInt32(end - 4, labels.get(target)! - end, true);
-    return { code, labels };
-  }
+  });
+  return fields;
+}
 
-  #findForm(mnemonic: string, classes: readonly string[], evex: boolean): Form {
-    const pattern = new RegExp(` ((E?VEX_)?${mnemonic[0].toUpperCase()}${mnemonic.slice(1)}(_\\w+)?)(?= )`, 'g');
-    const forms = Array.from(this.#codeNames.matchAll(pattern), ([, name, prefix, operands = '']) => ({
-      code: this.#iced.Code[name as keyof typeof Iced.Code],
-      evex: prefix === 'EVEX_',
-      operands: operands
-        .replace('rel32_64', 'rel32')
-        .split('_')
-        .filter((part) => part && !DECORATIONS.includes(part)),
-    })).filter(
-      ({ operands }) => operands.length === classes.length && operands.every((each, at) => fits(each, classes[at])),
-    );
-    const form = forms.find((each) => each.evex === evex) ?? forms.find((each) => !each.evex);
-    if (!form) throw new Error(`no x86 encoding for ${mnemonic} ${classes.join(', ')}`);
-    return form;
-  }
+const bit = (value: number, position: number): number => (value >> position) & 1;
+const bytesOf = (hex: string): number[] => hex.match(/../g)?.map((byte) => parseInt(byte, 16)) ?? [];
+const [PREFIX_BYTES, MAP_BYTES] = [PREFIXES.map(bytesOf), MAPS.map(bytesOf)];
 
-  #translate({ mnemonic, operands, mask, zeroing, lock }: Instruction, evex: boolean): Iced.Instruction {
-    const { Instruction, OpKind, Register } = this.#iced;
-    const classes = operands.map(classOf);
-    const key = `${evex} ${mnemonic} ${classes.join()}`;
-    if (!this.#forms.has(key)) this.#forms.set(key, this.#findForm(mnemonic, classes, evex));
-    const form = this.#forms.get(key)!;
-
-    const result = new Instruction();
-    result.code = form.code;
-    operands.forEach((operand, at) => {
-      if (operand.kind === 'register') {
-        result.setOpRegister(at, this.#register(operand));
-      } else if (operand.kind === 'memory') {
-        result.setOpKind(at, OpKind.Memory);
-        result.memoryBase = operand.base ? Register.RAX + operand.base.number! : Register.RIP;
-        if (operand.index)
-          [result.memoryIndex, result.memoryIndexScale] = [Register.RAX + operand.index.number!, operand.scale!];
-        result.memoryDisplacement = BigInt.asUintN(64, BigInt(operand.offset));
-        result.memoryDisplSize = operand.base ? Number(operand.offset !== 0) : 8;
-      } else if (operand.kind === 'label') {
-        result.setOpKind(at, OpKind.NearBranch64);
-      } else {
-        const extended = form.operands[0].endsWith('64') ? OpKind.Immediate32to64 : OpKind.Immediate32;
-        result.setOpKind(at, { imm8: OpKind.Immediate8, imm64: OpKind.Immediate64 }[form.operands[at]] ?? extended);
-        result.setImmediateI64(at, operand.value);
-      }
-    });
-    if (mask) result.opMask = Register.K0 + mask.number!;
-    if (zeroing) result.zeroingMasking = true;
-    if (lock) result.hasLockPrefix = true;
-    return result;
+/** All that precedes the opcode. VEX and EVEX hold the registers' high bits inverted. */
+function pushPrefixes(code: number[], { mask, zeroing, lock }: Instruction, encoding: Encoding, fields: Fields): void {
+  const { scheme, w, length, prefix, map } = encoding;
+  const { reg, vvvv, rm, index, memory, needsRex } = fields;
+  const rxb = (bit(reg, 3) << 2) | ((memory ? bit(index, 3) : bit(rm, 4)) << 1) | bit(rm, 3);
+  const source = ((~vvvv & 15) << 3) | prefix;
+  if (scheme === 'EVEX') {
+    const last = (zeroing ? 0x80 : 0) | (length << 5) | (bit(~vvvv, 4) << 3) | (mask?.number ?? 0);
+    code.push(0x62, ((~rxb & 7) << 5) | (bit(~reg, 4) << 4) | map, (w << 7) | source | 4, last);
+  } else if (mask) {
+    throw new Error('only EVEX has a write mask');
+  } else if (scheme === 'legacy') {
+    if (lock) code.push(0xf0);
+    code.push(...PREFIX_BYTES[prefix]);
+    if (w || rxb || needsRex) code.push(0x40 | (w << 3) | rxb);
+    code.push(...MAP_BYTES[map]);
+  } else if (map === 1 && w === 0 && (rxb & 3) === 0) {
+    code.push(0xc5, (bit(~reg, 3) << 7) | source | (length << 2));
+  } else {
+    code.push(0xc4, ((~rxb & 7) << 5) | map, (w << 7) | source | (length << 2));
   }
+}
 
-  #register({ register: { bank, number }, bytes }: RegisterOperand): Iced.Register {
-    const { AL, AX, EAX, RAX, XMM0, YMM0, ZMM0, K0 } = this.#iced.Register;
-    if (bank === 'mask') return K0 + number!;
-    // iced lists AH to BH between BL and SPL.
-    if (bytes === 1) return AL + number! + (number! < 4 ? 0 : 4);
-    return { 2: AX, 4: EAX, 8: RAX, 16: XMM0, 32: YMM0, 64: ZMM0 }[bytes]! + number!;
+/** In ModRM's r/m field, the numbers of rsp and rbp stand for these. */
+const [WITH_SIB, RELATIVE] = [4, 5];
+
+/** ModRM, and any SIB byte and displacement. `origin` is where the code starts, counted from its constants' start. */
+function pushAddress(code: number[], { reg, rm, index, memory, unit, tail }: Fields, origin: number): void {
+  const modRm = (mod: number, low: number): number => (mod << 6) | ((reg & 7) << 3) | (low & 7);
+  if (!memory) return void code.push(modRm(3, rm));
+  const { base, offset, scale = 1 } = memory;
+  if ((offset | 0) !== offset) throw new Error(`a displacement of ${offset} is past 32 bits`);
+  if (!base) {
+    const end = origin + code.length + 5 + tail.length;
+    return void code.push(modRm(0, RELATIVE), ...littleEndian(offset - end, 4));
   }
+  const units = offset / unit;
+  const mod = offset === 0 && (rm & 7) !== RELATIVE ? 0 : (units << 24) >> 24 === units ? 1 : 2;
+  if (memory.index) code.push(modRm(mod, WITH_SIB), (Math.log2(scale) << 6) | ((index & 7) << 3) | (rm & 7));
+  else if ((rm & 7) === WITH_SIB) code.push(modRm(mod, WITH_SIB), (WITH_SIB << 3) | WITH_SIB);
+  else code.push(modRm(mod, rm));
+  if (mod === 1) code.push(units & 0xff);
+  else if (mod === 2) code.push(...littleEndian(offset, 4));
+}
+
+/** The code runs at any address, provided that its constants end where it starts. */
+export function assemble(
+  lines: readonly Line[],
+  evex: boolean,
+  constantBytes = 0,
+): { code: Uint8Array; labels: Map<Label, number> } {
+  const bytes: number[] = [];
+  const labels = new Map<Label, number>();
+  const jumps: [end: number, target: Label][] = [];
+  for (const line of lines) {
+    if (line.kind === 'label') {
+      labels.set(line, bytes.length);
+      continue;
+    }
+    const encoding = encodingFor(line.mnemonic, line.operands, evex);
+    const fields = fieldsOf(line, encoding);
+    pushPrefixes(bytes, line, encoding, fields);
+    bytes.push(...encoding.opcode);
+    if (fields.inOpcode) bytes[bytes.length - 1] |= fields.rm & 7;
+    if (fields.hasModRm) pushAddress(bytes, fields, constantBytes);
+    bytes.push(...fields.tail);
+    if (line.operands[0]?.kind === 'label') jumps.push([bytes.length, line.operands[0]]);
+  }
+  const code = Uint8Array.from(bytes);
+  const view = new DataView(code.buffer);
+  for (const [end, target] of jumps) view.setInt32(end - 4, labels.get(target)! - end, true);
+  return { code, labels };
 }

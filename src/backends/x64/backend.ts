@@ -5,6 +5,7 @@ import type { Job } from '../../kernels/job.js';
 import { roundUp } from '../../support/numbers.js';
 import { MOST_THREADS, type Backend } from '../backend.js';
 import { dumpKernel } from '../dump.js';
+import { assemble } from './assemble.js';
 import { probeCpu, type Cpu } from './cpu.js';
 import { lower } from './lower.js';
 import { Pool, SCRATCH_BYTES } from './pool.js';
@@ -42,7 +43,7 @@ class Machine {
       throw new Error(`${job.name} needs ${program.scratchBytes} bytes of scratch`);
     const { lines, constants } = lower(program, target);
     const constantBytes = constants.length * target.vectorBytes;
-    const { code } = this.pool.assembler.assemble(lines, target.vectorBytes === 64, constantBytes);
+    const { code } = assemble(lines, target.vectorBytes === 64, constantBytes);
     const bytes = roundUp(constantBytes + code.length, PAGE);
     if (this.#nextCode + bytes > this.pool.codeEnd) {
       // No kernel runs between launches, so a full space can start again from empty.

@@ -170,7 +170,7 @@ export function lower(program: Program, target: Target): MachineFunction {
       fixed('vzeroupper'),
       fixed('lea', rsp, memory(rbp, -8 * CALLEE_SAVED.length)),
       ...[...CALLEE_SAVED.toReversed(), rbp].map((register) => fixed('pop', register)),
-      fixed('retnq'),
+      fixed('ret'),
     ],
   };
 }

@@ -1,6 +1,6 @@
 import { FRAME_BYTES } from '../../kernels/frame.js';
 import { roundUp } from '../../support/numbers.js';
-import { Assembler } from './assemble.js';
+import { assemble } from './assemble.js';
 import type { NativeFunction } from './ffi.js';
 import { label } from './instruction.js';
 import { CONTROL, routines, type RoutineName } from './routines.js';
@@ -16,7 +16,6 @@ const CODE_BYTES = 1 << 27;
  * ends. When the JavaScript thread ends, however it ends, a thread-specific destructor joins the pool and unmaps the rest.
  */
 export class Pool {
-  readonly assembler = new Assembler();
   /** The argument block of the next `run`. */
   readonly frame = new Int32Array(new ArrayBuffer(FRAME_BYTES));
   readonly routines = {} as Record<RoutineName, number>;
@@ -52,7 +51,7 @@ export class Pool {
       start: label(),
       lines,
     }));
-    const { code, labels } = this.assembler.assemble(
+    const { code, labels } = assemble(
       entries.flatMap(({ start, lines }) => [start, ...lines]),
       false,
     );

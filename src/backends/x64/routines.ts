@@ -101,7 +101,7 @@ function spin(again: Label): Line[] {
 }
 
 /** A function with rbx at the control block, r12 and r13 to spare, an aligned stack, and IEEE arithmetic. */
-function routine(control: number, body: readonly Line[], exit: readonly Line[] = [fixed('retnq')]): Line[] {
+function routine(control: number, body: readonly Line[], exit: readonly Line[] = [fixed('ret')]): Line[] {
   const saved = [rbx, r12, r13];
   return [
     ...saved.map((register) => fixed('push', register)),

@@ -126,10 +126,11 @@ export class RowAdder {
     if (isMissing(cell) && this.#options.missing === 'nan') return NaN;
     const place = columnName(this.#columns.names, column);
     const problem = cell.trim() === '' ? `${place} is empty` : `${show(cell)} in ${place} is not a number`;
-    if (isMissing(cell)) throw this.#fail(`${problem}; ${option('missing', 'nan')} reads it as NaN`);
-    const advice =
-      this.#line === this.#columns.line ? `; if this line names the columns, give ${option('header')}` : '';
-    throw this.#fail(problem + advice);
+    const advice = [
+      ...(isMissing(cell) ? [`${option('missing', 'nan')} reads it as NaN`] : []),
+      ...(this.#line === this.#columns.line ? [`if this line names the columns, give ${option('header')}`] : []),
+    ];
+    throw this.#fail([problem, ...advice].join('; '));
   }
 
   #fail(problem: string): Error {

@@ -21,7 +21,8 @@ function someOptions(random: Random, dtype: string) {
   if (!hasReference(dtype)) return {};
   const rounding = sometimes(random) ? someRounding(random) : {};
   if (dtype in MX) return { ...rounding, ...random.pick([{}, { scaleRule: 'ceil' }]) };
-  const scales = [{}, { scale: 'tensor' }, { scale: random.integer(1, 99) / 100 }];
+  const given = { scale: random.integer(1, 99) / 100, ...(dtype.startsWith('uint') && { zeroPoint: 3 }) };
+  const scales = [{}, { scale: 'tensor' }, given];
   if (dtype === 'nvfp4') return { ...rounding, ...random.pick(scales) };
   const blocks = {
     blockSize: someSize(random, 128),
