@@ -9,5 +9,7 @@ import { itServesUsers } from './uses.js';
 const project = temporaryFolder();
 mkdirSync(join(project, 'node_modules'));
 symlinkSync(ROOT, join(project, 'node_modules', 'demitensor'), 'junction');
+// An install puts it here, where a bundle looks.
+symlinkSync(join(ROOT, 'node_modules', 'koffi'), join(project, 'node_modules', 'koffi'), 'junction');
 
 describe('the package, linked into a project', () => itServesUsers(project));

@@ -45,6 +45,7 @@ export const OPCODES: Readonly<Record<string, readonly string[]>> = {
   // Control
   je: ['0F 84: j'],
   jne: ['0F 85: j'],
+  js: ['0F 88: j'],
   jl: ['0F 8C: j'],
   jge: ['0F 8D: j'],
   jle: ['0F 8E: j'],
