@@ -16,6 +16,13 @@ const ROWS = [
 ];
 
 describe('a table', () => {
+  it('keeps every value of rows that are longer than its sample of columns', async () => {
+    const rows = [0, 1].map((row) => Array.from({ length: 70_000 }, (_, at) => at + row + 0.5));
+    const text = (...ids) => rows.map((row, at) => `${[...ids.slice(at, at + 1), ...row]}\n`).join('');
+    assert.deepEqual(await read('a.csv', text()), [rows, undefined]);
+    assert.deepEqual(await read('a.csv', text('a', 'b')), [rows, ['a', 'b']]);
+  });
+
   for (const between of [',', ' ', ', ', ';']) {
     it(`keeps every value where a tab follows the id, and "${between}" the values`, async () => {
       const text = ROWS.map((row, at) => `doc${at}\t${row.join(between)}\n`).join('');

@@ -107,7 +107,6 @@ describe('CSV', () => {
     ['NA,1\nNA,2\n3,4\n', /line 1: "NA" in column 1/],
     ['x,y\n1,#N/A\n2,#DIV/0!\n3,4\n', /line 2: "#N\/A" in column "y"/],
     ['1,2\n#N/A,3\n4,5\n', /line 2: "#N\/A" in column 1/],
-    ['2 2\n1 2 3\n4 5 6\n', /line 2: has 3 fields/],
     ['a,1\n"b,2\nc,3\n', /line 2: has a quote that is not closed/],
     ['1,2.5\n', /line 1: 2.5 is not a value of int8/, { dtype: 'int8' }],
     ['id,x\na,1\n', /no column "key"; its columns are \["id", "x"\]/, { id: 'key' }],

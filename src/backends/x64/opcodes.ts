@@ -50,7 +50,7 @@ export const OPCODES: Readonly<Record<string, readonly string[]>> = {
   jge: ['0F 8D: j'],
   jle: ['0F 8E: j'],
   jg: ['0F 8F: j'],
-  jmp: ['E9: j'],
+  jmp: ['E9: j', 'FF /4: mG8'],
   call: ['E8: j', 'FF /2: mG8'],
   ret: ['C3:'],
   syscall: ['0F 05:'],
