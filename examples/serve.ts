@@ -2,7 +2,7 @@
 import { createServer } from 'node:http';
 import { parseArgs } from 'node:util';
 import { Worker } from 'node:worker_threads';
-import { fromPlain } from 'demitensor';
+import { fromPlain, runtimeInfo } from 'demitensor';
 import { hitsOf } from './support/hits.js';
 import { DEFAULT_FOLDER, loadIndex } from './support/index-folder.js';
 import type { Answer, Setup } from './support/searcher.js';
@@ -16,7 +16,14 @@ const { values: options } = parseArgs({
 });
 if (!(Number(options.workers) >= 1)) throw new Error('There must be at least one worker');
 const { passages, bits, bytes, model, precision } = await loadIndex(options.index);
-const workerData: Setup = { bits: bits.toShared().asPlain(), bytes: bytes.toShared().asPlain(), model, precision };
+const { backend } = runtimeInfo();
+const workerData: Setup = {
+  backend,
+  bits: bits.toShared().asPlain(),
+  bytes: bytes.toShared().asPlain(),
+  model,
+  precision,
+};
 
 // Each Worker answers in the order that it was asked.
 const searchers = Array.from({ length: Number(options.workers) }, () => {

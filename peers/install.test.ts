@@ -57,7 +57,7 @@ describe('a fresh clone', () => {
     assert.deepEqual(
       others.sort(),
       readdirSync(clone)
-        .filter((name) => /^(LICENSE|README.md|package.json)$/.test(name))
+        .filter((name) => /^(CHANGELOG.md|LICENSE|README.md|package.json)$/.test(name))
         .sort(),
     );
   });

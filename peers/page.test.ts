@@ -203,7 +203,7 @@ describe('the page', () => {
     // Of eight finite values, two are ±2049, which float16 makes ±2048.
     const statistics = ['-2049', '2049', '0', '1025', '6', '1', '1'];
     assert.deepEqual(await page.locator('.statistics dd').allTextContents(), statistics);
-    const costs = ['float16', '20 B', '50.0%', '1', '0.0488%', '1.00e+0', '0', '0'];
+    const costs = ['float16', '20 B', '0.0488%', 'best', '50.0%', '1', '1.00e+0', '0', '0'];
     assert.deepEqual(await cellsOf(page, '.costs'), [costs]);
     assert.deepEqual((await cellsOf(page, '.values'))[0].slice(3, 7), ['2049', '-2049', 'NaN', 'Infinity']);
 
@@ -290,6 +290,7 @@ describe('the page', () => {
       /"model-00002-of-00002.safetensors", which was not chosen; choose the index with/,
     );
     await page.setInputFiles('#folder', folder);
+    await page.getByRole('alert').waitFor({ state: 'detached' });
     await pick(page, 2);
     assert.deepEqual(await cellsOf(page, '.values'), [['0', '4']]);
     await choose(page, some(SHARDS[1], SHARDS[0]));

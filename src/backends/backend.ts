@@ -1,5 +1,6 @@
 import type { Target } from '../ir/target.js';
 import type { Job } from '../kernels/job.js';
+import type { Command, Linked, Slots } from './commands.js';
 
 /** `avx512` and `avx2` are generated machine code, and `wasm` is WebAssembly SIMD. Later versions may add more. */
 export type BackendName = 'avx512' | 'avx2' | 'wasm' | (string & {});
@@ -16,8 +17,10 @@ export interface Backend {
   readonly whyNoMoreThreads?: string;
   /** Whether a job costs a copy of its regions, however little of them it touches. */
   readonly copiesOperands: boolean;
-  /** Runs a job whose regions `launch` has checked. What is worked out for one that `recurs` is worth keeping. */
-  run(job: Job, threads: number, recurs?: boolean): void;
+  /** Runs a job whose regions `launch` has checked. */
+  run(job: Job, threads: number): void;
+  /** Readies such jobs to run in one call. */
+  link?(commands: readonly Command[], slots: Slots, threads: number): Linked;
   /** Starts threads ahead of the first job that needs them. */
   startThreads?(threads: number): void;
   /** Tells the system that a new, large buffer is about to be filled, and gives the offset of its first aligned byte. */

@@ -1,13 +1,18 @@
 import { reach, type Job, type Storage } from '../kernels/job.js';
-import { DemitensorError } from '../support/errors.js';
 import { liveByteLength } from '../support/buffers.js';
+import { DemitensorError } from '../support/errors.js';
+import { isClear, type Bindings, type Command, type Linked } from './commands.js';
 import { currentRuntime } from './runtime.js';
 
 /** An optimised caller may hold nothing but addresses, and the collector would then free the buffers in mid-call. */
-const pinned: Job[] = [];
-/** A job, or a check that what follows was chosen on values that still hold. */
-export type Recorded = Job | (() => boolean);
-let recording: Recorded[] | undefined;
+const pinned: unknown[] = [];
+
+/** Takes the jobs of work that is to run later. */
+export interface Recorder {
+  add(command: Command): void;
+}
+
+let recorder: Recorder | undefined;
 
 /** Throws if the user has detached or shrunk the buffer since the tensor was made. */
 export function checkLive(operation: string, { buffer, byteOffset, byteLength }: Storage): void {
@@ -19,44 +24,64 @@ export function checkLive(operation: string, { buffer, byteOffset, byteLength }:
   );
 }
 
-/**
- * The one way to run generated code. No user code runs between these checks and the end of the job. One that `recurs`
- * has been launched before, so only its buffers can have changed.
- */
-export function launch(operation: string, job: Job, recurs = false): void {
-  const { backend, threads } = currentRuntime();
+function checkBounds(job: Job): void {
   for (const region of job.regions) {
     if (!region.storage) continue;
-    checkLive(operation, region.storage);
-    if (recurs) continue;
     const [first, last] = reach(job.shape, region);
     if (!(first >= 0 && ((last + 1) / 8) * region.bits <= region.storage.byteLength)) {
       throw new Error(`${job.name} would reach elements ${first} to ${last} of ${region.storage.byteLength} bytes`);
     }
   }
   if (job.shape.includes(0)) throw new Error(`${job.name} is empty`);
-  recording?.push(job);
+}
+
+/** The one way to generated code: it runs a job, or records it. No user code runs between these checks and its end. */
+export function launch(operation: string, job: Job): void {
+  checkBounds(job);
+  if (recorder) return recorder.add(job);
+  const { backend, threads } = currentRuntime();
+  for (const { storage } of job.regions) if (storage) checkLive(operation, storage);
   pinned.push(job);
   try {
-    backend.run(job, threads, recurs);
+    backend.run(job, threads);
   } finally {
     pinned.pop();
   }
 }
 
-/** Asks a question of values, to choose what to launch next. A recording holds only while the answer stays. */
-export function decide(question: () => boolean): boolean {
-  const answer = question();
-  recording?.push(() => question() === answer);
-  return answer;
+/** Runs recorded jobs, whose buffers the caller has just found live. */
+export function launchLinked(linked: Linked, bindings: Bindings, first: number): number {
+  pinned.push(linked, bindings);
+  try {
+    return linked(bindings, first);
+  } finally {
+    pinned.length -= 2;
+  }
 }
 
-/** What `work` gives, and the jobs that it launched. */
-export function recordLaunches<T>(work: () => T): [T, Recorded[]] {
-  const jobs: Recorded[] = (recording = []);
+export function recording<T>(into: Recorder, work: () => T): T {
+  const outer = recorder;
+  recorder = into;
   try {
-    return [work(), jobs];
+    return work();
   } finally {
-    recording = undefined;
+    recorder = outer;
   }
+}
+
+/**
+ * Whether kernels have left every byte of the flags 0. While recording that is assumed, and a call in which it turns out
+ * false does the operation again without a plan.
+ */
+export function areClear(flags: Storage): boolean {
+  recorder?.add({ flags });
+  return recorder ? true : isClear(flags);
+}
+
+/** What `needValues` throws. */
+export class NeedsValues extends Error {}
+
+/** Comes before JavaScript reads or writes a tensor's memory. A plan then does the operation afresh at each call. */
+export function needValues(): void {
+  if (recorder) throw new NeedsValues();
 }

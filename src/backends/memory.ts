@@ -41,37 +41,54 @@ export function allocateStorage(operation: string, byteLength: number, exact = f
 /** Larger needs are met afresh each time, so that one huge call does not hold its memory for good. */
 const MOST_POOLED_BYTES = 1 << 26;
 let pool: Storage | undefined;
-let [poolUsed, poolWanted, allocated] = [0, 0, 0];
+let [poolUsed, poolWanted] = [0, 0];
 
-/** How often temporaries have needed new memory. While this stays the same, so does the pool. */
-export const temporariesAllocated = (): number => allocated;
+/** A plan's temporaries lie at the end of its workspace, which is not known yet. */
+export interface Reservation {
+  readonly buffer: ArrayBuffer;
+  used: number;
+  byteLength: number;
+}
 
-/** Where in the pool the next temporary would start. */
-export const temporariesInUse = (): number => poolUsed;
+let reservation: Reservation | undefined;
 
-function allocateTemporaries(operation: string, byteLength: number): Storage {
-  allocated++;
-  return allocateStorage(operation, byteLength);
+export function reserving<T>(into: Reservation, work: () => T): T {
+  const outer = reservation;
+  reservation = into;
+  try {
+    return withTemporaries(work);
+  } finally {
+    reservation = outer;
+  }
+}
+
+function reserve(into: Reservation, byteLength: number): Storage {
+  const byteOffset = into.used;
+  into.used += roundUp(byteLength, CACHE_LINE);
+  into.byteLength = Math.max(into.byteLength, into.used);
+  return { buffer: into.buffer, byteOffset, byteLength };
 }
 
 /** Uninitialised memory that lasts until the enclosing `withTemporaries` returns. */
 export function temporaryStorage(operation: string, byteLength: number): Storage {
+  if (reservation) return reserve(reservation, byteLength);
   const start = poolUsed;
   const end = start + roundUp(byteLength, CACHE_LINE);
-  if (end > MOST_POOLED_BYTES) return allocateTemporaries(operation, byteLength);
+  if (end > MOST_POOLED_BYTES) return allocateStorage(operation, byteLength);
   poolUsed = end;
   poolWanted = Math.max(poolWanted, end);
-  if (!pool || end > pool.byteLength) return allocateTemporaries(operation, byteLength);
+  if (!pool || end > pool.byteLength) return allocateStorage(operation, byteLength);
   return { buffer: pool.buffer, byteOffset: pool.byteOffset + start, byteLength };
 }
 
 /** Frees the temporaries that `body` takes. The pool grows to what was wanted, so the next call allocates nothing. */
 export function withTemporaries<T>(body: () => T): T {
-  if (poolUsed === 0 && poolWanted > (pool?.byteLength ?? 0)) pool = allocateTemporaries('demitensor', poolWanted);
-  const mark = poolUsed;
+  if (poolUsed === 0 && poolWanted > (pool?.byteLength ?? 0)) pool = allocateStorage('demitensor', poolWanted);
+  const [mark, reserved] = [poolUsed, reservation?.used ?? 0];
   try {
     return body();
   } finally {
     poolUsed = mark;
+    if (reservation) reservation.used = reserved;
   }
 }

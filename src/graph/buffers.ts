@@ -1,7 +1,7 @@
 /** Gives each stored intermediate a place in one block of memory, which later ones reuse once it is dead. */
 import { CACHE_LINE } from '../ir/builder.js';
 import type { View } from '../kernels/view.js';
-import { bytesOf, viewOver } from '../ops/buffers.js';
+import { bytesOf, NO_STORAGE, viewOver } from '../ops/buffers.js';
 import type { Spec } from '../ops/op.js';
 import { roundUp, times } from '../support/numbers.js';
 import type { Step } from './fuse.js';
@@ -11,8 +11,6 @@ export interface BufferPlan {
   /** A node that needs memory and is not here is part of a result, and gets memory of its own at each call. */
   readonly offsets: ReadonlyMap<Spec, number>;
   readonly byteLength: number;
-  /** Results that outlast the call, and what they are views of. */
-  readonly lasting: ReadonlySet<Spec>;
 }
 
 interface Block {
@@ -48,19 +46,19 @@ class Arena {
 }
 
 /** A value needs its memory from one step to another. */
-interface Tenancy {
+interface LiveRange {
   readonly value: Spec;
   readonly size: number;
   readonly first: number;
   readonly last: number;
 }
 
-function place(tenancies: readonly Tenancy[], stepCount: number): Omit<BufferPlan, 'lasting'> {
+function place(ranges: readonly LiveRange[], stepCount: number): BufferPlan {
   const arena = new Arena();
   const offsets = new Map<Spec, number>();
-  const starting = times(stepCount, (): Tenancy[] => []);
+  const starting = times(stepCount, (): LiveRange[] => []);
   const deadAfter = times(stepCount, (): Block[] => []);
-  for (const tenancy of tenancies) starting[tenancy.first].push(tenancy);
+  for (const range of ranges) starting[range.first].push(range);
   starting.forEach((some, at) => {
     for (const { value, size, last } of some) {
       const block = arena.take(size);
@@ -72,8 +70,6 @@ function place(tenancies: readonly Tenancy[], stepCount: number): Omit<BufferPla
   return { offsets, byteLength: arena.byteLength };
 }
 
-const NOWHERE = { buffer: new ArrayBuffer(0), byteOffset: 0, byteLength: 0 };
-
 /** Which views copy their input. A view of an argument only may, since an argument's strides change from call to call. */
 function copyingViews(steps: readonly Step[]): Map<Spec, 'always' | 'maybe'> {
   const layouts = new Map<Spec, View>();
@@ -81,18 +77,23 @@ function copyingViews(steps: readonly Step[]): Map<Spec, 'always' | 'maybe'> {
   for (const { root } of steps) {
     const { op, inputs, attrs } = root;
     const input = layouts.get(inputs[0]);
-    if (op.kind !== 'view') layouts.set(root, viewOver(NOWHERE, root));
+    if (op.kind !== 'view') layouts.set(root, viewOver(NO_STORAGE, root));
     else if (input) {
       const shown = op.view(input, root, attrs);
       if (!shown) copying.set(root, 'always');
-      layouts.set(root, shown ?? op.view(viewOver(NOWHERE, input), root, attrs)!);
+      layouts.set(root, shown ?? op.view(viewOver(NO_STORAGE, input), root, attrs)!);
     } else if (op.mayCopy) copying.set(root, 'maybe');
   }
   return copying;
 }
 
-/** With `lendsResults`, results lie in the block too. */
-export function planBuffers(steps: readonly Step[], results: readonly Spec[], lendsResults: boolean): BufferPlan {
+/** With `lendsResults`, results lie in the block too. What is written `inPlace` of an argument needs no memory. */
+export function planBuffers(
+  steps: readonly Step[],
+  results: readonly Spec[],
+  lendsResults: boolean,
+  inPlace: ReadonlyMap<Spec, Spec>,
+): BufferPlan {
   const copying = copyingViews(steps);
   const lastUse = new Map<Spec, number>(results.map((result) => [result, lendsResults ? steps.length - 1 : Infinity]));
   const use = (value: Spec, when: number): unknown => lastUse.set(value, Math.max(lastUse.get(value) ?? 0, when));
@@ -104,15 +105,14 @@ export function planBuffers(steps: readonly Step[], results: readonly Spec[], le
       for (const input of (member as Node).inputs) if (!members.has(input)) use(input, until);
   }
 
-  const tenancies = steps.flatMap(({ root }, first): Tenancy[] => {
+  const ranges = steps.flatMap(({ root }, first): LiveRange[] => {
     const last = lastUse.get(root)!;
-    if (last === Infinity || (root.op.kind === 'view' && !copying.has(root))) return [];
+    if (last === Infinity || inPlace.has(root) || (root.op.kind === 'view' && !copying.has(root))) return [];
     return [{ value: root, size: roundUp(bytesOf(root.op.name, root), CACHE_LINE), first, last }];
   });
   // Going backward leaves fewer holes where results outlast much else, as gradients do.
   const end = steps.length - 1;
-  const mirrored = tenancies.map((each) => ({ ...each, first: end - each.last, last: end - each.first }));
-  const [forward, backward] = [tenancies, mirrored].map((each) => place(each, steps.length));
-  const lasting = new Set([...lastUse.keys()].filter((value) => lastUse.get(value) === Infinity));
-  return { ...(backward.byteLength < forward.byteLength ? backward : forward), lasting };
+  const mirrored = ranges.map((each) => ({ ...each, first: end - each.last, last: end - each.first }));
+  const [forward, backward] = [ranges, mirrored].map((each) => place(each, steps.length));
+  return backward.byteLength < forward.byteLength ? backward : forward;
 }

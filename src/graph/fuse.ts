@@ -100,6 +100,11 @@ export function fuse({ nodes, results }: Graph, fits?: (members: readonly Spec[]
   return steps.reverse();
 }
 
+/** What a step reads from memory. */
+export function operandsOfStep({ members }: Step): Spec[] {
+  return [...new Set([...members].flatMap((member) => (member as Node).inputs))].filter((input) => !members.has(input));
+}
+
 /** The term of a step's root. `given` has the terms of what the step reads, and of its product. */
 export function termOfStep(
   { root, members, product: start }: Step,

@@ -19,21 +19,26 @@ export interface FrameContents {
 }
 
 /** Writes a slot as two words, since a bigint would have to be allocated, and gives the next slot's place. */
-function put(words: Int32Array, at: number, value: number): number {
+export function putSlot(words: Int32Array, at: number, value: number): number {
   words[at] = value;
   words[at + 1] = Math.floor(value / 0x100000000);
   return at + 2;
 }
 
+/** The word at which a region's address is. */
+export function addressWord(rank: number, region: number): number {
+  return 2 * (rank + region * (2 + rank));
+}
+
 /** Gives how many words it wrote. */
 export function writeFrame(words: Int32Array, { shape, regions, addresses, scalars }: FrameContents): number {
   let at = 0;
-  for (const size of shape) at = put(words, at, size);
+  for (const size of shape) at = putSlot(words, at, size);
   for (let index = 0; index < regions.length; index++) {
-    at = put(words, put(words, at, addresses[index]), regions[index].offset);
-    for (const stride of regions[index].strides) at = put(words, at, stride);
+    at = putSlot(words, putSlot(words, at, addresses[index]), regions[index].offset);
+    for (const stride of regions[index].strides) at = putSlot(words, at, stride);
   }
-  for (const scalar of scalars) at = put(words, at, scalar);
+  for (const scalar of scalars) at = putSlot(words, at, scalar);
   if (at > words.length) throw new Error('the argument block is full');
   return at;
 }

@@ -10,8 +10,8 @@ import type { Job } from './job.js';
 import { regionOf, type View } from './view.js';
 
 export interface IndexedOperands {
-  /** `take` copies from the table to the slices; `add` adds the slices, in order, to the table, in a compute format. */
-  readonly action: 'take' | 'add';
+  /** `take` copies from the table to the slices; `put` copies back, to indices that all differ; `add` adds the slices, in order, to the table, in a compute format. */
+  readonly action: 'take' | 'put' | 'add';
   /** `[outer, extent, inner]`, in whole bytes, and consecutive on the last axis. */
   readonly table: View;
   /** `[outer, count, inner]`, likewise. */
@@ -44,7 +44,8 @@ function build(b: Builder, { action, table: { format } }: IndexedOperands, singl
   ];
 
   function move(entry: Value, slice: Value): void {
-    if (action === 'take' && single) return b.storeInt(slice, b.loadInt(entry, bytes), bytes);
+    const [from, to] = action === 'take' ? [entry, slice] : [slice, entry];
+    if (action !== 'add' && single) return b.storeInt(to, b.loadInt(from, bytes), bytes);
     const add = (left: Value, right: Value): Value =>
       convert(
         b,
@@ -54,10 +55,15 @@ function build(b: Builder, { action, table: { format } }: IndexedOperands, singl
     if (single)
       return b.storeBytes(entry, b.bitcast(add(b.loadSplat(entry, type), b.loadSplat(slice, type)), 'bytes'), bytes);
     b.loopSteps(counts[INNER], b.lanes(type), (index, left) => {
-      const [inTable, inSlice] = [entry, slice].map((run) => b.advance(run, index, bytes));
-      const stored = loadCodes(b, inTable, bytes, type, left);
-      if (action === 'take') storeCodes(b, inSlice, bytes, stored, left);
-      else storeCodes(b, inTable, bytes, add(stored, loadCodes(b, inSlice, bytes, type, left)), left);
+      const [source, target] = [from, to].map((run) => b.advance(run, index, bytes));
+      const codes = loadCodes(b, source, bytes, type, left);
+      storeCodes(
+        b,
+        target,
+        bytes,
+        action === 'add' ? add(loadCodes(b, target, bytes, type, left), codes) : codes,
+        left,
+      );
     });
   }
 
@@ -77,7 +83,7 @@ export function indexedJob(operands: IndexedOperands): Job {
   const { action, table, slices, indices } = operands;
   const single = table.shape[2] === 1;
   return {
-    name: `${action}${single ? '.single' : ''}:${action === 'take' ? table.format.storageBits : table.format.name}`,
+    name: `${action}${single ? '.single' : ''}:${action === 'add' ? table.format.name : table.format.storageBits}`,
     build: (b) => build(b, operands, single),
     shape: [table.shape[1], ...slices.shape],
     regions: [

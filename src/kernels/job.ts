@@ -16,7 +16,7 @@ export interface Region {
   readonly use: 'read' | 'written' | 'updated';
 }
 
-export interface Plan {
+export interface Chunking {
   readonly chunks: number;
   readonly scalars: readonly number[];
 }
@@ -29,7 +29,7 @@ export interface Job {
   readonly shape: readonly number[];
   readonly regions: readonly Region[];
   /** Divides the job, or a box cut from it, into chunks that threads take in any order. */
-  plan(shape: readonly number[], threads: number): Plan;
+  plan(shape: readonly number[], threads: number): Chunking;
   /**
    * For a backend that copies operands: how many bytes to copy at once, and the multiple to cut each axis at. Boxes
    * that are worth sharing among threads are `shared`: they must run in any order, and twice to no further effect.

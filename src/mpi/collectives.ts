@@ -48,7 +48,7 @@ function bucketsOf(tensors: readonly Tensor[]): Tensor[][] {
  * moves no more bytes than MPI's own sum, which has no bfloat16, would round at each hop, and has no fixed order.
  */
 export function averager(library: Library): (tensors: readonly Tensor[], dtype: string) => void {
-  const meanOf = compiled((shares: Tensor) => shares.mean({ axis: 0 }), true);
+  const meanOf = compiled((shares: Tensor) => shares.mean({ axis: 0 }), { lendsResults: true });
   const buffers = new Map<string, Tensor[]>();
   const bytesOf = (tensor: Tensor): Uint8Array => bytesIn(spanOf('average', tensor));
   return (tensors, dtype) => {

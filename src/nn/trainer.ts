@@ -80,9 +80,9 @@ export class Trainer<Batch = unknown> {
   /** Everything that a checkpoint holds, by its name there. */
   readonly #tensors = new Map<string, Tensor>();
   readonly #updaters: { name: string; multipliers: Required<Multipliers>; update: ReturnType<typeof updater> }[];
-  readonly #differentiate = compiled((batch: Batch) => this.#outcomeOf(batch), true);
-  readonly #normOf = compiled((gradients: Tensor[]) => normOf(gradients, this.#scale), true);
-  /** They are written in place, so that the steps that read them can be replayed. */
+  readonly #differentiate = compiled((batch: Batch) => this.#outcomeOf(batch), { lendsResults: true });
+  readonly #normOf = compiled((gradients: Tensor[]) => normOf(gradients, this.#scale), { lendsResults: true });
+  /** The compiled functions capture them, and each step writes them in place. */
   readonly #seed = zeros([], { dtype: 'int64' });
   readonly #scale = zeros([]);
   #progress: Progress;

@@ -1,12 +1,13 @@
 /** Applies an optimiser's rule to one parameter and its slots, in place and in one pass. */
+import { temporaryStorage, withTemporaries } from '../backends/memory.js';
 import { FLOAT32, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { runInPlace } from '../graph/in-place.js';
-import { trace, type Graph } from '../graph/trace.js';
+import { trace } from '../graph/trace.js';
 import type { View } from '../kernels/view.js';
 import { viewOver } from '../ops/buffers.js';
 import type { Spec } from '../ops/op.js';
-import { Replay } from '../ops/replay.js';
+import { Plan, RecentPlans } from '../ops/plan.js';
 import { as } from '../tensor/reductions.js';
 import { valueOf, viewOf, wrap, type Tensor } from '../tensor/tensor.js';
 import type { Rule } from './optimizers.js';
@@ -39,23 +40,27 @@ export function updater(optimizer: Rule, kept: readonly Tensor[]): (inputs: Upda
       return valueOf(OPERATION, 'the update', stored);
     });
   };
-  // The numbers of each step are written to the same memory, so that the pass can be replayed.
+  // The numbers of each step are written to the same memory, which the plan captures.
   const seeds = new BigInt64Array(1);
   const numbers: Float32Array[] = [];
-  const replay = new Replay<void>();
-  let graph: Graph | undefined;
+  const plans = new RecentPlans<{ plan: Plan }>();
+  function lower(gradient: View): { plan: Plan } {
+    const plan = new Plan(OPERATION, [gradient]);
+    const inputs = [
+      ...kept.map((value) => viewOf(OPERATION, value)),
+      scalarOver(seeds, INT64),
+      plan.operands[0],
+      ...numbers.map((number) => scalarOver(number, FLOAT32)),
+    ];
+    const graph = trace(inputs, rule);
+    plan.addStage(inputs, (views) => runInPlace(OPERATION, graph, views));
+    return { plan };
+  }
   return ({ gradient, factor, scalars, seed }) => {
     if (rounds) seeds[0] = BigInt(seed());
     [factor, ...scalars].forEach((value, at) => ((numbers[at] ??= new Float32Array(1))[0] = value));
     const changing = viewOf(OPERATION, gradient);
-    replay.run(OPERATION, [changing], () => {
-      const inputs = [
-        ...kept.map((value) => viewOf(OPERATION, value)),
-        scalarOver(seeds, INT64),
-        changing,
-        ...numbers.map((number) => scalarOver(number, FLOAT32)),
-      ];
-      runInPlace(OPERATION, (graph ??= trace(inputs, rule)), inputs);
-    });
+    const { plan } = plans.find([changing]) ?? plans.add(lower(changing));
+    withTemporaries(() => plan.run([changing], temporaryStorage(OPERATION, plan.workspaceBytes)));
   };
 }

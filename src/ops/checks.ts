@@ -1,11 +1,14 @@
 /** Checks of values that a traced function cannot read, which are made each time that it runs. */
-import { inputTerm } from '../kernels/fused/terms.js';
+import { areClear } from '../backends/launch.js';
+import { INT32, INT64 } from '../formats/dtypes.js';
+import { termAs } from '../kernels/fused/conversion.js';
+import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import { DemitensorError, type ErrorCode } from '../support/errors.js';
 import { apply } from './apply.js';
-import { copyInto } from './execute.js';
+import { scalarView, temporary } from './buffers.js';
+import { copyInto, runFused } from './execute.js';
 import type { KernelOp, Spec } from './op.js';
-import { totalsOf } from './totals.js';
 
 export interface Refusal {
   readonly code: ErrorCode;
@@ -14,14 +17,33 @@ export interface Refusal {
   explain?(values: View, good: View): DemitensorError;
 }
 
+/** Whether a term of 0s and 1s in int32 is 0 all over a shape. A plan assumes so, as `areClear` says. */
+function isNever(operation: string, shape: readonly number[], condition: Term): boolean {
+  if (shape.includes(0)) return true;
+  const view = temporary(operation, { format: INT32, shape: shape.map(() => 1) });
+  const term: Term = { kind: 'reduce', name: 'max', format: INT32, args: [condition] };
+  runFused(operation, { shape, axes: [...shape.keys()], outputs: [{ term, view }] });
+  return areClear(view.storage);
+}
+
+/** Whether every element of an int64 view is from 0 to `most`. */
+export function areWithin(operation: string, values: View, most: number): boolean {
+  const args = [values, scalarView(most, INT64)].map(inputTerm);
+  const outside = mapTerm('outside', INT32, args, (b, [value, limit]) =>
+    b.resize(b.select(b.or(b.lt(value, 0), b.lt(limit, value)), 1, 0), 'i32'),
+  );
+  return isNever(operation, values.shape, outside);
+}
+
 /** Its inputs are the values, which it passes on, and bools that broadcast to them and must all be true. */
 export const requireAll: KernelOp<Refusal> = {
   kind: 'kernel',
   name: 'check',
+  onlyLaunches: true,
   infer: ([{ format, shape }]) => ({ format, shape }),
   run([values, good], output, { code, message, explain }) {
-    if (totalsOf('check', good.shape, [['min', inputTerm(good)]])[0] === 0)
-      throw explain?.(values, good) ?? new DemitensorError(code, message);
+    const fails = mapTerm('fails', INT32, [termAs(inputTerm(good), INT32)], (b, [value]) => b.xor(value, 1));
+    if (!isNever('check', good.shape, fails)) throw explain?.(values, good) ?? new DemitensorError(code, message);
     copyInto('check', output, values);
   },
 };

@@ -1,16 +1,16 @@
-import { checkLive } from '../backends/launch.js';
+import { checkLive, needValues } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
 import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import type { Interpreter } from './apply.js';
-import { allocate, scalarView, temporary } from './buffers.js';
+import { allocate, NO_STORAGE, scalarView, temporary } from './buffers.js';
 import { contiguousCopy, copyInto, runFused, SMALL, write } from './execute.js';
-import type { Op, Spec, ViewOp } from './op.js';
+import { mayOverwrite, type Op, type Spec, type ViewOp } from './op.js';
 import { coincides, mayOverlap } from './overlap.js';
+import { Plan, RecentPlans } from './plan.js';
 import { invalidShape, sameShape } from './shapes.js';
-import { runSmall } from './small.js';
 
 export function asView(operation: string, value: Spec): View {
   if ('storage' in value) return value as View;
@@ -47,13 +47,9 @@ export function compute<Attrs>(
   attrs: Attrs,
   output: View,
 ): View {
-  const size = product(output.shape);
-  if (size === 0) {
+  if ('run' in op && !op.onlyLaunches) needValues();
+  if (output.shape.includes(0)) {
     if (op.kind === 'kernel') withTemporaries(() => op.check?.(inputs, attrs));
-    return output;
-  }
-  if (op.kind === 'map' && size <= SMALL) {
-    runSmall(op, [...inputs, output], attrs);
     return output;
   }
   if (op.kind === 'map') return write(op.name, output, op.term(inputs.map(inputTerm), output, attrs));
@@ -69,6 +65,41 @@ export function compute<Attrs>(
   return output;
 }
 
+const smallPlans = new WeakMap<object, RecentPlans<{ plan: Plan; attrs: unknown }>>();
+
+function sameAttrs(left: unknown, right: unknown): boolean {
+  return (
+    left === right ||
+    Object.entries(left as object).every(([key, value]) => (right as Record<string, unknown>)[key] === value)
+  );
+}
+
+/** As `compute`. For a small elementwise operation, a plan saves most of the time. */
+function computeNow<Attrs>(
+  op: Exclude<Op<Attrs>, ViewOp<Attrs>>,
+  inputs: readonly View[],
+  attrs: Attrs,
+  output: View,
+): View {
+  if (op.kind !== 'map' || product(output.shape) > SMALL) return compute(op, inputs, attrs, output);
+  const operands = [...inputs, output];
+  let plans = smallPlans.get(op);
+  if (!plans) smallPlans.set(op, (plans = new RecentPlans()));
+  let plan = plans.find(operands, (entry) => sameAttrs(entry.attrs, attrs))?.plan;
+  if (!plan) {
+    plan = new Plan(op.name, operands);
+    plan.addStage(plan.operands, computing(op, attrs));
+    plans.add({ plan, attrs });
+  }
+  plan.run(operands, NO_STORAGE);
+  return output;
+}
+
+/** A stage whose views are the inputs and then the output. */
+function computing<Attrs>(op: Exclude<Op<Attrs>, ViewOp<Attrs>>, attrs: Attrs): (views: readonly View[]) => void {
+  return (views) => compute(op, views.slice(0, -1), attrs, views.at(-1)!);
+}
+
 /** Runs each operation as it is applied. Its values are views. */
 export const eager: Interpreter = {
   apply<Attrs>(op: Op<Attrs>, values: readonly Spec[], attrs: Attrs, out?: Spec): View {
@@ -76,13 +107,13 @@ export const eager: Interpreter = {
     const result = op.infer(inputs, attrs);
     if (op.kind === 'view')
       return op.view(inputs[0], result, attrs) ?? op.view(contiguousCopy(op.name, inputs[0]), result, attrs)!;
-    if (!out) return compute(op, inputs, attrs, allocate(op.name, result));
+    if (!out) return computeNow(op, inputs, attrs, allocate(op.name, result));
 
     const output = checkOut(op.name, out, result);
     const clobbered = inputs.some(
-      (input) => mayOverlap(input, output) && !(op.kind === 'map' && coincides(input, output)),
+      (input, at) => mayOverlap(input, output) && !(mayOverwrite(op, at) && coincides(input, output)),
     );
-    if (!clobbered) return compute(op, inputs, attrs, output);
+    if (!clobbered) return computeNow(op, inputs, attrs, output);
     return withTemporaries(() => copyInto(op.name, output, compute(op, inputs, attrs, temporary(op.name, result))));
   },
 

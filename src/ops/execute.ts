@@ -1,5 +1,5 @@
 /** Runs terms: the step that eager operations and compiled graphs are both made of. */
-import { decide, launch } from '../backends/launch.js';
+import { areClear, launch } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
 import { UINT8 } from '../formats/dtypes.js';
 import { isPacked, type Format } from '../formats/format.js';
@@ -52,8 +52,7 @@ function runReduction(operation: string, fused: Fused): void {
       temporary(operation, { format: UINT8, shape: rows }),
       termAs(condition, UINT8),
     );
-    const flags = new Uint8Array(storage.buffer, storage.byteOffset, storage.byteLength);
-    return decide(() => !flags.includes(1));
+    return areClear(storage);
   };
   reduceLongRows({ temporary: (spec) => temporary(operation, spec), run, neverHolds }, fused, longest);
 }

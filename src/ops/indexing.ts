@@ -1,10 +1,10 @@
-import { launch } from '../backends/launch.js';
+import { launch, needValues } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
 import { INT64 } from '../formats/dtypes.js';
 import { unpacked } from '../formats/format.js';
 import { computeFormat, promote } from '../formats/promotion.js';
 import { resultAs } from '../kernels/fused/conversion.js';
-import { inputTerm, type Term } from '../kernels/fused/terms.js';
+import { inputTerm } from '../kernels/fused/terms.js';
 import { indexedJob } from '../kernels/indexed.js';
 import { expanded, reshaped, sliced, type View } from '../kernels/view.js';
 import { DemitensorError } from '../support/errors.js';
@@ -12,11 +12,12 @@ import { product } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { aroundAxis, inPlace, readableAs } from './axis.js';
 import { bytesOf, scalarView, temporary } from './buffers.js';
+import { areWithin } from './checks.js';
 import { widened } from './convert.js';
 import { copyInto, temporaryCopy, write } from './execute.js';
 import type { KernelOp, Spec } from './op.js';
 import { checkBroadcastsTo } from './shapes.js';
-import { elementAt, totalsOf } from './totals.js';
+import { elementAt } from './totals.js';
 import { broadcastTo } from './views.js';
 
 export interface AxisAttrs {
@@ -62,13 +63,8 @@ function elementsOf({ storage, shape }: View): BigInt64Array {
 function checkedIndices(operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
   const flat = reshaped(temporaryCopy(operation, indices, INT64), [product(indices.shape)])!;
-  const term = inputTerm(flat);
-  const [lowest, highest] = totalsOf(operation, flat.shape, [
-    ['min', term],
-    ['max', term],
-  ]);
-  if (lowest < 0 || highest >= size) {
-    // The totals are rounded to doubles and the copy saturates, so the message quotes the original.
+  if (!areWithin(operation, flat, size - 1)) {
+    // The copy saturates, so the message quotes the original.
     const first = elementsOf(flat).findIndex((index) => index < 0 || index >= size);
     throw outsideAxis(operation, elementAt(operation, indices, first).value, axis, [0, size]);
   }
@@ -79,6 +75,7 @@ function checkedIndices(operation: string, [table, indices]: readonly View[], ax
 export const take: KernelOp<AxisAttrs> = {
   kind: 'kernel',
   name: 'take',
+  onlyLaunches: true,
   infer: (inputs, { axis }) => ({ format: inputs[0].format, shape: takenShape('take', inputs, axis) }),
   check: (inputs, { axis }) => checkedIndices('take', inputs, axis),
   run(inputs, output, { axis }) {
@@ -93,6 +90,7 @@ export const take: KernelOp<AxisAttrs> = {
     const copiesTable = currentRuntime().backend.copiesOperands || !inPlace(source, around);
     if (copiesTable && count * JOB_COST_BYTES < bytesOf('take', source)) {
       // A few slices of a large table cost less one by one than a copy of the table would.
+      needValues();
       const parts = reshaped(slices, source.shape.with(axis, count))!;
       elementsOf(indices).forEach((index, at) => {
         const one = (view: View, start: number): View => sliced(view, { axis, start, count: 1, step: 1 });
@@ -114,6 +112,7 @@ export const take: KernelOp<AxisAttrs> = {
 export const scatterAdd: KernelOp<AxisAttrs> = {
   kind: 'kernel',
   name: 'scatterAdd',
+  onlyLaunches: true,
   infer(inputs, { axis }) {
     const [table, , updates] = inputs;
     checkBroadcastsTo('scatterAdd', 'the updates', updates.shape, takenShape('scatterAdd', inputs, axis));

@@ -27,7 +27,7 @@ interface Rule<Attrs> {
    * An operation without this rule stops gradients.
    */
   gradient?(backward: Backward<Attrs>, input: number): Spec | undefined;
-  /** For one that has a `run`: JavaScript reads and writes no values in it, so that its jobs can be replayed. */
+  /** For one that has a `run`: JavaScript touches no values in it but by `areClear` or after `needValues`, so it can be planned. */
   readonly onlyLaunches?: boolean;
 }
 
@@ -61,6 +61,8 @@ export interface ReduceOp<Attrs> extends Rule<Attrs> {
 export interface KernelOp<Attrs> extends Rule<Attrs> {
   readonly kind: 'kernel';
   run(inputs: readonly View[], output: View, attrs: Attrs): void;
+  /** The output may also be the very memory of the first input, which then saves a copy. */
+  readonly updatesFirst?: boolean;
   /** Stands in for `run` where the output is empty, to throw what it would have for the inputs' values. */
   check?(inputs: readonly View[], attrs: Attrs): void;
   /** The same result from other operations, for an executor that cannot call `run`. */
@@ -75,3 +77,8 @@ export interface ProductOp<Attrs> extends Rule<Attrs> {
 
 /** A primitive. Its record is the only definition, whichever interpreter applies it. */
 export type Op<Attrs> = ViewOp<Attrs> | MapOp<Attrs> | ReduceOp<Attrs> | KernelOp<Attrs> | ProductOp<Attrs>;
+
+/** Whether the output may lie just where an input does. */
+export function mayOverwrite<Attrs>(op: Op<Attrs>, input: number): boolean {
+  return op.kind === 'map' || (op.kind === 'kernel' && input === 0 && op.updatesFirst === true);
+}

@@ -1,7 +1,8 @@
-import { withTemporaries, temporaryStorage } from '../backends/memory.js';
+import { temporaryStorage, withTemporaries } from '../backends/memory.js';
 import { BoundedCache, signatureOf } from '../graph/cache.js';
 import { Executable } from '../graph/executable.js';
 import { refuseOut, trace } from '../graph/trace.js';
+import type { Storage } from '../kernels/job.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { checkOut, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
@@ -36,7 +37,7 @@ export function composite(
       ),
   );
   return withTemporaries(() => {
-    const workspace = temporaryStorage(operation, executable.workspaceBytes);
+    const workspace = (bytes: number): Storage => temporaryStorage(operation, bytes);
     if (out === undefined) return wrap(executable.run(views, workspace)[0]);
     executable.runInto(
       views,

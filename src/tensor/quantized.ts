@@ -15,8 +15,9 @@ import { claimTensorClass } from '../support/realms.js';
 import { concat } from './joining.js';
 import type { AxisOptions, ConvertOptions, SliceOptions } from './options.js';
 import { quantizedAsPlain, type PlainQuantizedTensor } from './plain.js';
-import { readIndices, type Indices } from './selecting.js';
-import { applyOp, valueOf, wrap, type Tensor } from './tensor.js';
+import { quantize } from './quantize.js';
+import { readIndices, type Indices, type UpdateOptions } from './selecting.js';
+import { applyOp, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
 
 /** A side has the shape `[...rows, blocks]`, or `[blocks]` if all rows share it. */
 export interface Parts extends Readonly<Partial<Record<Side, Tensor>>> {
@@ -184,6 +185,34 @@ export class QuantizedTensor {
     const along = { axis: readRowAxis('take', readOptions('take', options, ['axis']).axis, this.shape) };
     const list = wrap(readIndices('take', indices, this.shape, along.axis));
     return withRows(this.#parts, (part) => part.take(list, along));
+  }
+
+  /**
+   * A copy with rows written from `at` on, as `Tensor.update` gives it. They are quantised alike, or plain if the
+   * scheme's blocks hold their own scales.
+   * @example
+   * ```ts
+   * const cache = quantize(zeros([4, 32]), 'q8_0').update(full([1, 32], 127), { at: 2 });
+   * cache.to('float32').max({ axis: 1 }).toArray(); // => [0, 0, 127, 0]
+   * ```
+   */
+  update(values: Tensor | QuantizedTensor, options: UpdateOptions): QuantizedTensor {
+    const { axis, at } = readOptions('update', options, ['axis', 'at']);
+    const place = { axis: readRowAxis('update', axis, this.shape), at: at! };
+    const own = tensorsOf(this.#parts);
+    if (own.some(({ shape }) => shape.length === 1))
+      throw invalidArgument('update', 'the tensor', 'one whose rows have scales of their own', this);
+    const { bitOrder } = this.#parts;
+    const given = partsIn(
+      valueIn(values) && own.length === 1 ? quantize(values as Tensor, this.dtype, { bitOrder }) : values,
+    );
+    const rows = given && describeCoding(given) === describeCoding(this.#parts) ? tensorsOf(given) : [];
+    if (rows.length !== own.length || rows.some(({ dtype }, part) => dtype !== own[part].dtype))
+      throw invalidArgument('update', 'the values', describeCoding(this.#parts), values);
+    return withTensors(
+      this.#parts,
+      own.map((part, which) => part.update(rows[which], place)),
+    );
   }
 
   /** The scheme, shape and size. `console.log` prints the same. */

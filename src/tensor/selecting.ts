@@ -1,14 +1,18 @@
 /** Operations that choose elements: by a condition, by index or by rank. */
 import { FLOAT32, INT32, INT64 } from '../formats/dtypes.js';
 import { rowMajorStrides } from '../kernels/view.js';
-import { positionViews } from '../ops/buffers.js';
+import { positionViews, scalarView } from '../ops/buffers.js';
 import * as comparisons from '../ops/comparisons.js';
-import { positionIn } from '../ops/convert.js';
+import { converted, positionIn } from '../ops/convert.js';
 import { outsideAxis } from '../ops/indexing.js';
 import type { Spec } from '../ops/op.js';
 import { topIndices } from '../ops/scans.js';
-import { readAxis } from '../ops/shapes.js';
+import { invalidShape, readAxis, sameShape } from '../ops/shapes.js';
+import { outsideRange, update } from '../ops/update.js';
+import { withShape } from '../ops/views.js';
 import { checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
+import { DemitensorError, show } from '../support/errors.js';
+import { product } from '../support/numbers.js';
 import { viewOfNested } from './nested.js';
 import type { AxisOptions, OutOptions } from './options.js';
 import { as, checkIndexable } from './reductions.js';
@@ -17,6 +21,12 @@ import { formatOfArray } from './typed-arrays.js';
 
 /** An integer tensor, or whole numbers. Negative ones count from the end. */
 export type Indices = Tensor | number | ArrayLike<number | bigint>;
+
+/** For `update`. */
+export interface UpdateOptions extends AxisOptions {
+  /** Where on the axis the values start: a number, which counts from the end if it is negative, or an integer tensor of one element. */
+  at: number | Tensor;
+}
 
 /** For `topk`. */
 export interface TopKOptions extends AxisOptions {
@@ -70,4 +80,53 @@ export function topk(x: Tensor, k: unknown, asked?: TopKOptions): { values: Tens
   const format = x.size <= INT32.max ? INT32 : INT64;
   const rowStarts = wrap(positionIn(format, positionViews(indices.shape, 0, strides.with(axis, 0))));
   return { values: x.reshape([x.size]).take(as(indices, format).mulAdd(x.size && strides[axis], rowStarts)), indices };
+}
+
+export function updated(x: Tensor, values: Tensor, options: UpdateOptions & OutOptions): Tensor {
+  const operation = 'update';
+  const { axis: asked = 0, at, out } = readOptions(operation, options, ['axis', 'at', 'out']);
+  const [table, written] = [valueOf(operation, 'the tensor', x), valueOf(operation, 'the values', values)];
+  const axis = readAxis(operation, asked, table.shape.length);
+  const room = table.shape[axis] - written.shape[axis];
+  if (
+    written.shape.length !== table.shape.length ||
+    room < 0 ||
+    !sameShape(written.shape.with(axis, 0), table.shape.with(axis, 0))
+  ) {
+    throw invalidShape(
+      operation,
+      `the values must have shape ${show(table.shape)}, or be shorter on axis ${axis}, not ${show(written.shape)}`,
+    );
+  }
+  if (written.format.kind === 'float' && table.format.kind !== 'float') {
+    throw new DemitensorError(
+      'INVALID_DTYPE',
+      `${operation}: ${written.format.name} values would be rounded to ${table.format.name}; convert them first`,
+    );
+  }
+  const position = readPosition(
+    operation,
+    'at',
+    typeof at === 'number' && at < 0 && at >= -table.shape[axis] ? at + table.shape[axis] : at,
+    room,
+  );
+  if (product(position.shape) !== 1)
+    throw invalidShape(operation, `at must have one element, not shape ${show(position.shape)}`);
+  return applyOp(update, [table, converted(written, table.format), withShape(position, [])], { axis }, out);
+}
+
+/** A whole number from 0 to `most`, or an integer tensor, which is left for the operation to check. */
+export function readPosition(operation: string, name: string, position: unknown, most: number): Spec {
+  const value = valueIn(position);
+  if (value?.format.kind === 'integer') return value;
+  if (value)
+    throw new DemitensorError(
+      'INVALID_DTYPE',
+      `${operation}: ${name} must have an integer dtype, not ${value.format.name}`,
+    );
+  if (!Number.isSafeInteger(position))
+    throw invalidArgument(operation, name, 'a whole number or an integer tensor', position);
+  if ((position as number) < 0 || (position as number) > most)
+    throw outsideRange(operation, name, most, position as number);
+  return scalarView(position as number, most <= INT32.max ? INT32 : INT64);
 }

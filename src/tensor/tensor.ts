@@ -29,21 +29,21 @@ import type {
   AxisOptions,
   ConvertOptions,
   DTypeOptions,
-  SeedOptions,
-  NormalizeOptions,
   LayerNormOptions,
+  NormalizeOptions,
   OutOptions,
   ProductOptions,
   ReduceOptions,
+  SeedOptions,
   SliceOptions,
   VarianceOptions,
 } from './options.js';
 import { asPlain, toShared, type PlainTensor } from './plain.js';
 import { formatValues } from './printing.js';
 import { dropout } from './random.js';
-import { readAs, readBytes, readNested, type TensorElement, type NestedArray } from './reading.js';
+import { readAs, readBytes, readNested, type NestedArray, type TensorElement } from './reading.js';
 import * as reductions from './reductions.js';
-import { readIndices, topk, type Indices, type TopKOptions } from './selecting.js';
+import { readIndices, topk, updated, type Indices, type TopKOptions, type UpdateOptions } from './selecting.js';
 import { typedArrayOver, type TypedArray } from './typed-arrays.js';
 
 /** The other side of an elementwise operation. Tensors broadcast as in NumPy. */
@@ -608,6 +608,18 @@ export class Tensor {
     const { axis = 0, out } = readOptions('take', options, ['axis', 'out']);
     const along = this.#axis('take', axis);
     return applyOp(take, [this.#value, readIndices('take', indices, this.shape, along)], { axis: along }, out);
+  }
+
+  /**
+   * A copy with `values` written from `at` on along `axis`, which is 0 by default. They are rounded to this dtype. In a
+   * compiled function that was donated this tensor, nothing is copied.
+   * @example
+   * ```ts
+   * zeros([4]).update(tensor([7, 8]), { at: 1 }).toArray(); // => [0, 7, 8, 0]
+   * ```
+   */
+  update(values: Tensor, options: UpdateOptions & OutOptions): Tensor {
+    return updated(this, values, options);
   }
 
   /**

@@ -1,13 +1,15 @@
 /** Functions from functions of tensors to others. */
-import { Workspace } from '../graph/workspace.js';
 import { BoundedCache, signatureOf } from '../graph/cache.js';
-import { Executable } from '../graph/executable.js';
+import { canDonate } from '../graph/donation.js';
+import { Executable, type MemoryOptions } from '../graph/executable.js';
 import { differentiate } from '../graph/gradients.js';
 import { trace, type Graph } from '../graph/trace.js';
+import { Workspace } from '../graph/workspace.js';
+import type { View } from '../kernels/view.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
-import { invalidArgument } from '../support/arguments.js';
+import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { isInstance } from '../support/realms.js';
@@ -47,6 +49,18 @@ export function traceCall(
   return { graph, results };
 }
 
+/** For `compile`. */
+export interface CompileOptions {
+  /**
+   * The places of arguments whose tensors may be overwritten by the results that replace them, which saves a copy. After
+   * a call, use those results and not the tensors that were passed.
+   */
+  donate?: readonly number[];
+}
+
+/** The function behind each compiled one. */
+const sources = new WeakMap<object, (...args: never[]) => unknown>();
+
 /**
  * A function that gives what `fn` gives, with its operations fused and its buffers planned. `fn` is traced once for
  * each signature: the dtypes and shapes of its tensor arguments, and the values of its others. Tensors that it captures
@@ -57,28 +71,70 @@ export function traceCall(
  * step(tensor([1, -2]), tensor([3, 4])).toArray(); // => [4, 0]
  * ```
  */
-export function compile<Args extends unknown[], Result>(fn: (...args: Args) => Result): (...args: Args) => Result {
+export function compile<Args extends unknown[], Result>(
+  fn: (...args: Args) => Result,
+  options?: CompileOptions,
+): (...args: Args) => Result {
   checkFunction('compile', fn);
-  return compiled(fn, false);
+  const result = compiled(fn, { donate: readDonate(options) });
+  sources.set(result, fn);
+  return result;
 }
 
-/** With `lendsResults`, a call allocates nothing, and its results last only until the next. */
+export function readDonate(options: CompileOptions | undefined): number[] {
+  const { donate = [] } = readOptions('compile', options, ['donate']);
+  if (!Array.isArray(donate))
+    throw invalidArgument('compile', 'donate', "an array of arguments' places, such as [1]", donate);
+  return Array.from(donate, (place) => checkInteger('compile', 'each of donate', place, 0));
+}
+
+/** Where the tensors of the donated arguments are among those of all. */
+function donatedValues(args: readonly unknown[], donate: readonly number[]): number[] {
+  for (const place of donate)
+    checkInteger('compile', `each of donate, for a call with ${args.length} arguments,`, place, 0, args.length - 1);
+  let end = 0;
+  return args.flatMap((arg, place) => {
+    const own = flatten('compile', arg).values.map(() => end++);
+    return donate.includes(place) ? own : [];
+  });
+}
+
+interface Traced {
+  readonly results: Flattened;
+  executableFor(inputs: readonly View[]): Executable;
+}
+
+function executables(graph: Graph, lendsResults: boolean, donated: readonly number[]): Traced['executableFor'] {
+  const captured = [...new Set(graph.nodes.flatMap(({ inputs }) => inputs))].filter(
+    (value): value is View => 'storage' in value,
+  );
+  let [donating, copying]: (Executable | undefined)[] = [];
+  return (inputs) =>
+    donated.length > 0 && canDonate([...inputs, ...captured], donated)
+      ? (donating ??= new Executable('compile', graph, { lendsResults, donated }))
+      : (copying ??= new Executable('compile', graph, { lendsResults }));
+}
+
 export function compiled<Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
-  lendsResults: boolean,
+  { lendsResults = false, donate = [] }: CompileOptions & Pick<MemoryOptions, 'lendsResults'>,
 ): (...args: Args) => Result {
-  const traces = new BoundedCache<{ executable: Executable; results: Flattened }>(MOST_SIGNATURES);
+  const traces = new BoundedCache<Traced>(MOST_SIGNATURES);
   const workspace = new Workspace();
-
   return (...args) => {
     const { values, structure, rebuild } = flattenArguments('compile', 'the arguments', args);
     if (currentInterpreter() !== eager) return fn(...args);
     const inputs = values.map((value) => asView('compile', value));
-    const { executable, results } = traces.get(structure + values.map(signatureOf).join(), () => {
+    const { executableFor, results } = traces.get(structure + values.map(signatureOf).join(), () => {
+      const donated = donate.length > 0 ? donatedValues(args, donate) : [];
       const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as Args)));
-      return { executable: new Executable('compile', graph, lendsResults ? 'results' : 'workspace'), results: traced };
+      return { executableFor: executables(graph, lendsResults, donated), results: traced };
     });
-    return results.rebuild(executable.run(inputs, workspace.take(executable.workspaceBytes)).map(wrap)) as Result;
+    return results.rebuild(
+      executableFor(inputs)
+        .run(inputs, (bytes) => workspace.take(bytes))
+        .map(wrap),
+    ) as Result;
   };
 }
 
@@ -99,6 +155,8 @@ export function valueAndGrad<Params, Rest extends unknown[], Result>(
 ): (params: Params, ...rest: Rest) => [value: Result, gradients: Params] {
   const operation = 'valueAndGrad';
   checkFunction(operation, fn);
+  const source = sources.get(fn) as typeof fn | undefined;
+  if (source) return compile(valueAndGrad(source));
   return (params, ...rest) => {
     const { values, rebuild } = flattenArguments(operation, 'the parameters', params);
     let result!: Result;

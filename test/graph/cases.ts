@@ -270,7 +270,7 @@ const LAYERS = [
     'causal attention',
     '2x3x2 4x2 4x3',
     (q, k, v) => attention(q, k, v, { causal: true, scale: 0.9 }),
-    'attention(a, b, c, is_causal=True, scale=0.9)',
+    'attention(a, b, c, torch.ones(3, 4, dtype=torch.bool).tril(1), scale=0.9)',
   ),
   row(
     'attention with a bool mask',

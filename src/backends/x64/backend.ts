@@ -4,27 +4,20 @@ import { writeFrame } from '../../kernels/frame.js';
 import type { Job } from '../../kernels/job.js';
 import { roundUp } from '../../support/numbers.js';
 import { MOST_THREADS, type Backend } from '../backend.js';
+import type { Linked } from '../commands.js';
 import { dumpKernel } from '../dump.js';
 import { assemble } from './assemble.js';
 import { probeCpu, type Cpu } from './cpu.js';
+import { linkList } from './link.js';
 import { lower } from './lower.js';
 import { Pool, SCRATCH_BYTES } from './pool.js';
 import { HUGE_PAGE, PAGE, System } from './system.js';
 
-/** A job, ready to run. A buffer does not move while it is live, so the addresses in the frame stay good. */
-interface Call {
-  readonly target: Target;
-  readonly threads: number;
-  readonly entry: number;
-  readonly chunks: number;
-  readonly frame: Int32Array;
-}
-
 /** What the native backends of one JavaScript thread share. */
 class Machine {
   readonly cpu: Cpu;
-  /** Of jobs that recur. */
-  calls = new WeakMap<Job, Call>();
+  /** How often the space for code has been emptied, which spoils every list that was linked. */
+  generation = 0;
   readonly #entries = new Map<Target, Map<string, number>>();
   #nextCode: number;
 
@@ -48,7 +41,7 @@ class Machine {
     if (this.#nextCode + bytes > this.pool.codeEnd) {
       // No kernel runs between launches, so a full space can start again from empty.
       this.#entries.clear();
-      this.calls = new WeakMap();
+      this.generation++;
       this.#nextCode = this.pool.codeStart;
     }
     this.pool.system.writeCode(this.#nextCode, [...constants, code]);
@@ -98,21 +91,27 @@ export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly s
     features,
     mostThreads: MOST_THREADS,
     copiesOperands: false,
-    run(job, threads, recurs) {
-      const known = recurs ? machine.calls.get(job) : undefined;
-      if (known?.target === target && known.threads === threads) {
-        pool.frame.set(known.frame);
-        return pool.run(known.entry, known.chunks, threads);
-      }
+    run(job, threads) {
       const entry = machine.entryOf(job, target);
       const { shape, regions } = job;
       const { chunks, scalars } = job.plan(shape, threads);
       const addresses = regions.map(({ storage }) =>
         storage ? pool.system.addressOf(storage.buffer) + storage.byteOffset : 0,
       );
-      const words = writeFrame(pool.frame, { shape, regions, addresses, scalars });
-      if (recurs) machine.calls.set(job, { target, threads, entry, chunks, frame: pool.frame.slice(0, words) });
+      writeFrame(pool.frame, { shape, regions, addresses, scalars });
       pool.run(entry, chunks, threads);
+    },
+    link(commands, slots, threads) {
+      let linked: Linked;
+      let generation = -1;
+      return (bindings, first) => {
+        for (let tries = 0; generation !== machine.generation; tries++) {
+          if (tries === 2) throw new Error('the kernels of one call do not fit the space for code');
+          generation = machine.generation;
+          linked = linkList(pool, (job) => machine.entryOf(job, target), commands, slots, threads);
+        }
+        return linked(bindings, first);
+      };
     },
     prepareBuffer(buffer, alignment) {
       const address = pool.system.addressOf(buffer);

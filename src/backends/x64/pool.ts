@@ -25,6 +25,7 @@ export class Pool {
   readonly #createThread: NativeFunction;
   readonly #control: number;
   readonly #run: NativeFunction;
+  readonly #runList: NativeFunction;
   #helpers = 0;
 
   constructor(readonly system: System) {
@@ -58,6 +59,7 @@ export class Pool {
     system.writeCode(mapping + PAGE, [code]);
     for (const { name, start } of entries) this.routines[name] = mapping + PAGE + labels.get(start)!;
     this.#run = system.functionAt(this.routines.run, 3);
+    this.#runList = system.functionAt(this.routines.runList, 1);
 
     const key = new Uint32Array(new ArrayBuffer(4));
     const keyed =
@@ -69,12 +71,22 @@ export class Pool {
 
   /** Calls a kernel once for each chunk, on at most so many threads, and returns when all are done. */
   run(kernel: number, chunks: number, threads: number): void {
+    this.#staff(chunks, threads);
+    this.#run(kernel, this.#frameAddress, chunks);
+  }
+
+  /** The same for the list of entries at an address. It gives the index of the exit that was taken. */
+  runList(list: number, mostChunks: number, threads: number): number {
+    this.#staff(mostChunks, threads);
+    return this.#runList(list);
+  }
+
+  #staff(chunks: number, threads: number): void {
     if (this.#helpers >= threads) {
       this.#run(this.routines.stop, 0, 1);
       this.#helpers = 0;
     }
     while (this.#helpers + 1 < Math.min(threads, chunks) && this.#addHelper());
-    this.#run(kernel, this.#frameAddress, chunks);
   }
 
   /** False when the system has no thread or memory to give. The work then goes to the threads that there are. */

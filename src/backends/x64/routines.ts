@@ -1,6 +1,6 @@
 /**
  * The machine code around kernels: the thread pool and the CPU probe. Fork, work and join all happen inside one call
- * of `run`, so no JavaScript can be interrupted, and no buffer freed, while a thread is working.
+ * of `run` or `runList`, so no JavaScript can be interrupted, and no buffer freed, while a thread is working.
  */
 import {
   fixed,
@@ -39,6 +39,20 @@ export const CONTROL = {
   threads: 256,
 };
 
+/** Offsets in an entry of the list that `runList` takes. */
+export const ENTRY = {
+  /** 0 for an exit. */
+  kernel: 0,
+  /** Or an exit's count of flags, which is 0 if it is always taken. */
+  chunks: 8,
+  /** The bytes to the next entry. */
+  next: 16,
+  /** What an exit gives. */
+  index: 20,
+  /** Or the address of an exit's flags. */
+  frame: 24,
+};
+
 export interface RoutineAddresses {
   /** The mapping that starts with the control block, and holds this code too. */
   readonly mapping: number;
@@ -49,7 +63,7 @@ export interface RoutineAddresses {
   symbol(name: string): number;
 }
 
-export type RoutineName = 'run' | 'work' | 'stop' | 'release' | 'cpuid' | 'xgetbv';
+export type RoutineName = 'run' | 'runList' | 'work' | 'stop' | 'release' | 'cpuid' | 'xgetbv';
 
 const SPINS = 2000;
 const [SYS_SCHED_YIELD, SYS_FUTEX] = [24, 202];
@@ -152,6 +166,40 @@ function run(callerScratch: number): Line[] {
   ];
 }
 
+/** runList(entry): runs each job to its end before the next starts, and gives the index of the exit that it takes. */
+function runList(callerScratch: number): Line[] {
+  const [again, exit, flag, next, done] = [label(), label(), label(), label(), label()];
+  const current = memory(rsp, 8, 8);
+  return [
+    again,
+    fixed('mov', current, rdi),
+    fixed('mov', rdx, memory(rdi, ENTRY.chunks)),
+    fixed('cmp', memory(rdi, ENTRY.kernel, 8), 0),
+    fixed('je', exit),
+    fixed('lea', rsi, memory(rdi, ENTRY.frame)),
+    fixed('mov', rdi, memory(rdi, ENTRY.kernel)),
+    ...run(callerScratch),
+    next,
+    fixed('mov', rdi, current),
+    fixed('mov', eax, memory(rdi, ENTRY.next)),
+    fixed('add', rdi, rax),
+    fixed('jmp', again),
+
+    exit,
+    fixed('test', rdx, rdx),
+    fixed('je', done),
+    fixed('mov', rsi, memory(rdi, ENTRY.frame)),
+    flag,
+    fixed('movzx', eax, memory(rsi, 0, 1)),
+    fixed('test', eax, eax),
+    fixed('jne', done),
+    ...[fixed('inc', rsi), fixed('dec', rdx), fixed('jg', flag)],
+    fixed('jmp', next),
+    done,
+    fixed('mov', eax, memory(rdi, ENTRY.index)),
+  ];
+}
+
 /** work(scratch): the life of a pool thread, which ends by unmapping its scratch. */
 function work(scratchBytes: number, unmap: number): Line[] {
   const [busy, idle, done] = [label(), label(), label()];
@@ -217,6 +265,7 @@ export function routines({
     ]);
   return {
     run: routine(mapping, run(callerScratch)),
+    runList: routine(mapping, runList(callerScratch)),
     work: routine(mapping, work(scratchBytes, unmap)),
     stop: routine(mapping, stop(join)),
     // It unmaps its own code, so it jumps to munmap, which returns to the caller.

@@ -47,7 +47,7 @@ export class System {
   }
 
   functionAt(address: number, arity: number): NativeFunction {
-    return this.#ffi.functionAt(address, 'void', integers(arity));
+    return this.#ffi.functionAt(address, 'int32', integers(arity));
   }
 
   symbol(name: string): number {

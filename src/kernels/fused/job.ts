@@ -1,7 +1,7 @@
 import { byteLengthOf, isPacked } from '../../formats/format.js';
 import { clamp, product, roundUp, times } from '../../support/numbers.js';
 import { codeType } from '../codecs/lanes.js';
-import type { Job, Plan, Region } from '../job.js';
+import type { Chunking, Job, Region } from '../job.js';
 import { isContiguous, regionOf, strideAlong, type View } from '../view.js';
 import { LONGEST_ROW } from './along-rows.js';
 import { buildFused } from './kernel.js';
@@ -103,7 +103,7 @@ function isHuge(views: readonly View[], runLength: number): boolean {
 }
 
 /** Chunks of whole rows. `multiple` rows go together, to fill vectors and bytes. */
-function planRows(shape: readonly number[], keptRank: number, multiple: number): Plan {
+function planRows(shape: readonly number[], keptRank: number, multiple: number): Chunking {
   let [rows, rowLength] = [1, 1];
   shape.forEach((size, axis) => (axis < keptRank ? (rows *= size) : (rowLength *= size)));
   const elements = clamp(roundUp((rows * rowLength) / CHUNKS_WANTED, SMALLEST_CHUNK), SMALLEST_CHUNK, LARGEST_CHUNK);

@@ -2,7 +2,7 @@ import type { Format } from '../../formats/format.js';
 import type { Target } from '../../ir/target.js';
 import { clamp, product, roundUp } from '../../support/numbers.js';
 import { nameTerms, termsUnder, type Term } from '../fused/terms.js';
-import { mergeAxes, type Job, type Plan } from '../job.js';
+import { mergeAxes, type Chunking, type Job } from '../job.js';
 import { broadcastStrides, regionOf, type View } from '../view.js';
 import { chooseArithmetic, plainArithmetic } from './arithmetic.js';
 import { blockScalars, type Factor, type ProductLayout } from './context.js';
@@ -60,7 +60,7 @@ function chooseMethod(
 }
 
 /** Cuts the output into blocks that the threads can share evenly. The cut does not affect any sum. */
-function planBlocks(method: Method, shape: readonly number[], threads: number): Plan {
+function planBlocks(method: Method, shape: readonly number[], threads: number): Chunking {
   const [rows, columns, depth] = shape.slice(-3);
   const batches = product(shape.slice(0, -3));
   const largest = method.largestBlocks({ rows, columns, depth });

@@ -1,0 +1,49 @@
+/** A list of jobs that is worked out once and run many times, on memory that may differ from call to call. */
+import type { Job, Storage } from '../kernels/job.js';
+
+/** Leaves the list, so that JavaScript can take over. With `flags`, only if one of their bytes is set. */
+export interface Exit {
+  readonly flags?: Storage;
+}
+
+export type Command = Job | Exit;
+
+export const isJob = (command: Command): command is Job => 'regions' in command;
+
+/** Memory that is not known until a call stands in commands as an empty buffer of its own: a slot. */
+export type Slots = ReadonlyMap<ArrayBufferLike, number>;
+
+/** For each slot, the byte of a real buffer at which it starts. */
+export type Bindings = readonly Pick<Storage, 'buffer' | 'byteOffset'>[];
+
+/** Runs the commands from `first` on. It gives the index of the exit that it took, or else their count. */
+export type Linked = (bindings: Bindings, first: number) => number;
+
+export function boundStorage(storage: Storage, slots: Slots, bindings: Bindings): Storage {
+  const slot = slots.get(storage.buffer);
+  if (slot === undefined) return storage;
+  const { buffer, byteOffset } = bindings[slot];
+  return { buffer, byteOffset: byteOffset + storage.byteOffset, byteLength: storage.byteLength };
+}
+
+export function isClear({ buffer, byteOffset, byteLength }: Storage): boolean {
+  return new Uint8Array(buffer, byteOffset, byteLength).every((byte) => byte === 0);
+}
+
+/** For a backend that takes one job at a time. */
+export function linkOneByOne(commands: readonly Command[], slots: Slots, run: (job: Job) => void): Linked {
+  return (bindings, first) => {
+    const bound = (storage: Storage): Storage => boundStorage(storage, slots, bindings);
+    for (let at = first; at < commands.length; at++) {
+      const command = commands[at];
+      if (isJob(command)) {
+        const regions = command.regions.map((region) => ({
+          ...region,
+          storage: region.storage && bound(region.storage),
+        }));
+        run({ ...command, regions });
+      } else if (!command.flags || !isClear(bound(command.flags))) return at;
+    }
+    return commands.length;
+  };
+}

@@ -1,0 +1,187 @@
+/**
+ * Working out an operation's jobs costs more than running small ones, so work that recurs is lowered once, to a plan.
+ *
+ * Lowering runs the operations' usual code on stand-ins: views with the operands' layouts, over slots in place of memory.
+ * What that code launches is recorded. A call then binds each slot to real memory, and hands the backend the whole list.
+ * Where JavaScript must see values, such as to name an index that is out of range, the list has an exit. That one stage
+ * is then done the usual way, and the list goes on after it.
+ */
+import { boundStorage, isJob, linkOneByOne, type Bindings, type Command, type Linked } from '../backends/commands.js';
+import { checkLive, launchLinked, NeedsValues, recording } from '../backends/launch.js';
+import { allocateStorage, reserving, withTemporaries, type Reservation } from '../backends/memory.js';
+import { currentRuntime } from '../backends/runtime.js';
+import { byteRange, reach, type Storage } from '../kernels/job.js';
+import type { View } from '../kernels/view.js';
+import { bytesOf, viewOver } from './buffers.js';
+import type { Spec } from './op.js';
+import { sameShape } from './shapes.js';
+
+interface Stage {
+  readonly views: readonly View[];
+  work(views: readonly View[]): void;
+  /** The first command after its own. */
+  end: number;
+}
+
+/** The first element that a view's slot must hold. Packed elements count in eights, which fill whole bytes. */
+function baseOf(view: View): number {
+  const { format, shape, strides } = view;
+  let first = view.offset;
+  for (let axis = 0; axis < shape.length; axis++)
+    if (strides[axis] < 0 && shape[axis] > 0) first += (shape[axis] - 1) * strides[axis];
+  return format.storageBits < 8 ? first - (first % 8) : first;
+}
+
+const byteOf = ({ storage, format }: View, element: number): number =>
+  storage.byteOffset + (element / 8) * format.storageBits;
+
+/** A view of another width needs the alignment of its elements, so a stand-in keeps its operand's up to this. */
+const ALIGNMENT = 8;
+
+/** The slot of the workspace. Those of the operands follow it, and then those of the results. */
+const WORKSPACE = 0;
+
+export class Plan {
+  /** Stand-ins for the operands. */
+  readonly operands: readonly View[];
+  readonly #runtime = currentRuntime();
+  readonly #slots = new Map<ArrayBufferLike, number>();
+  readonly #workspace: Reservation;
+  readonly #resultBytes: number[] = [];
+  readonly #commands: Command[] = [];
+  readonly #stageOfExit = new Map<number, Stage>();
+  /** Real memory that commands use, such as captured tensors. */
+  readonly #captured = new Set<Storage>();
+  #linked?: Linked;
+
+  /** The first `plannedBytes` of the workspace are the caller's to place values in. Temporaries follow them. */
+  constructor(
+    private readonly operation: string,
+    operands: readonly View[],
+    plannedBytes = 0,
+  ) {
+    this.#workspace = { buffer: this.#newSlot(), used: plannedBytes, byteLength: plannedBytes };
+    this.operands = operands.map((view) => {
+      const [buffer, base] = [this.#newSlot(), baseOf(view)];
+      if (view.counts) return view;
+      const offset = view.offset - base;
+      const last = view.shape.includes(0) ? -1 : reach(view.shape, { ...view, offset })[1];
+      const byteLength = byteRange(view.format.storageBits, 0, last)[1];
+      return { ...view, offset, storage: { buffer, byteOffset: byteOf(view, base) % ALIGNMENT, byteLength } };
+    });
+  }
+
+  get workspaceBytes(): number {
+    return this.#workspace.byteLength;
+  }
+
+  inWorkspace(spec: Spec, byteOffset: number): View {
+    return viewOver({ buffer: this.#workspace.buffer, byteOffset, byteLength: bytesOf(this.operation, spec) }, spec);
+  }
+
+  /** Memory that each call allocates anew. */
+  result(spec: Spec): View {
+    const byteLength = bytesOf(this.operation, spec);
+    this.#resultBytes.push(byteLength);
+    return viewOver({ buffer: this.#newSlot(), byteOffset: 0, byteLength }, spec);
+  }
+
+  /** Adds work that depends on nothing but `views`. It is called now, and again in any call that takes one of its exits. */
+  addStage(views: readonly View[], work: Stage['work']): void {
+    let own: Command[] = [];
+    try {
+      reserving(this.#workspace, () => recording({ add: (command) => own.push(command) }, () => work(views)));
+    } catch (error) {
+      if (!(error instanceof NeedsValues)) throw error;
+      own = [{}];
+    }
+    const stage = { views, work, end: this.#commands.length + own.length };
+    for (const command of own) {
+      if (!isJob(command)) this.#stageOfExit.set(this.#commands.length, stage);
+      for (const { storage } of isJob(command) ? command.regions : [])
+        if (storage && !this.#slots.has(storage.buffer)) this.#captured.add(storage);
+      this.#commands.push(command);
+    }
+  }
+
+  /** Whether it was lowered for operands with these layouts, on the backend and threads that are in use. */
+  fits(operands: readonly View[], { backend, threads }: ReturnType<typeof currentRuntime>): boolean {
+    if (
+      backend !== this.#runtime.backend ||
+      threads !== this.#runtime.threads ||
+      operands.length !== this.operands.length
+    )
+      return false;
+    for (let at = 0; at < operands.length; at++) {
+      const view = operands[at];
+      const own = this.operands[at];
+      if (view.format !== own.format || view.counts !== own.counts) return false;
+      if (!sameShape(view.shape, own.shape) || !sameShape(view.strides, own.strides)) return false;
+      const base = view.counts ? 0 : baseOf(view);
+      if (view.offset - base !== own.offset || byteOf(view, base) % ALIGNMENT !== own.storage.byteOffset) return false;
+    }
+    return true;
+  }
+
+  /** Runs it on operands that fit, and gives the real views that `shown` stand for. */
+  run(operands: readonly View[], workspace: Storage, shown: readonly View[] = []): View[] {
+    const { operation } = this;
+    const bindings: Bindings[number][] = [];
+    bindings[WORKSPACE] = workspace;
+    for (let at = 0; at < operands.length; at++) {
+      const view = operands[at];
+      checkLive(operation, view.storage);
+      bindings.push({
+        buffer: view.storage.buffer,
+        byteOffset: byteOf(view, baseOf(view)) - this.operands[at].storage.byteOffset,
+      });
+    }
+    for (const bytes of this.#resultBytes) bindings.push(allocateStorage(operation, bytes));
+    for (const storage of this.#captured) checkLive(operation, storage);
+
+    const linked = (this.#linked ??= this.#link());
+    for (let next = 0; next < this.#commands.length;) {
+      const stage = this.#stageOfExit.get(launchLinked(linked, bindings, next));
+      if (!stage) break;
+      withTemporaries(() => stage.work(this.#bound(stage.views, bindings)));
+      next = stage.end;
+    }
+    return this.#bound(shown, bindings);
+  }
+
+  #bound(views: readonly View[], bindings: Bindings): View[] {
+    return views.map((view) => ({ ...view, storage: boundStorage(view.storage, this.#slots, bindings) }));
+  }
+
+  #link(): Linked {
+    const { backend, threads } = this.#runtime;
+    return (
+      backend.link?.(this.#commands, this.#slots, threads) ??
+      linkOneByOne(this.#commands, this.#slots, (job) => backend.run(job, threads))
+    );
+  }
+
+  #newSlot(): ArrayBuffer {
+    const buffer = new ArrayBuffer(0);
+    this.#slots.set(buffer, this.#slots.size);
+    return buffer;
+  }
+}
+
+/** The plans of one piece of work for the layouts that it has lately met, each with whatever its maker keeps beside it. */
+export class RecentPlans<Entry extends { readonly plan: Plan }> {
+  static readonly #MOST = 8;
+  #entries: Entry[] = [];
+
+  find(operands: readonly View[], matches?: (entry: Entry) => boolean): Entry | undefined {
+    const runtime = currentRuntime();
+    for (const entry of this.#entries)
+      if (entry.plan.fits(operands, runtime) && (matches?.(entry) ?? true)) return entry;
+    return undefined;
+  }
+
+  add(entry: Entry): Entry {
+    this.#entries = [entry, ...this.#entries.slice(0, RecentPlans.#MOST - 1)];
+    return entry;
+  }
+}
