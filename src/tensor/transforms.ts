@@ -58,8 +58,8 @@ export interface CompileOptions {
   donate?: readonly number[];
 }
 
-/** The function behind each compiled one. */
-const sources = new WeakMap<object, (...args: never[]) => unknown>();
+/** For each compiled function, its `valueAndGrad`, compiled too. It is kept, since that may be asked for at each step. */
+const compiledGradients = new WeakMap<object, unknown>();
 
 /**
  * A function that gives what `fn` gives, with its operations fused and its buffers planned. `fn` is traced once for
@@ -77,7 +77,7 @@ export function compile<Args extends unknown[], Result>(
 ): (...args: Args) => Result {
   checkFunction('compile', fn);
   const result = compiled(fn, { donate: readDonate(options) });
-  sources.set(result, fn);
+  compiledGradients.set(result, compiled(valueAndGrad(fn as (...args: unknown[]) => Result), {}));
   return result;
 }
 
@@ -155,8 +155,7 @@ export function valueAndGrad<Params, Rest extends unknown[], Result>(
 ): (params: Params, ...rest: Rest) => [value: Result, gradients: Params] {
   const operation = 'valueAndGrad';
   checkFunction(operation, fn);
-  const source = sources.get(fn) as typeof fn | undefined;
-  if (source) return compile(valueAndGrad(source));
+  if (compiledGradients.has(fn)) return compiledGradients.get(fn) as never;
   return (params, ...rest) => {
     const { values, rebuild } = flattenArguments(operation, 'the parameters', params);
     let result!: Result;

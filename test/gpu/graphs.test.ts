@@ -48,6 +48,13 @@ onGpu('graphs', (gpu, limited) => {
     }
   });
 
+  it('update, at a position that is a tensor', async () => {
+    const fn = (x: Tensor, at: Tensor) => x.update(tensor([[7, 8]]), { axis: 1, at });
+    const at = (place: number) => tensor(place, { dtype: 'int32' });
+    assert.deepEqual((await run(gpu, fn, ones([1, 4]), at(1))).toArray(), [[1, 7, 8, 1]]);
+    await assert.rejects(run(gpu, fn, ones([1, 4]), at(3)), { code: 'INDEX_OUT_OF_RANGE' });
+  });
+
   it('a chain of more tensors than a shader can bind', async () => {
     const inputs = Array.from({ length: 20 }, (_, at) => tensor([at, 1]));
     assert.deepEqual((await run(bare, (all) => all.reduce((sum, x) => sum.add(x)), inputs)).toArray(), [190, 20]);
