@@ -1,7 +1,5 @@
 import picomatch from 'picomatch';
-import type { StoredTensor } from '../io/format.js';
 import { fileError, quote } from '../io/messages.js';
-import type { OpenContents } from '../io/reading.js';
 import { times } from '../support/numbers.js';
 
 /** Without `posix`, `[!0]` would match 0. */

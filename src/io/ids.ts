@@ -1,10 +1,7 @@
 /** The ids of a file's rows. */
 import { DemitensorError } from '../support/errors.js';
-import type { Contents, Entry, RowId, RowIds } from './format.js';
-import { isRecord } from './json.js';
-import { fileError, printable, quote } from './messages.js';
-import type { Metadata } from './metadata.js';
-import { checkVersion } from './versions.js';
+import type { Entry, RowId, RowIds } from './format.js';
+import { printable } from './messages.js';
 
 /** In the results of a batch API, `id` is the request's and `custom_id` is the user's. */
 const ID_NAMES = [

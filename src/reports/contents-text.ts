@@ -1,6 +1,5 @@
 /** How reports word what a file holds: its metadata, and its tensors' statistics. */
 import { FLOAT32 } from '../formats/dtypes.js';
-import type { Contents } from '../io/format.js';
 import { quote } from '../io/messages.js';
 import type { MetadataValue } from '../io/metadata.js';
 import { formatElement } from '../tensor/printing.js';

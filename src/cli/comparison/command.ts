@@ -1,6 +1,6 @@
 /** The arguments and help of `compare`. */
 import { InvalidArgumentError, type Command } from 'commander';
-import { collectGlob, collectTargets, parseBlock } from '../arguments.js';
+import { collectGlob, collectTargets } from '../arguments.js';
 import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
 import { GLOBS, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
 import type { FilesFlags } from './files.js';

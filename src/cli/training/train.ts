@@ -9,7 +9,6 @@ import type { NetBatch } from '../../nn/prototxt/node.js';
 import type { TrainerOptions } from '../../nn/trainer-options.js';
 import { formatCount, sum } from '../../reports/text.js';
 import { DemitensorError } from '../../support/errors.js';
-import { clamp } from '../../support/numbers.js';
 import { interruptible } from '../interrupts.js';
 import { printLines } from '../output.js';
 import type { DataFlags } from './data.js';
