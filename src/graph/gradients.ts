@@ -9,8 +9,8 @@ import { scalarView } from '../ops/buffers.js';
 import { convert, converted, copy, widened } from '../ops/convert.js';
 import { map } from '../ops/lanewise.js';
 import type { Op, Spec } from '../ops/op.js';
-import { reduced } from '../ops/reductions.js';
-import { alias, withShape } from '../ops/views.js';
+import { unbroadcast } from '../ops/reductions.js';
+import { alias } from '../ops/views.js';
 import { refuseOut } from './trace.js';
 
 interface Application {
@@ -18,13 +18,6 @@ interface Application {
   readonly inputs: readonly Spec[];
   readonly attrs: unknown;
   readonly output: Spec;
-}
-
-/** Adds up a gradient over the axes along which its value was broadcast. */
-function unbroadcast(gradient: Spec, shape: readonly number[]): Spec {
-  const added = gradient.shape.length - shape.length;
-  const axes = gradient.shape.flatMap((size, axis) => (size !== 1 && (shape[axis - added] ?? 1) === 1 ? [axis] : []));
-  return withShape(axes.length > 0 ? reduced('add', gradient, axes) : gradient, shape);
 }
 
 /** Adds a term to what a value's consumers gave it so far, in its compute format. A lone term needs no widening. */

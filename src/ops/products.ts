@@ -100,7 +100,7 @@ export function asMatrices(
   return withOutputViews(operands, (view) => reshaped(expanded(view, output.shape), outputShape)!);
 }
 
-const swapped = (value: Spec): Spec => apply(transpose, [value], { axes: lastTwoSwapped(value.shape.length) });
+export const swapped = (value: Spec): Spec => apply(transpose, [value], { axes: lastTwoSwapped(value.shape.length) });
 const asRows = (value: Spec): Spec => withShape(value, [product(value.shape.slice(0, -1)), value.shape.at(-1)!]);
 
 /** A product for a gradient is of the operands as they are stored, and is left unrounded. */

@@ -8,7 +8,7 @@ import { converted, widened } from './convert.js';
 import { map } from './lanewise.js';
 import type { ReduceOp, Spec } from './op.js';
 import { reducedShape } from './shapes.js';
-import { broadcastTo } from './views.js';
+import { broadcastTo, withShape } from './views.js';
 
 export interface ReduceAttrs {
   readonly reducer: Reducer;
@@ -39,4 +39,11 @@ export function reduced(
   format = computeFormat(input.format),
 ): Spec {
   return apply(reduce, [input], { reducer, axes, format });
+}
+
+/** Adds up a gradient over the axes along which its value was broadcast. */
+export function unbroadcast(gradient: Spec, shape: readonly number[]): Spec {
+  const added = gradient.shape.length - shape.length;
+  const axes = gradient.shape.flatMap((size, axis) => (size !== 1 && (shape[axis - added] ?? 1) === 1 ? [axis] : []));
+  return withShape(axes.length > 0 ? reduced('add', gradient, axes) : gradient, shape);
 }

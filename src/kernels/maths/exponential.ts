@@ -92,3 +92,15 @@ export function silu(b: Expressions, x: Value): Value {
   const numerator = exp(b, negative, { factor: b.max(b.constant(x.type, LIMITS[x.type][0]), x) });
   return b.div(b.select(b.lt(x, 0), numerator, x), b.add(exp(b, negative), 1));
 }
+
+/** 2^r for r within ½ of zero, to 9e-8. */
+const POWER_OF_TWO = [1, 0.693146978, 0.240222421, 0.0555073374, 0.00967151281, 0.00132647272];
+
+/** e^x of float32s that are at most 0, in half the steps of `exp`, for weights whose largest is 1. Those under 2^-126 may be 0. */
+export function expOfNegative(b: Expressions, x: Value): Value {
+  const { bias, mantissaBits } = carrierOf('f32');
+  const clamped = b.max(b.constant('f32', -bias * Math.LN2), x);
+  const shifted = b.mulAdd(clamped, Math.LOG2E, rounder('f32') + bias);
+  const rest = b.mulAdd(clamped, Math.LOG2E, b.sub(rounder('f32') + bias, shifted));
+  return b.mul(polynomial(b, rest, POWER_OF_TWO), b.bitcast(b.shl(b.bitsOf(shifted), mantissaBits), 'f32'));
+}

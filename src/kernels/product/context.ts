@@ -49,6 +49,7 @@ const [LEFT, RIGHT, OUTPUT, FIRST_EXTRA] = [0, 1, 2, 3];
 
 /** What all product kernels share: which block this chunk has, where its operands are, and how results leave. */
 export class ProductContext {
+  readonly arithmetic: Arithmetic;
   readonly wordType: IntegerLanes;
   readonly sumType: Type;
   readonly wordBytes: number;
@@ -65,6 +66,7 @@ export class ProductContext {
     readonly layout: ProductLayout,
   ) {
     const { batchRank, arithmetic, extras } = layout;
+    this.arithmetic = arithmetic;
     this.wordType = codeType(arithmetic.sum);
     this.sumType = valueType(arithmetic.sum);
     this.wordBytes = arithmetic.sum.bits / 8;

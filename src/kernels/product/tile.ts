@@ -1,10 +1,11 @@
 /** The innermost loop of the general product: a tile of sums that stays in registers along the whole depth of a block. */
-import { CACHE_LINE } from '../../ir/builder.js';
+import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
 import { codeBytes } from '../fused/row.js';
-import type { ProductContext, Source } from './context.js';
+import type { Source } from './context.js';
+import type { WordContext } from './words.js';
 
 /** So many rows by so many vectors. */
 export interface Tile {
@@ -22,6 +23,8 @@ export interface TileOperands {
   /** Lines of words, `leftPitch` bytes apart. */
   readonly left: Value;
   readonly leftPitch: Value | number;
+  /** The bytes from one word of a line to its next, where they are not neighbours. */
+  readonly leftStep?: number;
   /** A panel: a row of vectors for each word. */
   readonly right: Value;
   readonly rightPitch: number;
@@ -37,14 +40,14 @@ const UNROLLED = { fromSums: 12, steps: 4 };
 
 /** Adds the products to the sums, which come and go in row-major order. */
 export function multiplyTile(
-  c: ProductContext,
+  c: WordContext,
   { rows, vectors }: Tile,
   operands: TileOperands,
   initial: readonly Value[],
 ): Value[] {
   const { b, wordBytes, wordType } = c;
-  const { leftPitch, rightPitch, words, next } = operands;
-  const { multiplyAdd, group } = c.layout.arithmetic;
+  const { leftPitch, leftStep = wordBytes, rightPitch, words, next } = operands;
+  const { multiplyAdd, group } = c.arithmetic;
   const linesPerPointer = typeof leftPitch === 'number' ? rows : LINES_PER_POINTER;
   const pointerCount = Math.ceil(rows / linesPerPointer);
   const lineFrom = (pointer: Value, line: number): Value =>
@@ -65,7 +68,7 @@ export function multiplyTile(
       );
       return rightWords.map((rightWord, v) => multiplyAdd(b, sums[row * vectors + v], leftWord, rightWord));
     });
-    return [...pointers.map((pointer) => b.add(pointer, wordBytes)), ...updated.flat()];
+    return [...pointers.map((pointer) => b.add(pointer, leftStep)), ...updated.flat()];
   };
   /** Goes through the panel up to `end`, so many steps at a time. */
   const advance = (from: Value, end: Value, state: readonly Value[], steps = 1): Value[] =>
@@ -94,4 +97,19 @@ export function multiplyTile(
     },
   );
   return finished.slice(pointerCount);
+}
+
+/** Builds `body` for each of the rising `sizes`, and runs it for the first that covers `needed`, or the last. */
+export function withSize(
+  b: Builder,
+  [size, ...larger]: readonly number[],
+  needed: Value,
+  body: (size: number) => void,
+): void {
+  if (larger.length === 0) return body(size);
+  b.when(
+    b.lt(needed, size + 1),
+    () => body(size),
+    () => withSize(b, larger, needed, body),
+  );
 }

@@ -9,7 +9,7 @@ import { clamp, roundUp, times } from '../../support/numbers.js';
 import type { Arithmetic } from './arithmetic.js';
 import { ProductContext, type Blocks, type Factor, type ProductLayout, type Source } from './context.js';
 import type { Method } from './method.js';
-import { chooseTile, multiplyTile, type Tile, type TileOperands } from './tile.js';
+import { chooseTile, multiplyTile, withSize, type Tile, type TileOperands } from './tile.js';
 import { copyTransposed, isStoredAsWords, packAcross, packAlong } from './words.js';
 
 /** The most bytes of one line that are packed at a time. */
@@ -148,17 +148,6 @@ function buildTiled(b: Builder, layout: ProductLayout, tile: Tile): void {
       );
     }
 
-    /** Calls `body` with the first of the rising `sizes` that covers `needed`, or the last. */
-    function withSize([size, ...larger]: number[], needed: Value, body: (size: number) => void): void {
-      if (larger.length === 0) body(size);
-      else
-        b.when(
-          b.lt(needed, size + 1),
-          () => body(size),
-          () => withSize(larger, needed, body),
-        );
-    }
-
     packRight();
     if (arithmetic.leftOffset !== undefined) cancelOffset(arithmetic.leftOffset);
     b.loop(0, c.rows, stripRows, (stripStart) => {
@@ -184,8 +173,9 @@ function buildTiled(b: Builder, layout: ProductLayout, tile: Tile): void {
         const destination = b.select(is.last, finishedSums, previous);
         b.loop(0, c.columns, panelColumns, (column) => {
           if (b.target.controlsCache) b.when(is.last, () => c.prefetchOutput(row, rowsLeft, column, panelColumns));
-          withSize([tile.rows / 2, tile.rows], rowsLeft, (rows) =>
+          withSize(b, [tile.rows / 2, tile.rows], rowsLeft, (rows) =>
             withSize(
+              b,
               times(tile.vectors, (v) => v + 1),
               b.ceilDiv(b.sub(c.columns, column), lanes),
               (vectors) => sumTile({ rows, vectors }, lines, column, previous, destination),

@@ -1,25 +1,32 @@
 /** Reads a factor as words, and packs it into scratch memory in the order that a kernel wants. */
-import { CACHE_LINE } from '../../ir/builder.js';
-import type { Value } from '../../ir/nodes.js';
+import { CACHE_LINE, type Builder } from '../../ir/builder.js';
+import type { IntegerLanes, Value } from '../../ir/nodes.js';
 import { times } from '../../support/numbers.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
-import type { Factor, ProductContext, Source } from './context.js';
 import { loadTransposed } from '../transpose.js';
+import type { Arithmetic } from './arithmetic.js';
+import type { Factor, Source } from './context.js';
+
+/** A kernel that is being built, and the words that its arithmetic takes. */
+export interface WordContext {
+  readonly b: Builder;
+  readonly arithmetic: Arithmetic;
+  readonly wordType: IntegerLanes;
+  readonly wordBytes: number;
+  readonly lanes: number;
+}
 
 /** How many runs ahead of the one being packed to prefetch. Hardware prefetchers do not cross to the next run. */
 const RUNS_AHEAD = 4;
 
-function joinFields({ b, layout: { arithmetic } }: ProductContext, fields: readonly Value[]): Value {
+function joinFields({ b, arithmetic }: WordContext, fields: readonly Value[]): Value {
   return fields
     .map((field, at) => b.shl(field, (at * 32) / arithmetic.group))
     .reduce((word, field) => b.or(word, field));
 }
 
 /** Whether a factor's lines are runs of words as they are stored. */
-export function isStoredAsWords(
-  { layout: { arithmetic }, wordBytes }: ProductContext,
-  { format, runs }: Source,
-): boolean {
+export function isStoredAsWords({ arithmetic, wordBytes }: WordContext, { format, runs }: Source): boolean {
   return (
     runs === 'along' &&
     (arithmetic.group === 1 ? format === arithmetic.sum : arithmetic.group * codeBytes(format) === wordBytes)
@@ -27,9 +34,9 @@ export function isStoredAsWords(
 }
 
 /** A vector of consecutive words of one line. `left` counts elements, and those past it are zero. */
-export function loadWordsAlong(c: ProductContext, { format }: Factor, address: Value, left?: Value): Value {
+export function loadWordsAlong(c: WordContext, { format }: Factor, address: Value, left?: Value): Value {
   const { b, wordType } = c;
-  const { group, field } = c.layout.arithmetic;
+  const { group, field } = c.arithmetic;
   const bytes = codeBytes(format);
   const stored = b.widen(
     b.loadBytes(address, c.lanes * group * bytes, left && b.mul(left, bytes)),
@@ -52,13 +59,13 @@ export interface Placement {
   readonly prefetch?: boolean;
 }
 
-function place({ b }: ProductContext, to: Placement, address: Value, words: Value): void {
+function place({ b }: WordContext, to: Placement, address: Value, words: Value): void {
   b.store(address, to.offset === undefined ? words : b.xor(words, to.offset));
 }
 
 /** Packs `count` lines that run along the depth, in vectors of words. Lines past the `available` repeat the last. */
 export function packAlong(
-  c: ProductContext,
+  c: WordContext,
   source: Source,
   count: Value | number,
   available: Value,
@@ -66,7 +73,7 @@ export function packAlong(
   to: Placement,
 ): void {
   const { b } = c;
-  const { group } = c.layout.arithmetic;
+  const { group } = c.arithmetic;
   // Without prefetches, a plain copy waits less for memory if it reads all its lines side by side.
   const together = typeof count === 'number' && !b.target.controlsCache && isStoredAsWords(c, source) ? count : 1;
   b.loop(0, count, together, (first) => {
@@ -86,9 +93,9 @@ export function packAlong(
 }
 
 /** Packs `count` lines that run across the depth, in vectors that hold one word of each of several lines. */
-export function packAcross(c: ProductContext, source: Source, count: Value, depth: Value, to: Placement): void {
+export function packAcross(c: WordContext, source: Source, count: Value, depth: Value, to: Placement): void {
   const { b, wordType } = c;
-  const { group, field } = c.layout.arithmetic;
+  const { group, field } = c.arithmetic;
   const bytes = codeBytes(source.format);
   const ahead = b.mul(source.pitch, RUNS_AHEAD * group);
   const packWord = (element: Value, depthLeft?: Value): void => {
@@ -123,7 +130,7 @@ export function packAcross(c: ProductContext, source: Source, count: Value, dept
 
 /** Copies a square of words, as many each way as a vector has lanes, swapping rows and columns. */
 export function copyTransposed(
-  { b, wordType }: ProductContext,
+  { b, wordType }: WordContext,
   from: Value,
   fromPitch: number,
   to: Value,

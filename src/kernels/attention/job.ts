@@ -1,0 +1,128 @@
+import { BFLOAT16, FLOAT32 } from '../../formats/dtypes.js';
+import type { Layout } from '../../formats/layouts.js';
+import type { Builder } from '../../ir/builder.js';
+import { floatBits } from '../../ir/expressions.js';
+import type { Target } from '../../ir/target.js';
+import { product } from '../../support/numbers.js';
+import { mergeAxes, type Job, type Region } from '../job.js';
+import { chooseArithmetic, plainArithmetic } from '../product/arithmetic.js';
+import { chooseTile } from '../product/tile.js';
+import { broadcastStrides, regionOf, type View } from '../view.js';
+import { AXES, REGIONS, type AttentionLayout, type AxisName } from './context.js';
+import { buildStreaming } from './streaming.js';
+import { buildTiled, QUERY_BLOCK } from './tiled.js';
+
+/** Non-empty stacks of matrices that broadcast to the output's, in formats of 1 to 4 bytes, with consecutive rows. */
+export interface AttentionOperands {
+  readonly query: View;
+  readonly key: View;
+  readonly value: View;
+  readonly output: View;
+  /** Where the key or the value is the bytes of a scheme. */
+  readonly keyBlocks?: Layout;
+  readonly valueBlocks?: Layout;
+  /** It may repeat along either of its last two axes. */
+  readonly mask?: View;
+  /** In int64 and not negative, with two last axes of size 1. */
+  readonly length?: View;
+  readonly causal: boolean;
+  readonly scale: number;
+}
+
+/** Below this many multiply-adds a chunk is not worth waking a thread for. Those of one query cost more each. */
+const SMALLEST_CHUNK = { tiled: 1 << 19, streaming: 1 << 16 };
+
+interface Driver {
+  readonly name: string;
+  /** How many go into one piece of work. */
+  readonly queries: number;
+  readonly smallestChunk: number;
+  build(b: Builder): void;
+}
+
+function chooseDriver(target: Target, layout: AttentionLayout, queries: number): Driver {
+  const lanes = target.vectorBytes / 4;
+  if (4 * queries <= lanes)
+    return {
+      name: 'streaming',
+      queries: 1,
+      smallestChunk: SMALLEST_CHUNK.streaming,
+      build: (b) => buildStreaming(b, layout),
+    };
+  const paired = [layout.query, layout.key.format, layout.value.format].every((format) => format === BFLOAT16);
+  const arithmetic = paired ? chooseArithmetic(target, BFLOAT16, BFLOAT16, FLOAT32, true) : plainArithmetic(FLOAT32);
+  const vectors = Math.ceil(queries / lanes);
+  // A short sequence takes narrower tiles where the last of the widest would be half empty.
+  const tile = chooseTile(target, vectors < 12 && (vectors - 1) % 4 < 2 ? Math.min(vectors, 2) : vectors);
+  return {
+    name: `tiled${tile.rows}x${tile.vectors}.${arithmetic.name}`,
+    queries: QUERY_BLOCK,
+    smallestChunk: SMALLEST_CHUNK.tiled,
+    build: (b) => buildTiled(b, layout, arithmetic, tile),
+  };
+}
+
+export function attentionJob(target: Target, operands: AttentionOperands): Job {
+  const { query, key, value, output, mask, length, causal } = operands;
+  const rank = output.shape.length;
+  const region = (view: View | undefined, own: readonly AxisName[], use: Region['use'] = 'read'): Region => {
+    const strides = view ? broadcastStrides(view, rank) : output.shape.map(() => 0);
+    const spread = [
+      ...strides.slice(0, -2),
+      ...AXES.map((axis) => (own.includes(axis) ? strides[rank - 2 + own.indexOf(axis)] : 0)),
+    ];
+    return view ? regionOf(view, spread, use) : { bits: 0, offset: 0, strides: spread, use };
+  };
+  const [[queries, width], [keys, keyRow]] = [output, key].map(({ shape }) => shape.slice(-2));
+  const depth = query.shape.at(-1)!;
+  const { shape, regions } = mergeAxes(
+    [...output.shape.slice(0, -2), queries, keys, depth, width, keyRow, value.shape.at(-1)!],
+    [
+      region(query, ['queries', 'depth']),
+      region(key, ['keys', 'keyRow']),
+      region(value, ['keys', 'valueRow']),
+      region(output, ['queries', 'width'], 'written'),
+      region(mask, ['queries', 'keys']),
+      region(length, []),
+    ],
+    AXES.length,
+  );
+  const batchRank = shape.length - AXES.length;
+  const [sameForQueries, sameForKeys] = regions[REGIONS.indexOf('mask')].strides
+    .slice(batchRank)
+    .map((stride) => stride === 0);
+  const layout: AttentionLayout = {
+    batchRank,
+    query: query.format,
+    key: { format: key.format, blocks: operands.keyBlocks },
+    value: { format: value.format, blocks: operands.valueBlocks },
+    output: output.format,
+    mask: mask && { format: mask.format, sameForQueries, sameForKeys },
+    hasLength: length !== undefined,
+    causal,
+  };
+  const driver = chooseDriver(target, layout, queries);
+  const traits = [
+    ...[query.format, operands.keyBlocks ?? key.format, operands.valueBlocks ?? value.format, output.format].map(
+      ({ name }) => name,
+    ),
+    mask && `mask:${mask.format.name}:${Number(sameForQueries)}${Number(sameForKeys)}`,
+    length && 'length',
+    causal && 'causal',
+  ];
+  return {
+    name: `attention.${driver.name},${traits.filter(Boolean).join()},rank${batchRank}`,
+    build: driver.build,
+    shape,
+    regions,
+    plan(box) {
+      const pieces = product(box.slice(0, batchRank)) * Math.ceil(queries / driver.queries);
+      const inChunk = Math.ceil(driver.smallestChunk / (Math.min(queries, driver.queries) * keys * (depth + width)));
+      return {
+        chunks: Math.ceil(pieces / inChunk),
+        scalars: [inChunk, pieces, Number(floatBits('f32', operands.scale))],
+      };
+    },
+    cut: { bytes: 1 << 23, shared: driver.queries > 1, multiple: (axis) => (axis < batchRank ? 1 : Infinity) },
+  };
+}

@@ -1,0 +1,83 @@
+import { launch } from '../../backends/launch.js';
+import { currentRuntime } from '../../backends/runtime.js';
+import { FLOAT32 } from '../../formats/dtypes.js';
+import { isPacked } from '../../formats/format.js';
+import { computeFormat } from '../../formats/promotion.js';
+import { LONGEST_ROW } from '../../kernels/attention/context.js';
+import { attentionJob } from '../../kernels/attention/job.js';
+import { sliced, type View } from '../../kernels/view.js';
+import { apply } from '../apply.js';
+import { temporary } from '../buffers.js';
+import { copyInto, temporaryCopy } from '../execute.js';
+import type { Backward, KernelOp, Spec } from '../op.js';
+import { checkedPosition, positionsIn } from '../update.js';
+import { attendByProducts, gradientsByProducts } from './by-products.js';
+import { operandsOf, resultShape, type AttentionAttrs } from './operands.js';
+
+const NAME = 'attention';
+
+function hasPlainRows({ format, shape, strides, counts }: View): boolean {
+  return !counts && !isPacked(format) && format.bits <= 32 && (shape.at(-1) === 1 || strides.at(-1) === 1);
+}
+
+function readable(view: View): View {
+  return hasPlainRows(view)
+    ? view
+    : temporaryCopy(NAME, view, isPacked(view.format) || view.format.bits > 32 ? FLOAT32 : view.format);
+}
+
+function checkedLength(inputs: readonly View[], attrs: AttentionAttrs): View | undefined {
+  const { key, length } = operandsOf(inputs, attrs);
+  return length && checkedPosition(NAME, 'length', length, key.shape.at(-2)!);
+}
+
+/** All of an application's gradients come from one pass. */
+const gradients = new WeakMap<Backward<AttentionAttrs>, Spec[]>();
+
+/** Its inputs are the `Operands`, in their order. */
+const attendInTiles: KernelOp<AttentionAttrs> = {
+  kind: 'kernel',
+  name: NAME,
+  onlyLaunches: true,
+  infer: (inputs, attrs) => ({ format: attrs.format, shape: resultShape(inputs, attrs) }),
+  check: checkedLength,
+  run(inputs, output, attrs) {
+    const { query, key, value, mask } = operandsOf(inputs, attrs);
+    const { backend } = currentRuntime();
+    const length = checkedLength(inputs, attrs);
+    // A backend that copies operands would copy all of a cache, however little of it is filled.
+    const count =
+      length && backend.copiesOperands ? positionsIn(length).reduce((most, own) => Math.max(most, own), 1) : Infinity;
+    const used = (view: View, fromEnd: number): View => {
+      const axis = view.shape.length + fromEnd;
+      return readable(sliced(view, { axis, start: 0, count: Math.min(count, view.shape[axis]), step: 1 }));
+    };
+    const written = hasPlainRows(output) ? output : temporary(NAME, { format: FLOAT32, shape: output.shape });
+    const operands = {
+      query: readable(query),
+      key: used(key, -2),
+      value: used(value, -2),
+      mask: mask && used(mask, -1),
+      length,
+      output: written,
+    };
+    const blocks = { keyBlocks: attrs.keyCoding?.layout, valueBlocks: attrs.valueCoding?.layout };
+    launch(NAME, attentionJob(backend.target, { ...operands, ...blocks, causal: attrs.causal, scale: attrs.scale }));
+    if (written !== output) copyInto(NAME, output, written);
+  },
+  expand: attendByProducts,
+  gradient(backward, input) {
+    const { gradient, inputs, attrs } = backward;
+    if (!gradients.has(backward)) gradients.set(backward, gradientsByProducts(gradient, inputs, attrs));
+    return [false, attrs.keyCoding, attrs.valueCoding][input] ? undefined : gradients.get(backward)![input];
+  },
+};
+
+export function attend(inputs: readonly Spec[], attrs: AttentionAttrs): Spec {
+  const rows = [inputs[0].shape.at(-1)!, resultShape(inputs, attrs).at(-1)!];
+  const fits =
+    computeFormat(attrs.format) === FLOAT32 &&
+    inputs[1].shape.at(-2)! > 0 &&
+    rows.every((size) => size > 0 && size <= LONGEST_ROW);
+  return fits ? apply(attendInTiles, inputs, attrs) : attendByProducts(inputs, attrs);
+}
