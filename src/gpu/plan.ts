@@ -54,6 +54,7 @@ export class Plan {
   dispatch(name: string, write: (shader: Shader) => number): void {
     const shader = new Shader(this.abilities, this.status);
     const groups = write(shader);
+    if (groups === 0) return;
     const { bindings, uniforms } = shader;
     if (bindings.length > this.abilities.mostBuffers) throw new Error(`${name} would bind ${bindings.length} buffers`);
     this.dispatches.push({ name, source: shader.source(groups), groups, bindings, uniforms });

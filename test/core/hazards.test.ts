@@ -109,11 +109,10 @@ it('falls back to Wasm and says why, but not when a backend is named', () => {
   assert.match(whyNotNative, /koffi|x86-64 Linux/);
 });
 
-it('says so when the engine has no WebAssembly', () => {
-  assert.match(
-    run(`try { d.ones([1]); } catch (error) { print(error.message); }`, ['--jitless']),
-    /no WebAssembly.*--jitless/,
-  );
+it('says so when the engine has no WebAssembly, which native code does not need', () => {
+  const script = `try { print(d.ones([2]).sum().item()); } catch (error) { print(error.message); }`;
+  assert.match(run(script, ['--jitless'], { DEMITENSOR_BACKEND: 'wasm' }), /no WebAssembly.*--jitless/);
+  if (run('print(d.runtimeInfo().backend)') !== 'wasm') assert.equal(run(script, ['--jitless']), 2);
 });
 
 it('reads its defaults from the environment', () => {

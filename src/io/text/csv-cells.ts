@@ -82,8 +82,9 @@ export function itemsIn(cell: string): string[] | undefined {
 /** The items of a cell that is numbers between a second delimiter, with no brackets. */
 export function bareItemsIn(cell: string): string[] | undefined {
   const text = cell.trim();
-  const delimiter = [/\s*[;|]\s*/, /,\s+/, /\s+/, /,/].find((each) => each.test(text));
-  return delimiter && parseNumber(text.split(delimiter, 1)[0]) !== undefined ? text.split(delimiter) : undefined;
+  const delimiter = [/[;|]/, /,\s+/, /\s+/, /,/].find((each) => each.test(text));
+  if (!delimiter || parseNumber(text.split(delimiter, 1)[0].trim()) === undefined) return undefined;
+  return text.split(delimiter).map((item) => item.trim());
 }
 
 /** One number with its thousands apart, such as 1,234.5 or 1 234. */

@@ -41,7 +41,7 @@ export function findDelimiter(sample: string, usual: string, { delimiter: asked,
   return words.join('').length < Math.min(best.strays / 4, half) ? SPACES : best.delimiter;
 }
 
-const ENDS_IN_NUMBER = /[\s;|:,=[({]([+-]?\d*\.?\d+(?:e[+-]?\d+)?)$/i;
+const ENDS_IN_NUMBER = /[\s;|:,=[({]([+-]?(?:\d*\.)?\d+(?:e[+-]?\d+)?)$/i;
 
 /** Where an id is set off by another mark than the values are, the first value would pass for the end of the id. */
 export function checkIdsAlone(file: string, data: readonly Row[], { id, values, vectors, names }: Columns): void {
