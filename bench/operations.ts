@@ -57,6 +57,20 @@ const DEFINITIONS = {
     shapes: (shape) => [shape, shape],
     element: ([a, b], at) => [roughGelu(a[at] * b[at] + a[at]), Math.abs(a[at] * b[at]) + Math.abs(a[at]) + 0.1],
   },
+  attention: {
+    shapes: (shape) => [shape, shape, shape],
+    element([queries, keys, values], at, [, , length, depth]) {
+      const [query, position] = [rowAt(queries, at, depth), Math.floor(at / depth) % length];
+      let [sum, size, weights] = [0, 0, 0];
+      for (let own = at - position * depth; own <= at; own += depth) {
+        const score = rowAt(keys, own, depth).reduce((sofar, key, column) => sofar + key * query[column], 0);
+        const weight = Math.exp(score / Math.sqrt(depth));
+        [sum, size, weights] = [sum + weight * values[own], size + weight * Math.abs(values[own]), weights + weight];
+      }
+      return [sum / weights, size / weights];
+    },
+    roughness: 1e-5,
+  },
   transpose: {
     shapes: (shape) => [shape],
     element: ([x], at, [rows, columns]) => [x[(at % rows) * columns + Math.floor(at / rows)], 0],

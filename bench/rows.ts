@@ -116,6 +116,9 @@ export const ROWS: readonly Row[] = [
   operation('transposing copy 4096x4096', 'transpose', 1.5),
   operation('transposing copy 4096x4096', 'transpose', 1.5, { allocates: false }),
   operation('1000 adds of 16', 'add', 0.7, { shape: [16], repeats: 1000 }),
+  ...['float32', 'bfloat16'].map((dtype) =>
+    operation('causal attention 12x2048x64', 'attention', 1.2, { dtype, shape: [1, 12, 2048, 64] }),
+  ),
   quantizing('q8_0', 4096, 4),
   quantizing('q4_0', 4096, 3),
   quantizing('q4_k', 1024, 3),

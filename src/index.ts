@@ -43,7 +43,16 @@ export type {
 export { fromPlain, type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
 export { quantize, type QuantizeOptions } from './tensor/quantize.js';
 export { QuantizedTensor } from './tensor/quantized.js';
-export { bernoulli, initWeights, rand, randn, type InitWeightsOptions, type RandomOptions } from './tensor/random.js';
+export { rotary, type RotaryOptions } from './tensor/rotary.js';
+export {
+  bernoulli,
+  categorical,
+  initWeights,
+  rand,
+  randn,
+  type InitWeightsOptions,
+  type RandomOptions,
+} from './tensor/random.js';
 export type { NestedArray, TensorElement } from './tensor/reading.js';
 export { search, type SearchOptions, type SearchResult } from './tensor/search.js';
 export { where, type Indices, type TopKOptions, type UpdateOptions } from './tensor/selecting.js';

@@ -1,4 +1,5 @@
 import {
+  attention,
   compile,
   configure,
   fromBytes,
@@ -39,6 +40,7 @@ const OPERATIONS: Record<Operation['operation'], (operands: Tensor[], out?: Tens
   softmax: ([x]) => x.softmax(),
   layerNorm: ([x, weight, bias]) => x.layerNorm({ weight, bias }),
   geluChain: ([a, b]) => geluChain(a, b),
+  attention: ([query, key, value]) => attention(query, key, value, { causal: true }),
   transpose: ([x], out) => (out ? out.fill(x.transpose()) : x.transpose().contiguous()),
 };
 

@@ -9,6 +9,7 @@ OPERATIONS = {
     "softmax": lambda x: torch.softmax(x, -1),
     "layerNorm": lambda x, weight, bias: functional.layer_norm(x, weight.shape, weight, bias),
     "geluChain": lambda a, b: functional.gelu(a * b + a),
+    "attention": lambda *inputs: functional.scaled_dot_product_attention(*inputs, is_causal=True),
     "transpose": lambda x: x.t().contiguous(),
 }
 

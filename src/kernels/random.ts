@@ -7,7 +7,7 @@ import { unfusedPolynomial as polynomial } from './maths/polynomial.js';
 export type Words = readonly [first: Value, second: Value];
 
 /** Each use has counters of its own, so that a seed's values and its rounding noise are independent. */
-export const STREAMS = { rounding: 0, normal: 1, uniform: 2, mask: 3 } as const;
+export const STREAMS = { rounding: 0, normal: 1, uniform: 2, mask: 3, categorical: 4 } as const;
 
 const ROTATIONS = [13, 15, 26, 6, 17, 29, 16, 24];
 const KEY_PARITY = 0x1bd11bda;
@@ -56,4 +56,10 @@ export function standardNormal(b: Expressions, [first, second]: Words): Value {
 /** A multiple of 2^-24 from 0 up to, but not including, 1. */
 export function unitUniform(b: Expressions, [first]: Words): Value {
   return b.mul(b.op('toFloat', b.shr(first, 8)), powerOfTwo(-24));
+}
+
+/** -ln(-ln u) of that uniform value, or of 2^-25 in place of 0. */
+export function standardGumbel(b: Expressions, words: Words): Value {
+  const exponential = b.sub(0, logarithm(b, b.max(unitUniform(b, words), powerOfTwo(-25))));
+  return b.sub(0, logarithm(b, exponential));
 }

@@ -62,6 +62,8 @@ function elementsOf({ storage, shape }: View): BigInt64Array {
 /** A flat, private copy. The copy is what is checked, since the original may be shared. */
 function checkedIndices(operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
+  // A plan assumes that the indices are good, which none can be.
+  if (size === 0) needValues();
   const flat = reshaped(temporaryCopy(operation, indices, INT64), [product(indices.shape)])!;
   if (!areWithin(operation, flat, size - 1)) {
     // The copy saturates, so the message quotes the original.

@@ -1,7 +1,7 @@
 import { FLOAT32 } from '../formats/dtypes.js';
 import type { Expressions } from '../ir/expressions.js';
 import type { Value } from '../ir/nodes.js';
-import { randomWords, standardNormal, STREAMS, unitUniform, type Words } from '../kernels/random.js';
+import { randomWords, standardGumbel, standardNormal, STREAMS, unitUniform, type Words } from '../kernels/random.js';
 import type { MapOp } from './op.js';
 
 /** Its inputs are the words of the seed and of the index, which give it its shape. */
@@ -31,3 +31,4 @@ function distribution(name: keyof typeof STREAMS, draw: (b: Expressions, words: 
 export const normal = distribution('normal', standardNormal);
 export const uniform = distribution('uniform', unitUniform);
 export const mask = distribution('mask', unitUniform);
+export const gumbel = distribution('categorical', standardGumbel);

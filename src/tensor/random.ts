@@ -4,16 +4,17 @@ import type { FloatFormat } from '../formats/format.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { round } from '../formats/reference.js';
 import { apply, exactly } from '../ops/apply.js';
+import { required } from '../ops/checks.js';
 import type { MapOp, Spec } from '../ops/op.js';
 import * as distributions from '../ops/random.js';
 import { invalidShape, readShape } from '../ops/shapes.js';
 import { checkChoice, checkNumber, readOptions } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
+import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { readNoise } from './arguments.js';
 import { composite, type Composite } from './composite.js';
 import type { DTypeOptions, SeedOptions, OutOptions } from './options.js';
-import { as } from './reductions.js';
+import { as, checkIndexable } from './reductions.js';
 import { where } from './selecting.js';
 import { seedOf, valueOf, wrap, type Tensor } from './tensor.js';
 
@@ -175,6 +176,36 @@ export function bernoulli(shape: readonly number[], options: RandomOptions & { p
   ];
   const call = { operation, inputs: [], settings: [format.name, p] };
   return drawing(distributions.mask, readShape(operation, shape), rest, call, (draws) => as(draws.lt(p), format));
+}
+
+/**
+ * For each row along the last axis, an int32 index drawn with the probabilities of its softmax. A logit of -Inf is never
+ * drawn. Divide the logits by a temperature first.
+ * @example
+ * ```ts
+ * const logits = tensor([1, 0, 3]).log().broadcastTo([10_000, 3]);
+ * categorical(logits, { seed: 1 }).eq(2).mean().mul(4).round().item(); // => 3
+ * ```
+ */
+export function categorical(logits: Tensor, options: SeedOptions & OutOptions): Tensor {
+  const operation = 'categorical';
+  const input = valueOf(operation, 'the logits', logits);
+  const asked = readOptions(operation, options, ['seed', 'offset', 'out']);
+  if (!input.shape.at(-1))
+    throw invalidShape(operation, `shape ${show(input.shape)} needs a last axis that is not empty`);
+  checkIndexable(operation, input.shape.at(-1)!);
+  const refusal = {
+    code: 'INVALID_ARGUMENT',
+    message: `${operation}: a row of logits has NaN or Inf, or is all -Inf`,
+  } as const;
+  return drawing(distributions.gumbel, input.shape, asked, { operation, inputs: [input], settings: [] }, (noise, x) => {
+    const wide = as(x.stopGradient(), computeFormat(floatingFormat(input.format)));
+    // Beside large logits, the noise would be rounded away.
+    const highest = wide.max({ axis: -1, keepDims: true });
+    const chosen = wide.sub(highest).add(noise).argmax({ axis: -1 });
+    const good = highest.isFinite().reshape(chosen.shape);
+    return wrap(required(valueOf(operation, 'the result', chosen), valueOf(operation, 'the logits', good), refusal));
+  });
 }
 
 export function dropout(input: Spec, asked: unknown, options: SeedOptions & OutOptions): Tensor {

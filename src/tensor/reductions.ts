@@ -74,7 +74,9 @@ const COMMON = ['axis', 'keepDims', 'out'] as const;
 export function sum(input: Spec, asked?: ReduceOptions & DTypeOptions): Tensor {
   const options = readOptions('sum', asked, [...COMMON, 'dtype']);
   const format = options.dtype === undefined ? sumFormat(input.format) : formatOf('sum', options.dtype);
-  const working = format === FLOAT64 ? FLOAT64 : computeFormat(sumFormat(input.format));
+  // A sum that is asked for as a float must not wrap first.
+  const isWide = format === FLOAT64 || (format.kind === 'float' && input.format.bits === 64);
+  const working = isWide ? FLOAT64 : computeFormat(sumFormat(input.format));
   return reduction({ operation: 'sum', input, options, format }, (x, axes) => over('add', x, axes, working));
 }
 

@@ -2,17 +2,20 @@
 import { FLOAT32, INT32, INT64 } from '../formats/dtypes.js';
 import { rowMajorStrides } from '../kernels/view.js';
 import { positionViews, scalarView } from '../ops/buffers.js';
+import { required, type Refusal } from '../ops/checks.js';
 import * as comparisons from '../ops/comparisons.js';
 import { converted, positionIn } from '../ops/convert.js';
-import { outsideAxis } from '../ops/indexing.js';
+import { outsideAxis, takenShape } from '../ops/indexing.js';
 import type { Spec } from '../ops/op.js';
 import { topIndices } from '../ops/scans.js';
-import { invalidShape, readAxis, sameShape } from '../ops/shapes.js';
+import { broadcastShapes, invalidShape, readAxis, sameShape } from '../ops/shapes.js';
+import { elementAt } from '../ops/totals.js';
 import { outsideRange, update } from '../ops/update.js';
 import { withShape } from '../ops/views.js';
 import { checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { product } from '../support/numbers.js';
+import { composite } from './composite.js';
 import { viewOfNested } from './nested.js';
 import type { AxisOptions, OutOptions } from './options.js';
 import { as, checkIndexable } from './reductions.js';
@@ -75,11 +78,40 @@ export function topk(x: Tensor, k: unknown, asked?: TopKOptions): { values: Tens
     largest: checkFlag('topk', 'largest', largest),
   };
   const indices = applyOp(topIndices, [input], attrs);
-  // The values are taken from the flattened input, which also gives them their gradient.
-  const strides = rowMajorStrides(input.shape);
+  return { values: elementsAt(x, indices, axis), indices };
+}
+
+/** The elements are taken from the flattened tensor, which also gives them their gradient. The indices lie within the axis. */
+function elementsAt(x: Tensor, indices: Tensor, axis: number): Tensor {
+  const strides = rowMajorStrides(x.shape);
   const format = x.size <= INT32.max ? INT32 : INT64;
-  const rowStarts = wrap(positionIn(format, positionViews(indices.shape, 0, strides.with(axis, 0))));
-  return { values: x.reshape([x.size]).take(as(indices, format).mulAdd(x.size && strides[axis], rowStarts)), indices };
+  const rowStarts = wrap(positionIn(format, positionViews(x.shape.with(axis, 1), 0, strides.with(axis, 0))));
+  return x.reshape([x.size]).take(as(indices, format).mulAdd(x.size && strides[axis], rowStarts));
+}
+
+export function gather(x: Tensor, indices: Tensor, options?: AxisOptions & OutOptions): Tensor {
+  const operation = 'gather';
+  const { axis: asked = -1, out } = readOptions(operation, options, ['axis', 'out']);
+  const inputs = [valueOf(operation, 'the tensor', x), valueOf(operation, 'indices', indices)];
+  const axis = readAxis(operation, asked, x.shape.length);
+  takenShape(operation, inputs, axis);
+  if (indices.shape.length !== x.shape.length || !broadcastShapes(x.shape.with(axis, 1), indices.shape)) {
+    const rule = `must have the rank of ${show(x.shape)}, and broadcast with it on every axis but ${axis}`;
+    throw invalidShape(operation, `indices of shape ${show(indices.shape)} ${rule}`);
+  }
+  const size = x.shape[axis];
+  checkIndexable(operation, size);
+  const refusal: Refusal = {
+    code: 'INDEX_OUT_OF_RANGE',
+    message: `${operation}: an index is outside axis ${axis}, of size ${size}`,
+    explain: (values, good) =>
+      outsideAxis(operation, elementAt(operation, values, wrap(good).argmin().item() as number).value, axis, [0, size]),
+  };
+  return composite({ operation, inputs, settings: [axis], out }, (table, places) => {
+    const narrow = as(places, INT32);
+    const [own, good] = [places, narrow.ge(0).and(narrow.lt(size))].map((each) => valueOf(operation, 'indices', each));
+    return elementsAt(table, wrap(required(own, good, refusal)), axis);
+  });
 }
 
 export function updated(x: Tensor, values: Tensor, options: UpdateOptions & OutOptions): Tensor {

@@ -43,7 +43,7 @@ import { formatValues } from './printing.js';
 import { dropout } from './random.js';
 import { readAs, readBytes, readNested, type NestedArray, type TensorElement } from './reading.js';
 import * as reductions from './reductions.js';
-import { readIndices, topk, updated, type Indices, type TopKOptions, type UpdateOptions } from './selecting.js';
+import { gather, readIndices, topk, updated, type Indices, type TopKOptions, type UpdateOptions } from './selecting.js';
 import { typedArrayOver, type TypedArray } from './typed-arrays.js';
 
 /** The other side of an elementwise operation. Tensors broadcast as in NumPy. */
@@ -608,6 +608,18 @@ export class Tensor {
     const { axis = 0, out } = readOptions('take', options, ['axis', 'out']);
     const along = this.#axis('take', axis);
     return applyOp(take, [this.#value, readIndices('take', indices, this.shape, along)], { axis: along }, out);
+  }
+
+  /**
+   * One element for each index, from the same place on the other axes. `axis` is the last by default.
+   * @example
+   * ```ts
+   * const labels = tensor([[1], [0]], { dtype: 'int32' });
+   * tensor([[1, 2], [3, 4]]).gather(labels).toArray(); // => [[2], [3]]
+   * ```
+   */
+  gather(indices: Tensor, options?: AxisOptions & OutOptions): Tensor {
+    return gather(this, indices, options);
   }
 
   /**

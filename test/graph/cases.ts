@@ -1,5 +1,5 @@
 /** Every differentiable operation, with inputs at which it is smooth. The peer tests hold the same table to PyTorch. */
-import { attention, concat, linear, stack, tensor, where, type Tensor } from '../../src/index.js';
+import { attention, concat, linear, rotary, stack, tensor, where, type Tensor } from '../../src/index.js';
 import { avgPool2d, batchNorm, conv2d, crossEntropy, maxPool2d, meanSquaredError } from '../../src/nn/index.js';
 import { seeded } from '../support/random.js';
 import { uniform } from './support.js';
@@ -284,6 +284,34 @@ const LAYERS = [
     (q, k, v, mask) => attention(q, k, v, { mask }),
     'attention(a, b, c, d)',
   ),
+  row(
+    'attention of grouped heads over part of a cache',
+    '4x2x2 2x5x2 2x5x3',
+    (q, k, v) => attention(q, k, v, { length: 3 }),
+    'attention(a, b[:, :3], c[:, :3], enable_gqa=True)',
+  ),
+  row(
+    'rotary',
+    '2x3x4',
+    (a) => rotary(a, { at: 2, base: 100, interleaved: true }),
+    'torch.view_as_real(torch.view_as_complex(a.reshape(2, 3, 2, 2)) * torch.exp(1j * torch.outer(torch.arange(2, 5), torch.tensor([1, 0.1], dtype=a.dtype)))).flatten(2)',
+  ),
+  row(
+    'gather',
+    '2x3',
+    (a) =>
+      a.gather(
+        tensor(
+          [
+            [2, 2],
+            [0, 1],
+          ],
+          { dtype: 'int32' },
+        ),
+      ),
+    'a.gather(1, torch.tensor([[2, 2], [0, 1]]))',
+  ),
+  row('update', '2x4 2x2', (a, b) => a.update(b, { axis: 1, at: 1 }), 'a.slice_scatter(b, 1, 1, 3)'),
 ];
 
 export const CASES: readonly Case[] = [

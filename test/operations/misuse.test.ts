@@ -60,6 +60,17 @@ const MISUSES: [call: () => unknown, code: string, message: RegExp][] = [
     'OVERFLOW',
     /^to: 9223372036854775809 at/,
   ],
+  [() => x.gather(tensor([[0n], [3n]])), 'INDEX_OUT_OF_RANGE', /^gather: index 3 .* 0 to 2/],
+  [() => x.gather(tensor([[-1n]])), 'INDEX_OUT_OF_RANGE', /^gather: index -1 /],
+  [() => x.gather(tensor([0n])), 'INVALID_SHAPE', /^gather: .*rank of \[2, 3\]/],
+  [() => library.rotary(x), 'INVALID_SHAPE', /^rotary: .*an even depth/],
+  [() => library.categorical(tensor([-Infinity]), { seed: 1 }), 'INVALID_ARGUMENT', /^categorical: .*all -Inf/],
+  [() => library.categorical(tensor([0, NaN]), { seed: 1 }), 'INVALID_ARGUMENT', /^categorical: .*NaN/],
+  [
+    () => compile((at: Tensor) => empty.take(at, { axis: 1 }))(tensor([0n])),
+    'INDEX_OUT_OF_RANGE',
+    /^take: .* is empty/,
+  ],
   [() => x.take([1e30]), 'INVALID_ARGUMENT', /^take: indices .* not 1e\+30/],
   [() => x.take(tensor([0])), 'INVALID_DTYPE', /^take: .*integer dtype, not float32/],
   [() => empty.take([0], { axis: 1 }), 'INDEX_OUT_OF_RANGE', /^take: index 0 .* is empty/],
@@ -115,6 +126,10 @@ const ARGUMENTS: Record<string, unknown[]> = {
   dropout: [0.5, { seed: 1 }],
   topk: [1],
   take: [[0]],
+  gather: [tensor([[0]], { dtype: 'int32' })],
+  update: [x, { at: 0 }],
+  categorical: [x, { seed: 1 }],
+  rotary: [ones([2, 4])],
   scatterAdd: [[0], 1],
   pad: [
     [

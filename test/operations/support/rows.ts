@@ -76,9 +76,13 @@ const REDUCTIONS: Record<string, Reduction> = {
   sum: {
     gives: sumOf,
     options: anyDType,
-    rule: (row, format) =>
-      format.kind === 'float'
-        ? near(total(row), total(row.map(Math.abs)), format)
+    rule: (row, format, { dtype }) =>
+      format.kind === 'float' || (dtype && format.bits === 64)
+        ? near(
+            total(row.map(Number)),
+            total(row.map(Number).map(Math.abs)),
+            format.kind === 'float' ? format : named(dtype),
+          )
         : wrapped(
             row.reduce((sum, x) => sum + BigInt(x), 0n),
             sumOf(format),
