@@ -69,12 +69,12 @@ function reading(): number {
 await answer({
   measure({ backend, threads }: Settings): Peaks {
     configure({ backend, threads });
-    const { dotBf16, dotU8I8 } = currentRuntime().backend.target;
+    const { dots } = currentRuntime().backend.target;
     const float32 = arithmetic('mulAdd', 1);
     return {
       float32,
-      bfloat16: Math.max(float32, dotBf16 ? arithmetic('dotBf16', 2) : 0),
-      int8: dotU8I8 ? arithmetic('dotU8I8', 4) : arithmetic('dotI16', 2),
+      bfloat16: Math.max(float32, dots.includes('dotBf16') ? arithmetic('dotBf16', 2) : 0),
+      int8: dots.includes('dotU8I8') ? arithmetic('dotU8I8', 4) : arithmetic('dotI16', 2),
       memory: reading(),
     };
   },

@@ -4,6 +4,7 @@ import { asView, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
 import { checkChoice, invalidArgument, readOptions } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
+import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';
 import { checkFunction, flattenArguments, MOST_SIGNATURES, traceCall } from '../tensor/transforms.js';
@@ -41,7 +42,7 @@ export interface GpuInfo {
 }
 
 /** The same tree, with a `GpuTensor` for each tensor. */
-export type OnGpu<T> = T extends Tensor | QuantizedTensor
+export type OnGpu<T> = T extends Tensor | QuantizedTensor | PreparedWeight
   ? GpuTensor<T>
   : T extends ReadonlyMap<infer Key, infer Value>
     ? Map<Key, OnGpu<Value>>
@@ -52,7 +53,7 @@ export type OnGpu<T> = T extends Tensor | QuantizedTensor
         : T;
 
 /** The same tree, with each tensor on the host or on the GPU. */
-export type OnHostOrGpu<T> = T extends Tensor | QuantizedTensor
+export type OnHostOrGpu<T> = T extends Tensor | QuantizedTensor | PreparedWeight
   ? T | GpuTensor<T>
   : T extends ReadonlyMap<infer Key, infer Value>
     ? ReadonlyMap<Key, OnHostOrGpu<Value>>

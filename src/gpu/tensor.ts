@@ -2,12 +2,13 @@
 import type { DType } from '../formats/dtypes.js';
 import type { QuantizedDType } from '../formats/schemes.js';
 import { DemitensorError } from '../support/errors.js';
+import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';
 import { flatten, type Holding } from '../tensor/trees.js';
 import type { Resident, Session } from './session.js';
 
-type HostTensor = Tensor | QuantizedTensor;
+type HostTensor = Tensor | QuantizedTensor | PreparedWeight;
 
 const INTERNAL = Symbol('internal');
 let create: (session: Session, standIn: HostTensor) => GpuTensor<HostTensor>;
@@ -26,7 +27,7 @@ const collected = new FinalizationRegistry<() => void>((release) => release());
  * gpu.close();
  * ```
  */
-export class GpuTensor<Host extends Tensor | QuantizedTensor = Tensor> {
+export class GpuTensor<Host extends Tensor | QuantizedTensor | PreparedWeight = Tensor> {
   readonly #session: Session;
   /** A host tensor in all but its values, which are `Resident`s. */
   readonly #standIn: Host;

@@ -12,6 +12,7 @@ import { reshape } from '../ops/views.js';
 import { planBuffers, type BufferPlan } from './buffers.js';
 import { planDonation } from './donation.js';
 import { fuse, operandsOfStep, termOfStep, type Step } from './fuse.js';
+import { shareInputs } from './sharing.js';
 import { isNode, type Graph, type Node } from './trace.js';
 
 export interface MemoryOptions {
@@ -42,6 +43,7 @@ function computingStep(operation: string, step: Step, operands: readonly Spec[])
 }
 
 export class Executable {
+  readonly graph: Graph;
   readonly #steps: readonly Step[];
   readonly #inPlace: ReadonlyMap<Spec, Spec>;
   readonly #buffers: BufferPlan;
@@ -49,9 +51,10 @@ export class Executable {
 
   constructor(
     private readonly operation: string,
-    readonly graph: Graph,
+    traced: Graph,
     { lendsResults = false, donated = [] }: MemoryOptions = {},
   ) {
+    const graph = (this.graph = shareInputs(traced));
     this.#steps = fuse(graph);
     this.#inPlace = planDonation(
       this.#steps,

@@ -158,6 +158,10 @@ export class Expressions {
     return this.bitcast(this.and(this.bitsOf(value), (1n << BigInt(8 * laneBytes(value.type) - 1)) - 1n), value.type);
   }
 
+  lookup(indices: Value, table: readonly number[]): Value {
+    return this.op('lookup', indices, ...new Uint32Array(Uint8Array.from(table).buffer));
+  }
+
   splat(scalar: Value, type: IntegerLanes): Value {
     return this.#typedOp('splat', type, scalar);
   }

@@ -90,6 +90,9 @@ export const SIGNATURES = {
   floatToDouble: signature(['bytes'], [], 'f64'),
   doubleToFloat: signature(['f64'], [], 'bytes'),
 
+  /** Replaces each byte, which is under 16, by that entry of a table. The table's bytes come as four words. */
+  lookup: signature(['i32'], ['literal', 'literal', 'literal', 'literal']),
+
   /** (sum, a, b): adds the products of the 2 or 4 values that each lane of a and b holds. */
   dotBf16: signature(['f32'], ['i32', 'i32']),
   dotI16: signature(['i32'], ['same', 'same']),
@@ -222,6 +225,11 @@ export function resolveSlot(slot: Slot, first: Type): Type {
 /** The number in a constant `int`. */
 export function literalOf(value: Value): number | undefined {
   return value.kind === 'constant' && value.type === 'int' ? Number(BigInt.asIntN(64, value.bits)) : undefined;
+}
+
+/** The table among the operands of a `lookup`. */
+export function tableIn(operands: readonly Value[]): Uint8Array {
+  return new Uint8Array(Uint32Array.from(operands.slice(1), (word) => literalOf(word)!).buffer);
 }
 
 /** A vector constant as memory holds it. */

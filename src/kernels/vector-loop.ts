@@ -26,13 +26,10 @@ export function foldVectors(
   const size = b.sizeOf(() => body(count, identities));
   // A long chain of dependent steps fills the processor's queues before the next vector's can start.
   const worthwhile =
-    size <= LONGEST_UNROLLED && (size >= SHORTEST_UNROLLED || identities.length > 0 || b.target.vectorBytes === 16);
+    size <= LONGEST_UNROLLED && (size >= SHORTEST_UNROLLED || identities.length > 0 || b.target.tuning.costlyLoops);
   if (!worthwhile && fewestCopies === 0) return b.foldSteps(count, lanes, identities, body);
 
-  const copies = Math.max(
-    !worthwhile ? 1 : b.target.vectorRegisters === 32 && identities.length < 4 ? 4 : 2,
-    fewestCopies,
-  );
+  const copies = Math.max(!worthwhile ? 1 : identities.length < 4 ? b.target.tuning.interleaving : 2, fewestCopies);
   const part = (totals: Value[], copy: number): Value[] =>
     totals.slice(copy * identities.length, (copy + 1) * identities.length);
   const end = b.roundDown(count, copies * lanes);

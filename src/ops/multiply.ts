@@ -5,8 +5,14 @@ import { FLOAT32, FLOAT8_E4M3FN, INT8 } from '../formats/dtypes.js';
 import { isPacked, unpacked, type Format } from '../formats/format.js';
 import type { Target } from '../ir/target.js';
 import { inputTerm, substitute, termsUnder, withViews, type Term } from '../kernels/fused/terms.js';
-import { hasThinKernel, isUnit, productJob, type ProductOperands } from '../kernels/product/job.js';
-import { MOST_THIN_ROWS } from '../kernels/product/thin.js';
+import {
+  hasGemvKernel,
+  isUnit,
+  contractionJob,
+  type PackedOperands,
+  type ProductOperands,
+} from '../kernels/contraction/job.js';
+import { MOST_GEMV_ROWS } from '../kernels/contraction/gemv.js';
 import { expanded, permuted, reshaped, sliced, type View } from '../kernels/view.js';
 import { product, times } from '../support/numbers.js';
 import { add, mul } from './arithmetic.js';
@@ -67,15 +73,25 @@ export function asOneMatrix(operands: ProductOperands): ProductOperands {
 }
 
 /**
- * Whether to work out the result's transpose. Only a left factor can be thin, and only a left one is read in place:
+ * Whether to work out the result's transpose. Only a left factor can be a GEMV's, and only a left one is read in place:
  * for a few rows against weights, transposing the result costs less than packing the weights.
  */
 function isBetterMirrored(target: Target, { left, right, output }: ProductOperands): boolean {
   const [rows, columns] = output.shape.slice(-2);
-  if (Math.min(rows, columns) <= MOST_THIN_ROWS) return columns < rows;
-  if (columns < rows ? hasThinKernel(target, columns, transposed(left)) : hasThinKernel(target, rows, right))
+  if (Math.min(rows, columns) <= MOST_GEMV_ROWS) return columns < rows;
+  if (columns < rows ? hasGemvKernel(target, columns, transposed(left)) : hasGemvKernel(target, rows, right))
     return columns < rows;
   return isUnit(right, -2) && rows <= MOST_MIRRORED_ROWS && Math.min(columns, right.shape.at(-2)!) >= 8 * rows;
+}
+
+/** Launches a contraction whose two operands are ready. The output and the epilogue's inputs may be in any layout. */
+export function contract(operation: string, operands: ProductOperands | PackedOperands): void {
+  const { output } = operands;
+  const direct = !isPacked(output.format) && isUnit(output, -1);
+  const destination = direct ? output : temporary(operation, { format: unpacked(output.format), shape: output.shape });
+  const [result] = withViews([operands.result], (view) => readableExtra(operation, view));
+  launch(operation, contractionJob(currentRuntime().backend.target, { ...operands, output: destination, result }));
+  if (!direct) write(operation, output, inputTerm(destination));
 }
 
 function multiplyOnce(operation: string, operands: ProductOperands): void {
@@ -89,28 +105,24 @@ function multiplyOnce(operation: string, operands: ProductOperands): void {
       right: transposed(left),
     });
   }
-  const direct = !isPacked(output.format) && isUnit(output, -1);
-  const destination = direct ? output : temporary(operation, { format: unpacked(output.format), shape: output.shape });
   const readableRight = readableFactor(
     operation,
     right,
     readableFormat(right.format, sum),
     isUnit(right, -1) || isUnit(right, -2),
   );
-  const job = productJob(target, {
+  contract(operation, {
     left: readableFactor(
       operation,
       left,
       readableFormat(left.format, sum),
-      isUnit(left, -1) || (!hasThinKernel(target, rows, readableRight) && isUnit(left, -2)),
+      isUnit(left, -1) || (!hasGemvKernel(target, rows, readableRight) && isUnit(left, -2)),
     ),
     right: readableRight,
-    output: destination,
+    output,
     sum,
-    result: withViews([result], (view) => readableExtra(operation, view))[0],
+    result,
   });
-  launch(operation, job);
-  if (!direct) write(operation, output, inputTerm(destination));
 }
 
 export function withSums(result: Term, sums: Term): Term {
@@ -142,7 +154,7 @@ export function multiplyAcrossStack(operation: string, { left, right, output, su
 /** Threads share only the output, so a small one with long sums is worked out as a stack of partial sums. */
 function partsOfDepth({ left, output }: ProductOperands): number {
   const depth = left.shape.at(-1)!;
-  if (product(output.shape) > LARGEST_SPLIT_OUTPUT || Math.min(...output.shape.slice(-2)) <= MOST_THIN_ROWS) return 1;
+  if (product(output.shape) > LARGEST_SPLIT_OUTPUT || Math.min(...output.shape.slice(-2)) <= MOST_GEMV_ROWS) return 1;
   const most = Math.min(Math.floor(depth / SHALLOWEST_PART), MOST_PARTS);
   return times(most, (at) => at + 1).findLast((parts) => depth % parts === 0 && depth / parts <= DEEPEST_SLAB) ?? 1;
 }

@@ -73,6 +73,17 @@ export interface KernelOp<Attrs> extends Rule<Attrs> {
 export interface ProductOp<Attrs> extends Rule<Attrs> {
   readonly kind: 'product';
   run(inputs: readonly View[], output: View, attrs: Attrs, then?: (result: Term) => Term): void;
+  /** Work on the first input alone, which a graph does once for all the products that name the same `key`. */
+  shareable?(inputs: readonly Spec[], attrs: Attrs): SharedWork<Attrs> | undefined;
+  expand?: KernelOp<Attrs>['expand'];
+}
+
+export interface SharedWork<Attrs> {
+  readonly key: string;
+  /** It is applied to the first input, with the product's attributes. */
+  readonly op: KernelOp<Attrs>;
+  /** The product's attributes once the result of `op` has taken that input's place. */
+  readonly attrs: Attrs;
 }
 
 /** A primitive. Its record is the only definition, whichever interpreter applies it. */

@@ -3,7 +3,7 @@ import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, promoteProduct, sumFormat } from '../formats/promotion.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
-import type { ProductOperands } from '../kernels/product/job.js';
+import type { ProductOperands } from '../kernels/contraction/job.js';
 import { expanded, reshaped, type View } from '../kernels/view.js';
 import { show } from '../support/errors.js';
 import { product } from '../support/numbers.js';

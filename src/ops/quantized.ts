@@ -4,20 +4,31 @@ import { withTemporaries } from '../backends/memory.js';
 import { BFLOAT16, FLOAT16, FLOAT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { promoteProduct } from '../formats/promotion.js';
+import { hasIntegerProducts, INPUT_BLOCK, mostInputBytes } from '../kernels/contraction/int8-blocks.js';
 import { termAs, resultAs } from '../kernels/fused/conversion.js';
-import { inputTerm, type Term } from '../kernels/fused/terms.js';
+import { inputTerm, withViews, type Term } from '../kernels/fused/terms.js';
 import { dequantizeJob } from '../kernels/quantized/dequantize.js';
-import { reshaped, sliced, type View } from '../kernels/view.js';
+import { expanded, reshaped, sliced, spanOfContiguous, type View } from '../kernels/view.js';
 import { product } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
 import { inPlace } from './axis.js';
-import { scalarView, temporary } from './buffers.js';
+import { scalarView, temporary, viewOver } from './buffers.js';
 import { copyInto, reshapedOrCopied, write } from './execute.js';
-import { multiply } from './multiply.js';
+import { deinterleaved } from './interleaving.js';
+import { contract, multiply, withSums } from './multiply.js';
 import type { KernelOp, ProductOp, Spec } from './op.js';
 import { linearShape } from './products.js';
-import { matrixRows, packedMatrix, productInputs, score, type Coding } from './scoring.js';
+import {
+  encodedInputs,
+  int8MicrokernelFor,
+  matrixRows,
+  packedMatrix,
+  productInputs,
+  wordsOf,
+  type Coding,
+  type Inputs,
+} from './scoring.js';
 
 /** How many weights the gradient of `linear` widens at a time. */
 const SLAB_ELEMENTS = 1 << 18;
@@ -51,6 +62,8 @@ export interface QuantizedLinearAttrs {
   readonly int8?: boolean;
   /** The result's format, where the user chose it. */
   readonly format?: Format;
+  /** Where the first input is what `quantizedInputs` gave: the format that the values had. */
+  readonly quantizedFrom?: Format;
 }
 
 export function operandsOf<T extends Spec>(
@@ -61,16 +74,37 @@ export function operandsOf<T extends Spec>(
   return { input: inputs[0], bias: own > 1 ? inputs[1] : undefined, weight: inputs.slice(own) };
 }
 
-function resultFormat({ format }: Spec, bias: Spec | undefined, asked: Format | undefined): Format {
+function resultFormat({ format }: Pick<Spec, 'format'>, bias: Spec | undefined, asked: Format | undefined): Format {
   const own = DEQUANTIZED_FORMATS.includes(format) ? format : FLOAT32;
   return asked ?? (bias ? promoteProduct('linear', own, bias.format) : own);
 }
 
 /** What becomes of the float32 sums. */
-export function linearResult(sums: Term, input: Spec, bias: View | undefined, asked: Format | undefined): Term {
+export function linearResult(
+  sums: Term,
+  input: Pick<Spec, 'format'>,
+  bias: View | undefined,
+  asked: Format | undefined,
+): Term {
   const format = promoteProduct('linear', FLOAT32, bias?.format ?? FLOAT32);
   const total = bias ? add.term([sums, inputTerm(bias)], { ...bias, format }, undefined) : sums;
   return (asked ? termAs : resultAs)(total, resultFormat(input, bias, asked));
+}
+
+/** Its shape has room for the words of any target. Those of the one in use lie at its start. */
+const quantizedInputs: KernelOp<QuantizedLinearAttrs> = {
+  kind: 'kernel',
+  name: 'linear',
+  onlyLaunches: true,
+  infer: ([{ shape }], { coding }) =>
+    wordsOf({ size: INPUT_BLOCK, bytes: mostInputBytes(coding) }, [product(shape.slice(0, -1)), coding.columns]),
+  run: ([input], output, { coding }) =>
+    encodedInputs('linear', int8MicrokernelFor(coding).inputs, asMatrix('linear', input), spanOfContiguous(output)),
+};
+
+function sharedInputs(input: View, coding: Coding): Inputs {
+  const { microkernel, inputs } = int8MicrokernelFor(coding);
+  return { microkernel, left: viewOver(spanOfContiguous(input), wordsOf(inputs, [input.shape[0], coding.columns])) };
 }
 
 /** Its first inputs are the values and, optionally, the bias. */
@@ -80,28 +114,54 @@ export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
   onlyLaunches: true,
   infer(inputs, { coding, format }) {
     const { input, bias, weight } = operandsOf(inputs, coding);
-    const shape = linearShape(input.shape, weight[0].shape.with(-1, coding.columns), bias?.shape);
+    const shape = linearShape(
+      input.shape,
+      [...(coding.preparedRows === undefined ? weight[0].shape.slice(0, -1) : [coding.preparedRows]), coding.columns],
+      bias?.shape,
+    );
     return { format: resultFormat(input, bias, format), shape };
   },
-  run(inputs, output, { coding, int8 = false, format: asked }, then) {
+  run(inputs, output, { coding, int8 = false, format: asked, quantizedFrom }, then) {
     const { input, bias, weight } = operandsOf(inputs, coding);
-    const format = resultFormat(input, bias, asked);
-    const sumInto = (sums: View): void => {
-      if (coding.columns === 0) return void copyInto('linear', sums, scalarView(0, FLOAT32));
-      const matrix = packedMatrix('linear', coding, weight);
-      score('linear', productInputs('linear', matrix, asMatrix('linear', input), int8), matrix, sums);
-    };
-    if (format === FLOAT32 && !bias && !then) return fillRows('linear', output, sumInto);
-
-    const sums = temporary('linear', { format: FLOAT32, shape: output.shape });
-    fillRows('linear', sums, sumInto);
-    const own = linearResult(inputTerm(sums), input, bias, asked);
-    write('linear', output, then?.(own) ?? own);
+    const own = linearResult({ kind: 'sums', format: FLOAT32 }, { format: quantizedFrom ?? input.format }, bias, asked);
+    const whole = then?.(own) ?? own;
+    if (coding.columns === 0) return void write('linear', output, withSums(whole, inputTerm(scalarView(0, FLOAT32))));
+    const right = packedMatrix('linear', coding, weight);
+    const [result] = withViews([whole], (view) => asMatrix('linear', expanded(view, output.shape)));
+    const left = quantizedFrom
+      ? sharedInputs(input, coding)
+      : productInputs('linear', right, asMatrix('linear', input), int8);
+    fillRows('linear', output, (rows) => contract('linear', { ...left, right, output: rows, result }));
   },
-  gradient({ gradient, inputs, attrs: { coding } }, at) {
-    const { bias, weight } = operandsOf(inputs, coding);
-    if (at === 0) return apply(timesQuantized, [gradient, ...weight], { coding });
-    return at === 1 && bias ? gradient : undefined;
+  shareable([input], attrs) {
+    const { coding, int8 } = attrs;
+    if (!int8 || !hasIntegerProducts(coding)) return undefined;
+    return {
+      key: `${coding.layout.name} ${coding.blockSize}`,
+      op: quantizedInputs,
+      attrs: { ...attrs, quantizedFrom: input.format },
+    };
+  },
+  gradient({ gradient, inputs, attrs }, at) {
+    const { bias, weight } = operandsOf(inputs, attrs.coding);
+    if (at > 0) return at === 1 && bias ? gradient : undefined;
+    const { coding, values } = unprepared(attrs.coding, weight);
+    return apply(timesQuantized, [gradient, ...values], { coding });
+  },
+};
+
+function unprepared(coding: Coding, values: Spec[]): { coding: Coding; values: Spec[] } {
+  if (coding.preparedRows === undefined) return { coding, values };
+  return { coding: { ...coding, preparedRows: undefined }, values: values.with(0, deinterleaved(values[0], coding)) };
+}
+
+/** The same for a prepared weight, whose order only a CPU gains by. */
+export const preparedLinear: ProductOp<QuantizedLinearAttrs> = {
+  ...quantizedLinear,
+  expand(inputs, attrs) {
+    const { weight } = operandsOf(inputs, attrs.coding);
+    const { coding, values } = unprepared(attrs.coding, weight);
+    return apply(quantizedLinear, [...inputs.slice(0, -weight.length), ...values], { ...attrs, coding });
   },
 };
 

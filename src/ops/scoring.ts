@@ -1,28 +1,32 @@
-/** Brings inputs and packed rows into the forms that the scoring kernel takes. */
+/** Brings inputs and packed rows into the forms that a contraction takes. */
 import { launch } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
 import { FLOAT32, UINT32, UINT8 } from '../formats/dtypes.js';
 import { rowBytesOf } from '../formats/schemes.js';
+import { hasIntegerProducts, int8Microkernel, ROUNDED_INPUTS } from '../kernels/contraction/int8-blocks.js';
+import type { PackedOperands } from '../kernels/contraction/job.js';
+import { PRODUCTS } from '../kernels/contraction/microkernels.js';
+import type { Storage } from '../kernels/job.js';
 import { encodeJob, type Encoder } from '../kernels/quantized/encode.js';
-import { hasIntegerProducts, integerPairing, ROUNDED_INPUTS } from '../kernels/quantized/integer-pairing.js';
-import { PRODUCTS } from '../kernels/quantized/pairing.js';
 import type { PackedMatrix, Side } from '../kernels/quantized/reader.js';
-import type { ScoreOperands } from '../kernels/quantized/score-context.js';
-import { scoresJob } from '../kernels/quantized/scores.js';
 import { isContiguous, reshaped, sliced, type View } from '../kernels/view.js';
 import { product, roundUp } from '../support/numbers.js';
 import { readableAs } from './axis.js';
 import { scalarView, temporary, viewOver } from './buffers.js';
 import { copyInto, temporaryCopy } from './execute.js';
+import type { Spec } from './op.js';
 
 /** What operations know of a quantised tensor, whose values they take as inputs: its bytes, and then its sides. */
 export interface Coding extends Pick<PackedMatrix, 'layout' | 'columns' | 'blockSize'> {
   readonly sides: readonly Side[];
+  /** For bytes that are `interleaved`: how many rows they hold. */
+  readonly preparedRows?: number;
 }
 
 /** A side of rank 1 is shared by all rows. */
 export function packedMatrix(operation: string, coding: Coding, [bytes, ...sides]: readonly View[]): PackedMatrix {
-  const rows = product(bytes.shape.slice(0, -1));
+  const interleaved = coding.preparedRows !== undefined;
+  const rows = coding.preparedRows ?? product(bytes.shape.slice(0, -1));
   const asRows = (view: View): View => {
     const shape = [rows, view.shape.at(-1)!];
     if (view.shape.length === 1) return { ...view, shape, strides: [0, view.strides[0]] };
@@ -30,7 +34,10 @@ export function packedMatrix(operation: string, coding: Coding, [bytes, ...sides
   };
   return {
     ...coding,
-    bytes: readableAs(operation, bytes, [rows, rowBytesOf(coding, coding.columns)]),
+    interleaved,
+    bytes: interleaved
+      ? rowsOf(bytes, 0, rows)
+      : readableAs(operation, bytes, [rows, rowBytesOf(coding, coding.columns)]),
     sides: sides.map((view, at) => ({ side: coding.sides[at], view: asRows(view) })),
   };
 }
@@ -65,12 +72,22 @@ export function encode(operation: string, encoder: Encoder, values: View, blocks
   return new Uint8Array(failed.storage.buffer)[0] === 0;
 }
 
-function encodedInputs(operation: string, encoder: Encoder, values: View): View {
+/** The words of `[inputs, columns]` values. They go at the start of `memory`, if that is given. */
+export function encodedInputs(operation: string, encoder: Encoder, values: View, memory?: Storage): View {
   const whole = values.shape[1] % encoder.size === 0 ? values : paddedRows(operation, values, FLOAT32, encoder.size);
-  const [rows, columns] = whole.shape;
-  const words = temporary(operation, { format: UINT32, shape: [rows, ((columns / encoder.size) * encoder.bytes) / 4] });
+  const spec = wordsOf(encoder, whole.shape);
+  const words = memory ? viewOver(memory, spec) : temporary(operation, spec);
   encode(operation, encoder, whole, viewOver(words.storage, { format: UINT8, shape: [words.storage.byteLength] }));
   return words;
+}
+
+export function wordsOf({ size, bytes }: Pick<Encoder, 'size' | 'bytes'>, [rows, columns]: readonly number[]): Spec {
+  return { format: UINT32, shape: [rows, (Math.ceil(columns / size) * bytes) / 4] };
+}
+
+export function int8MicrokernelFor(coding: Coding | PackedMatrix): ReturnType<typeof int8Microkernel> {
+  const hasZeroPoints = coding.sides.some((each) => (typeof each === 'string' ? each : each.side) === 'zeroPoints');
+  return int8Microkernel(currentRuntime().backend.target, { ...coding, hasZeroPoints });
 }
 
 /** `[inputs, columns]` values in float32, after a trip through int8 if that was asked for. */
@@ -79,14 +96,11 @@ export function floatInputs(operation: string, values: View, int8: boolean): Vie
   return { ...encodedInputs(operation, ROUNDED_INPUTS, values), format: FLOAT32 };
 }
 
-export type Inputs = Omit<ScoreOperands, 'matrix' | 'output'>;
+export type Inputs = Pick<PackedOperands, 'left' | 'microkernel' | 'lastBits'>;
 
 export function productInputs(operation: string, matrix: PackedMatrix, values: View, int8: boolean): Inputs {
-  if (!int8 || !hasIntegerProducts(matrix)) return { pairing: PRODUCTS, inputs: floatInputs(operation, values, int8) };
-  const { pairing, inputs } = integerPairing(currentRuntime().backend.target, matrix);
-  return { pairing, inputs: encodedInputs(operation, inputs, values) };
-}
-
-export function score(operation: string, inputs: Inputs, matrix: PackedMatrix, output: View): void {
-  launch(operation, scoresJob(currentRuntime().backend.target, { ...inputs, matrix, output }));
+  if (!int8 || !hasIntegerProducts(matrix))
+    return { microkernel: PRODUCTS, left: floatInputs(operation, values, int8) };
+  const { microkernel, inputs } = int8MicrokernelFor(matrix);
+  return { microkernel, left: encodedInputs(operation, inputs, values) };
 }

@@ -1,7 +1,7 @@
 /** Works out again, in doubles, the few scores whose squares float32 could not hold. */
 import { inputTerm } from '../kernels/fused/terms.js';
-import { LEAST_NORM } from '../kernels/quantized/score-context.js';
 import type { View } from '../kernels/view.js';
+import { LEAST_NORM } from './search-scores.js';
 import { totalsOf } from './totals.js';
 
 /** The values of some rows, one row after another. */

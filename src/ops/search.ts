@@ -4,17 +4,20 @@ import { withTemporaries } from '../backends/memory.js';
 import { FLOAT32, INT64, UINT32, UINT8 } from '../formats/dtypes.js';
 import { isPacked } from '../formats/format.js';
 import { elementLayout } from '../formats/layouts.js';
-import { inputTerm, type Term } from '../kernels/fused/terms.js';
-import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from '../kernels/quantized/pairing.js';
+import { resultAs, termAs } from '../kernels/fused/conversion.js';
+import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
+import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from '../kernels/contraction/microkernels.js';
 import type { PackedMatrix } from '../kernels/quantized/reader.js';
 import { NO_ENTRY, rankingJob, readEntry } from '../kernels/ranking.js';
-import { sliced, type View } from '../kernels/view.js';
+import { expanded, sliced, type View } from '../kernels/view.js';
 import { roundUp } from '../support/numbers.js';
 import { inPlace } from './axis.js';
 import { temporary, viewOver } from './buffers.js';
 import { runFused, temporaryCopy } from './execute.js';
-import { floatInputs, matrixRows, paddedRows, productInputs, rowsOf, score, type Inputs } from './scoring.js';
+import { contract } from './multiply.js';
+import { floatInputs, matrixRows, paddedRows, productInputs, rowsOf, type Inputs } from './scoring.js';
 import { repairScores, type RowValues } from './search-repair.js';
+import { cosineOf, rootOf } from './search-scores.js';
 
 /** `dot` and `cosine` rank the highest first. `euclidean` and `hamming` are distances, and rank the lowest first. */
 export type Metric = 'dot' | 'cosine' | 'euclidean' | 'hamming';
@@ -86,19 +89,16 @@ export function plainCorpus(view: View): Corpus {
   return { rows: shape[0], columns: shape[1], copies: true, slab };
 }
 
+/** The queries as the microkernel takes them and, for `cosine`, their norms. */
+interface Queries extends Inputs {
+  readonly norms?: View;
+}
+
 function normsOf(inputs: View): View {
-  const term = (name: string, arg: Term, lanes: Extract<Term, { kind: 'map' }>['lanes']): Term => ({
-    kind: 'map',
-    name,
-    format: FLOAT32,
-    args: [arg],
-    lanes,
-  });
-  const squares = term('square', inputTerm(inputs), (b, [{ value }]) => b.mul(value, value));
+  const squares = mapTerm('square', FLOAT32, [inputTerm(inputs)], (b, [value]) => b.mul(value, value));
   const sum: Term = { kind: 'reduce', name: 'add', format: FLOAT32, args: [squares] };
   const view = temporary(OPERATION, { format: FLOAT32, shape: [inputs.shape[0], 1] });
-  const root = term('root', sum, (b, [{ value }]) => b.op('sqrt', value));
-  runFused(OPERATION, { shape: inputs.shape, axes: [1], outputs: [{ term: root, view }] });
+  runFused(OPERATION, { shape: inputs.shape, axes: [1], outputs: [{ term: rootOf(sum), view }] });
   return view;
 }
 
@@ -110,24 +110,29 @@ function bitInputs(queries: View, lastByte: number): Inputs {
   const shift = 8 * ((length - 1) % 4);
   const lastBits = (lastByte << shift) | ((1 << shift) - 1);
   return {
-    pairing: DIFFERING_BITS,
-    inputs: viewOver(storage, { format: UINT32, shape: [count, shape[1] / 4] }),
+    microkernel: DIFFERING_BITS,
+    left: viewOver(storage, { format: UINT32, shape: [count, shape[1] / 4] }),
     lastBits: lastBits === -1 ? undefined : lastBits,
   };
 }
 
-function inputsOf({ corpus, metric, int8, lastByte }: Search, queries: View): Inputs {
+function inputsOf({ corpus, metric, int8, lastByte }: Search, queries: View): Queries {
   if (metric === 'hamming') return bitInputs(queries, lastByte);
   if (metric === 'dot') return productInputs(OPERATION, corpus.slab(0, 1), queries, int8);
-  const inputs = floatInputs(OPERATION, queries, int8);
-  if (metric === 'euclidean') return { pairing: SQUARED_DIFFERENCES, inputs, root: true };
-  return { pairing: PRODUCTS, inputs, norms: normsOf(inputs) };
+  const left = floatInputs(OPERATION, queries, int8);
+  return metric === 'euclidean'
+    ? { microkernel: SQUARED_DIFFERENCES, left }
+    : { microkernel: PRODUCTS, left, norms: normsOf(left) };
 }
 
 /** Fills the scores of some queries against the rows from `firstRow` on. */
-function scoreSlab(search: Search, inputs: Inputs, [firstQuery, firstRow]: readonly number[], scores: View): void {
+function scoreSlab(search: Search, inputs: Queries, [firstQuery, firstRow]: readonly number[], scores: View): void {
   const { metric, corpus, originals } = search;
-  score(OPERATION, inputs, corpus.slab(firstRow, scores.shape[1]), scores);
+  const sums: Term = { kind: 'sums', format: inputs.microkernel.sum };
+  const plain =
+    metric === 'hamming' ? termAs(sums, FLOAT32) : metric === 'euclidean' ? rootOf(sums) : resultAs(sums, FLOAT32);
+  const result = inputs.norms ? cosineOf(sums, inputTerm(expanded(inputs.norms, scores.shape))) : plain;
+  contract(OPERATION, { ...inputs, right: corpus.slab(firstRow, scores.shape[1]), output: scores, result });
   if (metric !== 'cosine' && metric !== 'euclidean') return;
   const from =
     (first: number, values: RowValues): RowValues =>
@@ -137,8 +142,8 @@ function scoreSlab(search: Search, inputs: Inputs, [firstQuery, firstRow]: reado
   repairScores({ metric, columns: corpus.columns, ...sides }, scores);
 }
 
-function oneInput({ inputs, norms, ...rest }: Inputs, query: number): Inputs {
-  return { ...rest, inputs: rowsOf(inputs, query, 1), norms: norms && rowsOf(norms, query, 1) };
+function oneInput({ left, norms, ...rest }: Queries, query: number): Queries {
+  return { ...rest, left: rowsOf(left, query, 1), norms: norms && rowsOf(norms, query, 1) };
 }
 
 /** Gives each query's best entries, in no order. */

@@ -1,8 +1,9 @@
 import { formatOf } from '../formats/dtypes.js';
 import * as products from '../ops/products.js';
-import { quantizedLinear } from '../ops/quantized.js';
+import { preparedLinear, quantizedLinear } from '../ops/quantized.js';
 import { checkChoice, invalidArgument, readOptions } from '../support/arguments.js';
 import type { ActivationOptions, ProductOptions } from './options.js';
+import { preparedIn, type PreparedWeight } from './prepared.js';
 import { codingOf, partsIn, type QuantizedTensor } from './quantized.js';
 import { applyOp, applyProduct, valueOf, type Tensor } from './tensor.js';
 
@@ -23,26 +24,28 @@ export function readActivations(operation: string, activations: unknown): boolea
  */
 export function linear(
   input: Tensor,
-  weight: Tensor | QuantizedTensor,
+  weight: Tensor | QuantizedTensor | PreparedWeight,
   options?: ProductOptions & ActivationOptions,
 ): Tensor {
   const operation = 'linear';
   const { activations, ...rest } = readOptions(operation, options, ['bias', 'dtype', 'out', 'activations']);
-  const [values, parts] = [valueOf(operation, 'the input', input), partsIn(weight)];
+  const prepared = preparedIn(weight);
+  const stored = prepared?.stored ?? weight;
+  const [values, parts] = [valueOf(operation, 'the input', input), partsIn(stored)];
   if (!parts) {
     if (activations !== undefined)
       throw invalidArgument(operation, 'activations', 'absent unless the weight is quantised', activations);
-    return applyProduct(products.linear, values, valueOf(operation, 'the weight', weight as Tensor), rest);
+    return applyProduct(products.linear, values, valueOf(operation, 'the weight', stored as Tensor), rest);
   }
   const { bias, dtype, out } = rest;
   const { coding, values: packed } = codingOf(parts);
   const attrs = {
-    coding,
+    coding: { ...coding, preparedRows: prepared?.rows },
     int8: readActivations(operation, activations),
     format: dtype === undefined ? undefined : formatOf(operation, dtype),
   };
   return applyOp(
-    quantizedLinear,
+    prepared ? preparedLinear : quantizedLinear,
     [values, ...(bias === undefined ? [] : [valueOf(operation, 'bias', bias)]), ...packed],
     attrs,
     out,

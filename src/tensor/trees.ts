@@ -1,8 +1,9 @@
 /** Arrays, plain objects and Maps that hold tensors. */
 import type { Spec } from '../ops/op.js';
-import { isPlainObject } from '../support/arguments.js';
+import { invalidArgument, isPlainObject } from '../support/arguments.js';
 import { DemitensorError } from '../support/errors.js';
 import { isInstance } from '../support/realms.js';
+import { preparedIn, wrapPrepared } from './prepared.js';
 import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors, type QuantizedTensor } from './quantized.js';
 import { valueIn, type Tensor } from './tensor.js';
 
@@ -69,6 +70,17 @@ export function flatten(operation: string, root: unknown, { open, close }: Holdi
       return (tensors, other) =>
         other ? other(tree) : close(withTensors(parts, tensors.slice(first, end) as Tensor[]));
     }
+    const prepared = preparedIn(tree);
+    if (prepared) {
+      const inner = flatten(operation, prepared.stored);
+      structure += `prepared(${prepared.rows},${inner.structure}),`;
+      const first = values.length;
+      const end = values.push(...inner.values);
+      return (tensors, other) =>
+        other
+          ? other(tree)
+          : close(wrapPrepared({ ...prepared, stored: inner.rebuild(tensors.slice(first, end)) as Leaf }));
+    }
     const kind = kindOfBranch(tree);
     if (!kind) {
       if (typeof tree === 'object' && tree !== null) opaque ??= tree;
@@ -107,6 +119,7 @@ interface Leaves extends Pick<Flattened, 'opaque'> {
 export function leavesOf(operation: string, root: unknown): Leaves {
   const leaves: Leaf[] = [];
   const open = (leaf: unknown): unknown => {
+    if (preparedIn(leaf)) throw invalidArgument(operation, 'each leaf', 'a Tensor or a QuantizedTensor', leaf);
     const parts = partsIn(leaf);
     if (parts || valueIn(leaf)) leaves.push(leaf as Leaf);
     return parts ? tensorsOf(parts)[0] : leaf;

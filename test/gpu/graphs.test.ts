@@ -1,7 +1,19 @@
 /** Whole programs and their gradients, against the CPU in float64. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { attention, lengthMask, linear, ones, tensor, valueAndGrad, type Tensor } from '../../src/index.js';
+import {
+  attention,
+  categorical,
+  lengthMask,
+  linear,
+  ones,
+  prepare,
+  quantize,
+  rotary,
+  tensor,
+  valueAndGrad,
+  type Tensor,
+} from '../../src/index.js';
 import { Context, crossEntropy, layers, parseNet } from '../../src/nn/index.js';
 import { CASES, inputsOf } from '../graph/cases.js';
 import { randomProgram } from '../graph/programs.js';
@@ -53,6 +65,31 @@ onGpu('graphs', (gpu, limited) => {
     const at = (place: number) => tensor(place, { dtype: 'int32' });
     assert.deepEqual((await run(gpu, fn, ones([1, 4]), at(1))).toArray(), [[1, 7, 8, 1]]);
     await assert.rejects(run(gpu, fn, ones([1, 4]), at(3)), { code: 'INDEX_OUT_OF_RANGE' });
+  });
+
+  it('a prepared weight, uploaded or captured', async () => {
+    const [x, weight] = [
+      [3, 96],
+      [20, 96],
+    ].map((shape) => uniform(random, shape).to('float32'));
+    const prepared = prepare(quantize(weight, 'q4_0'));
+    const expected = linear(x, prepared);
+    assertClose(await run(gpu, (own) => linear(x, own), gpu.upload(prepared)), expected, 1e-5);
+    assertClose(await run(gpu, (input) => linear(input, prepared), x), expected, 1e-5);
+  });
+
+  it('a step of decoding over a cache of q8_0', async () => {
+    const [query, rows] = [
+      [4, 1, 32],
+      [2, 9, 32],
+    ].map((shape) => uniform(random, shape).to('float32'));
+    const cache = quantize(rows, 'q8_0');
+    const fn = (length: Tensor) => {
+      const mixed = attention(rotary(query, { at: length }), cache, cache, { length, causal: true });
+      return mixed.gather(categorical(mixed, { seed: 1 }).reshape([4, 1, 1]));
+    };
+    const length = tensor(6, { dtype: 'int32' });
+    assertClose(await run(gpu, fn, length), fn(length), 1e-3);
   });
 
   it('a chain of more tensors than a shader can bind', async () => {

@@ -7,6 +7,7 @@ import {
   fromCodes,
   linear,
   ones,
+  prepare,
   quantize,
   randn,
   tensor,
@@ -53,6 +54,21 @@ function linearTests() {
         }
       });
     }
+
+    it(`${titleOf(dtype, options)}, prepared`, () => {
+      const random = seeded(2);
+      for (const [batch, least, outputs, activations] of [
+        [1, 768, 33, 'int8'],
+        [5, 545, 17, 'int8'],
+        [1, 256, 70, undefined],
+      ] as const) {
+        const depth = fitting(dtype, least);
+        const { quantized, values } = randomQuantized(random, dtype, [outputs, depth], options);
+        const inputs = matrix(batch, depth, () => uniform(random));
+        const result = linear(tensor(inputs), prepare(quantized), { activations });
+        assertProduct(result, activations ? asInt8(inputs) : inputs, values, `${batch}x${depth}x${outputs}`);
+      }
+    });
   }
 
   it('sums the largest codes without saturating', () => {

@@ -14,21 +14,31 @@ import { Workspace } from './workspace.js';
 /** Before version 13, V8 moves a loop's loads to its top, where they take registers that the largest tiles need. */
 const HOISTS_LOADS = parseInt(nodeProcess?.versions.v8 ?? '') < 13;
 
-const PLAIN_SIMD: Target = {
-  vectorBytes: 16,
-  vectorRegisters: HOISTS_LOADS ? 15 : 16,
-  fusedMulAdd: false,
-  partialMemory: false,
-  controlsCache: false,
-  scale: false,
-  rotate: false,
-  halfConversion: false,
-  dotBf16: false,
-  dotU8I8: false,
-  countBits: false,
-  // Wasm is slow enough to be fed from the next level where the cache is smaller.
-  cacheBytes: 1 << 20,
-};
+function simdTarget(fusedMulAdd: boolean): Target {
+  return {
+    vectorBytes: 16,
+    vectorRegisters: HOISTS_LOADS ? 15 : 16,
+    fusedMulAdd,
+    partialMemory: false,
+    controlsCache: false,
+    scale: false,
+    rotate: false,
+    halfConversion: false,
+    dots: [],
+    countBits: false,
+    tuning: {
+      // Wasm is slow enough to be fed from the next level where the cache is smaller.
+      cacheBytes: 1 << 20,
+      tiles: [
+        { rows: 8, vectors: 1 },
+        { rows: fusedMulAdd && !HOISTS_LOADS ? 6 : 4, vectors: 2 },
+      ],
+      tileWithPartials: { rows: 2, vectors: 2 },
+      interleaving: 2,
+      costlyLoops: true,
+    },
+  };
+}
 
 function probeOf(target: Target): Uint8Array<ArrayBuffer> {
   const probe = Builder.build('probe', target, (b) => b.store(b.frame, b.op('mulAdd', b.load(b.frame, 'f32'), 2, 3)));
@@ -83,7 +93,7 @@ let sharedPool: Pool | undefined;
 /** Throws the reason why it cannot run. */
 export function createWasmBackend(): Backend {
   if (typeof WebAssembly === 'undefined') throw new Error('this engine has no WebAssembly, as under --jitless');
-  const target = [{ ...PLAIN_SIMD, fusedMulAdd: true }, PLAIN_SIMD].find((each) => WebAssembly.validate(probeOf(each)));
+  const target = [true, false].map(simdTarget).find((each) => WebAssembly.validate(probeOf(each)));
   if (!target) throw new Error('this engine has no WebAssembly SIMD');
   // A Content-Security-Policy lets a module be validated that it does not let be compiled.
   new WebAssembly.Module(probeOf(target));

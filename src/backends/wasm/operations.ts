@@ -1,5 +1,5 @@
 import { floatBits } from '../../ir/expressions.js';
-import { isFloat, laneBytes, literalOf, type Constant, type Operation, type Type } from '../../ir/nodes.js';
+import { isFloat, laneBytes, literalOf, tableIn, type Constant, type Operation, type Type } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
 import type { Writer } from './writer.js';
@@ -101,6 +101,11 @@ export function writeVector(w: Writer, { op, type, operands }: Operation, target
       return w.get(a).emit(CONVERSIONS[op]);
     case 'countBits':
       return w.get(a).emit('i8x16.popcnt').emit('i16x8.extadd_pairwise_i8x16_u').emit('i32x4.extadd_pairwise_i16x8_u');
+    case 'lookup':
+      return w
+        .emit('v128.const', ...tableIn(operands))
+        .get(a)
+        .emit('i8x16.swizzle');
     case 'dotI16':
       return w.get(a, b, c).emit('i32x4.dot_i16x8_s').emit('i32x4.add');
     case 'zipLow':

@@ -55,6 +55,29 @@ class Machine {
 
 export const OPTIONAL_FEATURES = ['bf16', 'vnni', 'vpopcntdq'] as const satisfies (keyof Cpu)[];
 
+const DOTS_OF = { bf16: ['dotBf16'], vnni: ['dotU8I8'], vpopcntdq: [] } as const;
+
+const TUNINGS = {
+  avx512: {
+    tiles: [
+      { rows: 12, vectors: 1 },
+      { rows: 12, vectors: 2 },
+      { rows: 6, vectors: 4 },
+    ],
+    tileWithPartials: { rows: 4, vectors: 3 },
+    bandsRows: true,
+    interleaving: 4,
+  },
+  avx2: {
+    tiles: [
+      { rows: 8, vectors: 1 },
+      { rows: 6, vectors: 2 },
+    ],
+    tileWithPartials: { rows: 4, vectors: 2 },
+    interleaving: 2,
+  },
+};
+
 let sharedMachine: Machine | undefined;
 
 /** Readies this thread for native code, or throws the reason why it cannot be. Unless `asked`, it risks no abort. */
@@ -79,11 +102,9 @@ export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly s
     scale: avx512,
     rotate: avx512,
     halfConversion: true,
-    dotBf16: features.includes('bf16'),
-    dotU8I8: features.includes('vnni'),
-    halfDots: true,
+    dots: ['halfDotsU8I8', ...features.flatMap((feature) => DOTS_OF[feature])],
     countBits: features.includes('vpopcntdq'),
-    cacheBytes: cpu.cacheBytes,
+    tuning: { ...TUNINGS[name], cacheBytes: cpu.cacheBytes },
   };
   return {
     name,

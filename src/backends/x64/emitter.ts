@@ -63,9 +63,17 @@ export class Emitter {
       constant.bits === 0n && constant.step === 0n
         ? '0'
         : `${laneBytes(constant.type)} ${constant.bits} ${constant.step}`;
+    return this.#hoisted(key, () => constantBytes(constant, this.target.vectorBytes));
+  }
+
+  vectorOfBytes(bytes: Uint8Array): RegisterOperand {
+    return this.#hoisted(bytes.join(), () => bytes);
+  }
+
+  #hoisted(key: string, bytes: () => Uint8Array): RegisterOperand {
     let register = this.#scope.constants.get(key);
     if (!register) {
-      const location = this.constantMemory(constantBytes(constant, this.target.vectorBytes));
+      const location = this.constantMemory(bytes());
       register = this.fresh('bytes');
       this.#scope.constants.set(key, register);
       this.#scope.ahead.push({ ...instruction('vmovups', 'written', [register, location]), repeatable: true });

@@ -3,11 +3,13 @@ import {
   isMask,
   laneBytes,
   literalOf,
+  tableIn,
   type Op,
   type Operation,
   type Type,
   type Value,
 } from '../../ir/nodes.js';
+import { times } from '../../support/numbers.js';
 import type { Emitter } from './emitter.js';
 import { low32, rax, sized, type Argument, type RegisterOperand } from './instruction.js';
 
@@ -60,16 +62,19 @@ function narrowByShuffle(e: Emitter, lanes: RegisterOperand, from: number, to: n
   return makePart(e, 16, 'vpor', e.part(shuffled, 16), e.part(makePart(e, 16, 'vextracti128', shuffled, 1), 16));
 }
 
+function tableOf(e: Emitter, entries: ArrayLike<number>): RegisterOperand {
+  return e.vectorOfBytes(Uint8Array.from({ length: e.target.vectorBytes }, (_, at) => entries[at % 16]));
+}
+
 /** Looks up each nibble's count, and adds up those of each lane. */
 function countBitsByTable(e: Emitter, lanes: RegisterOperand): RegisterOperand {
   const make = (mnemonic: string, ...args: Argument[]): RegisterOperand => e.make('i32', mnemonic, ...args);
   const repeated = (bits: bigint): RegisterOperand =>
     e.vectorConstant({ kind: 'constant', type: 'i32', bits, step: 0n });
-  const counts = Uint8Array.from(
-    { length: e.target.vectorBytes },
-    (_, at) => (at % 16).toString(2).split('1').length - 1,
+  const table = tableOf(
+    e,
+    times(16, (nibble) => nibble.toString(2).split('1').length - 1),
   );
-  const table = make('vmovups', e.constantMemory(counts));
   const [low, high] = [lanes, make('vpsrld', lanes, 4)].map((nibbles) =>
     make('vpshufb', table, make(e.avx512 ? 'vpandd' : 'vpand', nibbles, repeated(0x0f0f0f0fn))),
   );
@@ -157,6 +162,8 @@ export function lowerVector(e: Emitter, { op, type, operands }: Operation): Regi
       return makePart(e, vectorBytes / 2, 'vcvtpd2ps', a);
     case 'countBits':
       return e.target.countBits ? make('vpopcntd', a) : countBitsByTable(e, a);
+    case 'lookup':
+      return make('vpshufb', tableOf(e, tableIn(operands)), a);
     case 'dotBf16':
       return e.modify('vdpbf16ps', a, b, c);
     case 'dotU8I8':
@@ -164,7 +171,9 @@ export function lowerVector(e: Emitter, { op, type, operands }: Operation): Regi
     case 'halfDotsU8I8':
       return isZero(operands[0]) ? make('vpmaddubsw', b, c) : make('vpaddw', a, make('vpmaddubsw', b, c));
     case 'dotI16':
-      return e.target.dotU8I8 ? e.modify('vpdpwssd', a, b, c) : make('vpaddd', a, make('vpmaddwd', b, c));
+      return e.target.dots.includes('dotU8I8')
+        ? e.modify('vpdpwssd', a, b, c)
+        : make('vpaddd', a, make('vpmaddwd', b, c));
     case 'zipLow':
     case 'zipHigh':
       return make(`vpunpck${op === 'zipLow' ? 'l' : 'h'}${input === 'i32' ? 'dq' : 'qdq'}`, a, b);

@@ -1,6 +1,6 @@
 /** Products of plain matrices. */
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
-import type { ProductOperands } from '../../kernels/product/job.js';
+import type { ProductOperands } from '../../kernels/contraction/job.js';
 import type { View } from '../../kernels/view.js';
 import { mul } from '../../ops/arithmetic.js';
 import { asOneMatrix, transposed, withOutputViews, withSums } from '../../ops/multiply.js';

@@ -6,7 +6,7 @@ import { withViews, type Term } from '../../kernels/fused/terms.js';
 import { Elements } from '../../kernels/quantized/elements.js';
 import type { Encoder } from '../../kernels/quantized/encode.js';
 import { FieldWriter } from '../../kernels/quantized/fields.js';
-import { ROUNDED_INPUTS } from '../../kernels/quantized/integer-pairing.js';
+import { ROUNDED_INPUTS } from '../../kernels/contraction/int8-blocks.js';
 import type { PackedMatrix } from '../../kernels/quantized/reader.js';
 import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import type { Refusal } from '../../ops/checks.js';

@@ -3,7 +3,7 @@ import { BOOL, FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
 import { termAs } from '../../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
-import { trusted } from '../../kernels/quantized/score-context.js';
+import { trusted } from '../../ops/search-scores.js';
 import { keyOfScore, NAN_KEY, NO_KEY } from '../../kernels/ranking.js';
 import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import { matrixRows, rowsOf, type Coding } from '../../ops/scoring.js';

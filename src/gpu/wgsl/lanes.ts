@@ -15,11 +15,10 @@ const ONE_LANE: Target = {
   scale: false,
   rotate: false,
   halfConversion: false,
-  dotBf16: false,
-  dotU8I8: false,
+  dots: [],
   countBits: true,
   looseFloats: true,
-  cacheBytes: 0,
+  tuning: { cacheBytes: 0, tiles: [], tileWithPartials: { rows: 1, vectors: 1 }, interleaving: 1 },
 };
 
 export function refuse64Bits(what: string): DemitensorError {

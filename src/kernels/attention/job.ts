@@ -5,8 +5,8 @@ import { floatBits } from '../../ir/expressions.js';
 import type { Target } from '../../ir/target.js';
 import { product } from '../../support/numbers.js';
 import { mergeAxes, type Job, type Region } from '../job.js';
-import { chooseArithmetic, plainArithmetic } from '../product/arithmetic.js';
-import { chooseTile } from '../product/tile.js';
+import { chooseMicrokernel, plainMicrokernel } from '../contraction/microkernels.js';
+import { chooseTile } from '../contraction/tile.js';
 import { broadcastStrides, regionOf, type View } from '../view.js';
 import { AXES, REGIONS, type AttentionLayout, type AxisName } from './context.js';
 import { buildStreaming } from './streaming.js';
@@ -50,15 +50,15 @@ function chooseDriver(target: Target, layout: AttentionLayout, queries: number):
       build: (b) => buildStreaming(b, layout),
     };
   const paired = [layout.query, layout.key.format, layout.value.format].every((format) => format === BFLOAT16);
-  const arithmetic = paired ? chooseArithmetic(target, BFLOAT16, BFLOAT16, FLOAT32, true) : plainArithmetic(FLOAT32);
+  const microkernel = paired ? chooseMicrokernel(target, BFLOAT16, BFLOAT16, FLOAT32, true) : plainMicrokernel(FLOAT32);
   const vectors = Math.ceil(queries / lanes);
   // A short sequence takes narrower tiles where the last of the widest would be half empty.
   const tile = chooseTile(target, vectors < 12 && (vectors - 1) % 4 < 2 ? Math.min(vectors, 2) : vectors);
   return {
-    name: `tiled${tile.rows}x${tile.vectors}.${arithmetic.name}`,
+    name: `tiled${tile.rows}x${tile.vectors}.${microkernel.name}`,
     queries: QUERY_BLOCK,
     smallestChunk: SMALLEST_CHUNK.tiled,
-    build: (b) => buildTiled(b, layout, arithmetic, tile),
+    build: (b) => buildTiled(b, layout, microkernel, tile),
   };
 }
 

@@ -6,12 +6,13 @@
  */
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
+import type { Tile } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
 import { codeBytes } from '../fused/row.js';
 import { expOfNegative } from '../maths/exponential.js';
-import type { Arithmetic } from '../product/arithmetic.js';
-import { multiplyTile, withSize, type Tile } from '../product/tile.js';
-import { copyTransposed, packAcross, packAlong, type WordContext } from '../product/words.js';
+import type { WordMicrokernel } from '../contraction/microkernels.js';
+import { multiplyTile, withSize } from '../contraction/tile.js';
+import { copyTransposed, packAcross, packAlong, wordContext, type WordContext } from '../contraction/words.js';
 import { transposeVectors } from '../transpose.js';
 import { AttentionContext, LONGEST_ROW, LOWEST_SCORE, type AttentionLayout } from './context.js';
 import { widenRow } from './rows.js';
@@ -51,13 +52,13 @@ class TiledAttention {
 
   constructor(
     private readonly c: AttentionContext,
-    private readonly arithmetic: Arithmetic,
+    private readonly microkernel: WordMicrokernel,
     private readonly tile: Tile,
     private readonly scratch: Scratch,
   ) {
     const b = (this.#b = c.b);
     this.#lanes = b.lanes('f32');
-    this.#words = { b, arithmetic, wordType: 'i32', wordBytes: 4, lanes: this.#lanes };
+    this.#words = wordContext(b, microkernel);
     this.#panelQueries = tile.vectors * this.#lanes;
     this.#pitch = 4 * this.#panelQueries;
   }
@@ -116,7 +117,7 @@ class TiledAttention {
       } as const;
       packAlong(this.#words, source, lanes, b.sub(c.queries, first), c.size('depth'), { at: this.#inLines(lines) });
       const [packed, own] = [queries, sums].map((base) => this.#inPanels(base, query));
-      b.loop(0, b.ceilDiv(c.size('depth'), this.arithmetic.group), lanes, (word) =>
+      b.loop(0, b.ceilDiv(c.size('depth'), this.microkernel.stepSize), lanes, (word) =>
         copyTransposed(this.#words, b.advance(lines, word, 4), LINE_PITCH, b.advance(packed, word, pitch), pitch),
       );
       b.loop(own, b.advance(own, b.add(c.size('width'), OVERHANG), pitch), pitch, (at) =>
@@ -158,7 +159,7 @@ class TiledAttention {
     const panel = {
       right: this.#inPanels(queries, query),
       rightPitch: this.#pitch,
-      words: b.ceilDiv(this.c.size('depth'), this.arithmetic.group),
+      steps: b.ceilDiv(this.c.size('depth'), this.microkernel.stepSize),
     };
     this.#forTiles(count, (key, tile) => {
       const lines = { left: b.advance(keys, key, LINE_PITCH), leftPitch: LINE_PITCH };
@@ -205,7 +206,7 @@ class TiledAttention {
 
   /** Turns scores into words of weights, in place, and brings each query's highest score and total up to date. */
   #weigh(query: Value, count: Value): void {
-    const [b, pitch, { group }, { scores }] = [this.#b, this.#pitch, this.arithmetic, this.scratch];
+    const [b, pitch, { stepSize }, { scores }] = [this.#b, this.#pitch, this.microkernel, this.scratch];
     const [highestAt, totalsAt, decaysAt] = (['highest', 'totals', 'decays'] as const).map((name) =>
       this.#vectorsAt(b.advance(this.scratch[name], query, 4)),
     );
@@ -219,16 +220,16 @@ class TiledAttention {
       b.store(highestAt[vector], most);
     });
     // An odd count leaves half a word, which gets no weight.
-    if (group > 1) for (const address of this.#vectorsAt(end)) b.store(address, b.constant('f32', -Infinity));
+    if (stepSize > 1) for (const address of this.#vectorsAt(end)) b.store(address, b.constant('f32', -Infinity));
     const [, ...added] = b.fold(
       scores,
       end,
-      group * pitch,
+      stepSize * pitch,
       [scores, ...this.#zeros(highest.length)],
       (row, [to, ...sofar]) => [
         b.add(to, pitch),
         ...b.interleaved(highest.length, (vector) => {
-          const weights = times(group, (key) =>
+          const weights = times(stepSize, (key) =>
             expOfNegative(b, b.sub(b.load(this.#vectorsAt(row, key)[vector], 'f32'), highest[vector])),
           );
           b.store(this.#vectorsAt(to)[vector], this.#wordOf(weights));
@@ -251,7 +252,7 @@ class TiledAttention {
 
   #addValues(query: Value, count: Value): void {
     const [b, { values, scores, sums, decays }] = [this.#b, this.scratch];
-    const panel = { right: scores, rightPitch: this.#pitch, words: b.ceilDiv(count, this.arithmetic.group) };
+    const panel = { right: scores, rightPitch: this.#pitch, steps: b.ceilDiv(count, this.microkernel.stepSize) };
     const own = this.#inPanels(sums, query);
     this.#forTiles(this.c.size('width'), (column, tile) => {
       const lines = { left: b.advance(values, column, 4), leftPitch: 4, leftStep: LINE_PITCH };
@@ -282,11 +283,11 @@ class TiledAttention {
   }
 }
 
-export function buildTiled(b: Builder, layout: AttentionLayout, arithmetic: Arithmetic, tile: Tile): void {
+export function buildTiled(b: Builder, layout: AttentionLayout, microkernel: WordMicrokernel, tile: Tile): void {
   const [keys, values] = times(2, () => b.reserve(KEY_BLOCK * LINE_PITCH));
   const [queries, sums] = times(2, () => b.reserve(4 * QUERY_BLOCK * (LONGEST_ROW + OVERHANG)));
   const [highest, totals, decays] = times(3, () => b.reserve(4 * QUERY_BLOCK));
   const scores = b.reserve((KEY_BLOCK + 1) * tile.vectors * b.target.vectorBytes);
   const scratch = { keys, values, scores, queries, sums, highest, totals, decays };
-  AttentionContext.forPieces(b, layout, QUERY_BLOCK, (c) => new TiledAttention(c, arithmetic, tile, scratch).build());
+  AttentionContext.forPieces(b, layout, QUERY_BLOCK, (c) => new TiledAttention(c, microkernel, tile, scratch).build());
 }

@@ -21,6 +21,8 @@ export interface InputTerm {
 export interface SumsTerm {
   readonly kind: 'sums';
   readonly format: Format;
+  /** In their place, the Euclidean norm of the packed row that each is with. */
+  readonly rowNorms?: boolean;
 }
 
 /** A function of its arguments' elements at the same place. */
@@ -108,7 +110,9 @@ export function nameTerms(terms: readonly Term[], nameInput: (term: InputTerm) =
       term.kind === 'input'
         ? nameInput(term)
         : term.kind === 'sums'
-          ? 'sums'
+          ? term.rowNorms
+            ? 'norms'
+            : 'sums'
           : term.kind === 'map'
             ? term.name
             : `reduce.${term.name}`;

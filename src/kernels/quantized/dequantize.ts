@@ -8,17 +8,18 @@ import { codeBytes, storeCodes } from '../fused/row.js';
 import type { Job } from '../job.js';
 import { loadTransposed } from '../transpose.js';
 import { regionOf, type View } from '../view.js';
-import { MATRIX_AXES, matrixName, MatrixReader, matrixRegions, matrixShape, ROW_AXIS, spanOf } from './reader.js';
+import { INTERLEAVED_ROWS, matrixAxes, matrixName, MatrixReader, matrixRegions, spanOf } from './reader.js';
 import type { PackedMatrix } from './reader.js';
 
-const COLUMN_AXIS = MATRIX_AXES;
+const [ROW_AXIS, COLUMN_AXIS] = [0, 1];
+const PLACE = { region: 0, rowAxis: ROW_AXIS, byteAxis: 2 };
 const CHUNK_ELEMENTS = 1 << 16;
 
 function build(b: Builder, matrix: PackedMatrix, format: Format): void {
   const output = 1 + matrix.sides.length;
-  const frame = new Frame(b, MATRIX_AXES + 1, output + 1);
+  const frame = new Frame(b, 4, output + 1);
   const [lanes, { vectorBytes }, bytes, span] = [b.lanes('f32'), b.target, codeBytes(format), spanOf(matrix, 256)];
-  const reader = new MatrixReader(b, frame, matrix, span);
+  const reader = new MatrixReader(b, frame, matrix, PLACE, span);
   const [values, square] = [span, lanes].map((vectors) => b.reserve(vectors * vectorBytes));
   const { indices, counts } = frame.block(b.chunk, [frame.scalar(0)], 1);
   const [end, width] = [b.add(indices[0], counts[0]), frame.size(COLUMN_AXIS)];
@@ -57,12 +58,12 @@ export function dequantizeJob(matrix: PackedMatrix, output: View): Job {
   return {
     name: `dequantize.${matrixName(matrix)}:${output.format.name}`,
     build: (b) => build(b, matrix, output.format),
-    shape: [...matrixShape(matrix), matrix.columns],
-    regions: [...matrixRegions(matrix, 1), regionOf(output, [output.strides[0], 0, 0, 1], 'written')],
+    shape: [matrix.bytes.shape[0], matrix.columns, ...matrixAxes(matrix)],
+    regions: [...matrixRegions(matrix, PLACE), regionOf(output, [output.strides[0], 1, 0, 0], 'written')],
     plan([rows]) {
-      const block = roundUp(CHUNK_ELEMENTS / matrix.columns, 16);
+      const block = roundUp(CHUNK_ELEMENTS / matrix.columns, INTERLEAVED_ROWS);
       return { chunks: Math.ceil(rows / block), scalars: [block] };
     },
-    cut: { bytes: 1 << 20, multiple: (axis) => (axis === ROW_AXIS ? 4 : Infinity) },
+    cut: { bytes: 1 << 20, multiple: (axis) => (axis === ROW_AXIS ? INTERLEAVED_ROWS : Infinity) },
   };
 }

@@ -1,9 +1,10 @@
 /** Reads and writes the numbers of a block, one block to a lane. */
-import { FLOAT32 } from '../../formats/dtypes.js';
+import { FLOAT32, FLOAT4_E2M1FN } from '../../formats/dtypes.js';
 import type { Factor, Field, Stored } from '../../formats/layouts.js';
+import { decode as valueOfCode } from '../../formats/reference.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
-import { powerOfTwo } from '../../support/numbers.js';
+import { powerOfTwo, times } from '../../support/numbers.js';
 import { valuesAs } from '../codecs/convert.js';
 import { decode } from '../codecs/decode.js';
 
@@ -22,8 +23,28 @@ function join(b: Expressions, fields: readonly Field[], read: (field: Field, at:
 }
 
 /** What an integer's code exceeds its value by, once it is read as unsigned. */
-export function excessOf({ format, zero = 0 }: Stored): number {
+function excessOf({ format, zero = 0 }: Stored): number {
   return zero + (format.signed ? 1 << (format.bits - 1) : 0);
+}
+
+/** A number as an unsigned byte, which is what dot products take: its value is `(byte - excess) · unit`. */
+export interface ByteForm {
+  readonly excess: number;
+  readonly unit: number;
+  readonly largest: number;
+  /** The byte for each code, where that is not the code itself. */
+  readonly table?: readonly number[];
+}
+
+export function byteFormOf(stored: Stored): ByteForm | undefined {
+  const { format, adjusted } = stored;
+  if (format.kind === 'integer' && format.bits <= 8)
+    return { excess: excessOf(stored), unit: 1, largest: ones(format.bits) };
+  if (format !== FLOAT4_E2M1FN) return undefined;
+  // Its values are whole numbers of halves.
+  const excess = 2 * Number(format.max);
+  const table = times(16, (code) => 2 * Number(valueOfCode(code, format)) + excess);
+  return { excess, unit: adjusted === 'doubled' ? 1 : 0.5, largest: 2 * excess, table };
 }
 
 export class FieldReader {
@@ -65,7 +86,7 @@ export class FieldReader {
       .reduce((left, right) => b.mul(left, right));
   }
 
-  /** Four integers as the bytes of a word, each larger by its `excessOf`. */
+  /** Four numbers as the bytes of a word, each in its `ByteForm`. */
   quad(four: readonly Stored[]): Value {
     const { b } = this;
     const [{ format, fields }, second] = four;
@@ -76,6 +97,8 @@ export class FieldReader {
       const bytes = this.#remember(`bytes ${bit - shift}`, () => this.#bits([bit - shift, 32]));
       return width === 8 ? bytes : b.and(b.shr(bytes, shift), ones(width) * EACH_BYTE);
     });
+    const { table } = byteFormOf(four[0])!;
+    if (table) return b.lookup(codes, table);
     return format.signed ? b.xor(codes, powerOfTwo(format.bits - 1) * EACH_BYTE) : codes;
   }
 

@@ -29,7 +29,15 @@ export interface PackedMatrix {
   readonly sides: readonly { readonly side: Side; readonly view: View }[];
   /** How many columns share a scale that is kept apart, if not all. */
   readonly blockSize?: number;
+  /**
+   * The bytes were prepared: each run of a row is padded to whole words, and every `INTERLEAVED_ROWS` rows take turns a
+   * word at a time, as `loadWords` would leave them. The view's rows are then no more than where each such set starts.
+   */
+  readonly interleaved?: boolean;
 }
+
+/** Their words fill a cache line, and a whole number of vectors on every target. */
+export const INTERLEAVED_ROWS = 16;
 
 interface Scaling {
   readonly scale?: Value;
@@ -62,46 +70,52 @@ export interface Group extends Scaling {
   quad(elements: readonly number[]): Value;
 }
 
-/** The first axes of a job that reads a matrix. Its regions come first too. */
-export const [ROW_AXIS, BYTE_AXIS, MATRIX_AXES] = [0, 1, 3];
-const BLOCK_AXIS = 2;
-
-export function matrixShape({ bytes, sides }: PackedMatrix): number[] {
-  return [...bytes.shape, sides[0]?.view.shape[1] ?? 1];
+/** Where a job has a matrix: its first region, the axis of its rows, and the first of two more for its bytes and blocks. */
+export interface MatrixPlace {
+  readonly region: number;
+  readonly rowAxis: number;
+  readonly byteAxis: number;
 }
 
-export function matrixRegions({ bytes, sides }: PackedMatrix, otherAxes: number): Region[] {
-  const others = times(otherAxes, () => 0);
+/** The sizes of those two axes. */
+export function matrixAxes({ bytes, sides, interleaved }: PackedMatrix): number[] {
+  return [bytes.shape[1] * (interleaved ? INTERLEAVED_ROWS : 1), sides[0]?.view.shape[1] ?? 1];
+}
+
+/** The two axes are the job's last. */
+export function matrixRegions({ bytes, sides }: PackedMatrix, { rowAxis, byteAxis }: MatrixPlace): Region[] {
+  const before = ({ strides }: View): number[] => times(byteAxis, (axis) => (axis === rowAxis ? strides[0] : 0));
   return [
-    regionOf(bytes, [bytes.strides[0], 1, 0, ...others], 'read'),
-    ...sides.map(({ view }) =>
-      regionOf(view, [view.strides[0], 0, view.shape[1] > 1 ? view.strides[1] : 0, ...others], 'read'),
-    ),
+    regionOf(bytes, [...before(bytes), 1, 0], 'read'),
+    ...sides.map(({ view }) => regionOf(view, [...before(view), 0, view.shape[1] > 1 ? view.strides[1] : 0], 'read')),
   ];
 }
 
-export function matrixName({ layout, sides, blockSize }: PackedMatrix): string {
+export function matrixName({ layout, sides, blockSize, interleaved }: PackedMatrix): string {
   return [
     layout.name,
     layout.size,
     ...sides.map(({ side, view }) => `${side}:${view.format.name}`),
     blockSize ?? '',
+    interleaved ? 'interleaved' : '',
   ].join('.');
 }
 
-export function groupSizeOf({ layout, blockSize }: PackedMatrix): number {
+export function groupSizeOf({ layout, blockSize }: Pick<PackedMatrix, 'layout' | 'blockSize'>): number {
   return greatestCommonDivisor(layout.group, blockSize ?? 0);
 }
 
 /** How many elements one turn of a loop decodes: enough to end on a word, unless that would make too much code. */
-export function runSizeOf({ layout: { size, bytes } }: PackedMatrix): number {
+export function runSizeOf({ layout: { size, bytes } }: Pick<PackedMatrix, 'layout'>): number {
   return size > 32 ? size : (4 * size) / greatestCommonDivisor(bytes, 4);
 }
 
 /** The wanted span, or one run if runs do not end on a word. */
 export function spanOf(matrix: PackedMatrix, wanted: number): number {
-  return rowBytesOf(matrix, runSizeOf(matrix)) % 4 === 0 ? wanted : runSizeOf(matrix);
+  return matrix.interleaved || rowBytesOf(matrix, runSizeOf(matrix)) % 4 === 0 ? wanted : runSizeOf(matrix);
 }
+
+const INTERLEAVED_AHEAD = 4096;
 
 export interface Window {
   readonly row: Value;
@@ -121,12 +135,14 @@ export class MatrixReader {
     private readonly b: Builder,
     private readonly frame: Frame,
     private readonly matrix: PackedMatrix,
+    private readonly place: MatrixPlace,
     private readonly span: number,
   ) {
-    this.#origin = b.add(frame.address(0), frame.element(0, []));
-    this.#pitch = frame.stride(0, ROW_AXIS);
-    const lastRow = b.max(b.mul(b.add(frame.size(ROW_AXIS), -1), this.#pitch), 0);
-    this.#end = b.add(b.add(this.#origin, lastRow), frame.size(BYTE_AXIS));
+    const { region, rowAxis, byteAxis } = place;
+    this.#origin = b.add(frame.address(region), frame.element(region, []));
+    this.#pitch = frame.stride(region, rowAxis);
+    const lastRow = b.max(b.mul(b.add(frame.size(rowAxis), -1), this.#pitch), 0);
+    this.#end = b.add(b.add(this.#origin, lastRow), frame.size(byteAxis));
   }
 
   /**
@@ -140,30 +156,15 @@ export class MatrixReader {
   ): Value[] {
     const { b, matrix } = this;
     const { layout } = matrix;
-    const [lanes, { vectorBytes }] = [b.lanes('i32'), b.target];
-    const [groupSize, runSize, spanBytes] = [groupSizeOf(matrix), runSizeOf(matrix), rowBytesOf(matrix, this.span)];
-    const runBytes = Math.ceil(rowBytesOf(matrix, runSize) / 4) * vectorBytes;
-
-    const corner = b.advance(this.#origin, window.row, this.#pitch);
-    const start = b.mul(b.div(window.column, this.span), spanBytes);
-    const bytes = b.min(b.sub(this.frame.size(BYTE_AXIS), start), spanBytes);
-    const ahead = b.select(
-      b.lt(b.add(start, spanBytes), this.frame.size(BYTE_AXIS)),
-      spanBytes,
-      b.sub(b.mul(this.#pitch, lanes), start),
-    );
-    const rows = {
-      address: b.add(corner, start),
-      pitch: this.#pitch,
-      count: window.rows,
-      bytes,
-      end: this.#end,
-      ahead,
-    };
+    const [groupSize, runSize] = [groupSizeOf(matrix), runSizeOf(matrix)];
+    const runWords = Math.ceil(rowBytesOf(matrix, runSize) / 4);
+    const wordPitch = matrix.interleaved ? 4 * INTERLEAVED_ROWS : b.target.vectorBytes;
+    const runBytes = runWords * b.target.vectorBytes;
     const sideAt = this.#loadSides(window);
-    const words = loadWords(b, rows, spanBytes);
     // The next rows are fetched a little with each group, so that memory is never idle.
-    const soon = b.advance(b.add(corner, b.max(b.mul(this.#pitch, lanes), PREFETCH_BYTES)), start, lanes);
+    const { words, soon } = matrix.interleaved
+      ? this.#interleavedWords(window, runWords)
+      : this.#transposedWords(window);
 
     const [, , ...results] = b.fold(
       0,
@@ -171,7 +172,7 @@ export class MatrixReader {
       runSize,
       [words, soon, ...initial],
       (run, [address, next, ...sofar]) => {
-        const word = (index: number): Value => b.load(b.add(address, index * vectorBytes), 'i32');
+        const word = (index: number): Value => b.load(b.add(address, index * wordPitch), 'i32');
         let [values, fetched]: [readonly Value[], number] = [sofar, 0];
         for (let block = 0; block < runSize / layout.size; block++) {
           const reader = (): FieldReader => new FieldReader(b, word, 8 * block * layout.bytes);
@@ -179,15 +180,50 @@ export class MatrixReader {
           for (let first = 0; first < layout.size; first += groupSize) {
             const offset = block * layout.size + first;
             for (; fetched < (runBytes * (offset + groupSize)) / runSize; fetched += CACHE_LINE)
-              prefetchScattered(b, b.add(next, fetched));
+              if (matrix.interleaved) b.prefetch(b.add(next, fetched));
+              else prefetchScattered(b, b.add(next, fetched));
             // A reader for each group keeps few words in registers.
             values = visit(this.#group(reader(), scales, first, sideAt(b.add(run, offset))), run, offset, values);
           }
         }
-        return [b.add(address, runBytes), b.add(next, runBytes), ...values];
+        return [b.add(address, runWords * wordPitch), b.add(next, runBytes), ...values];
       },
     );
     return results;
+  }
+
+  #transposedWords(window: Window): { words: Value; soon: Value } {
+    const { b } = this;
+    const [lanes, spanBytes, rowBytes] = [
+      b.lanes('i32'),
+      rowBytesOf(this.matrix, this.span),
+      this.frame.size(this.place.byteAxis),
+    ];
+    const corner = b.advance(this.#origin, window.row, this.#pitch);
+    const start = b.mul(b.div(window.column, this.span), spanBytes);
+    const rows = {
+      address: b.add(corner, start),
+      pitch: this.#pitch,
+      count: window.rows,
+      bytes: b.min(b.sub(rowBytes, start), spanBytes),
+      end: this.#end,
+      ahead: b.select(b.lt(b.add(start, spanBytes), rowBytes), spanBytes, b.sub(b.mul(this.#pitch, lanes), start)),
+    };
+    const soon = b.advance(b.add(corner, b.max(b.mul(this.#pitch, lanes), PREFETCH_BYTES)), start, lanes);
+    return { words: loadWords(b, rows, spanBytes), soon };
+  }
+
+  #interleavedWords({ row, column }: Window, runWords: number): { words: Value; soon: Value } {
+    const { b } = this;
+    const start = b.mul(b.div(column, runSizeOf(this.matrix)), 4 * runWords);
+    const within = b.and(row, INTERLEAVED_ROWS - 1);
+    const set = b.advance(this.#origin, b.sub(row, within), this.#pitch);
+    // Narrower vectors go over a set several times, and each time fetch their share of the next.
+    const ahead = b.lanes('i32') === INTERLEAVED_ROWS ? INTERLEAVED_AHEAD : b.mul(this.#pitch, INTERLEAVED_ROWS);
+    return {
+      words: b.advance(b.advance(set, start, INTERLEAVED_ROWS), within, 4),
+      soon: b.advance(b.add(b.advance(this.#origin, row, this.#pitch), ahead), start, b.lanes('i32')),
+    };
   }
 
   #group(codes: FieldReader, scales: FieldReader, first: number, apart: Partial<Record<Side, Value>>): Group {
@@ -208,13 +244,15 @@ export class MatrixReader {
     const { b, frame, matrix } = this;
     const { vectorBytes } = b.target;
     const readers = matrix.sides.map(({ side, view: { format } }, at) => {
-      const [region, bytes] = [1 + at, codeBytes(format)];
+      const [region, bytes] = [this.place.region + 1 + at, codeBytes(format)];
       const blockSize = side === 'outerScales' ? undefined : matrix.blockSize;
       const blockOf = (position: Value): Value => (blockSize ? b.div(position, blockSize) : b.constant('int', 0));
       const [first, last] = [column, b.add(b.add(column, columns), -1)].map(blockOf);
       const copies = b.reserve((Math.ceil(this.span / (blockSize ?? Infinity)) + 1) * vectorBytes);
-      const [rowPitch, blockPitch] = [ROW_AXIS, BLOCK_AXIS].map((axis) => b.mul(frame.stride(region, axis), bytes));
-      const corner = b.advance(frame.address(region), frame.element(region, [row]), bytes);
+      const [rowPitch, blockPitch] = [this.place.rowAxis, this.place.byteAxis + 1].map((axis) =>
+        b.mul(frame.stride(region, axis), bytes),
+      );
+      const corner = b.advance(b.advance(frame.address(region), frame.element(region, []), bytes), row, rowPitch);
       const consecutive = b.and(b.eq(rowPitch, bytes), b.eq(rows, b.lanes('i32')));
       b.loop(first, b.add(last, 1), 1, (block) => {
         const slot = b.advance(copies, b.sub(block, first), vectorBytes);

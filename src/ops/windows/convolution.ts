@@ -4,7 +4,7 @@
  */
 import type { Format } from '../../formats/format.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
-import type { ProductOperands } from '../../kernels/product/job.js';
+import type { ProductOperands } from '../../kernels/contraction/job.js';
 import { codeBytes } from '../../kernels/fused/row.js';
 import { expanded, permuted, reshaped, type View } from '../../kernels/view.js';
 import { clamp, product } from '../../support/numbers.js';

@@ -1,34 +1,27 @@
-/** The innermost loop of the general product: a tile of sums that stays in registers along the whole depth of a block. */
+/** The innermost loop of every tiled kernel: a tile of sums that stays in registers along the whole depth of a block. */
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
-import type { Target } from '../../ir/target.js';
+import type { Target, Tile } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
+import { codeType } from '../codecs/lanes.js';
 import { codeBytes } from '../fused/row.js';
 import type { Source } from './context.js';
-import type { WordContext } from './words.js';
+import type { Microkernel, StepWords } from './microkernels.js';
 
-/** So many rows by so many vectors. */
-export interface Tile {
-  readonly rows: number;
-  readonly vectors: number;
-}
-
-export function chooseTile({ vectorRegisters, fusedMulAdd }: Target, vectorsWide: number): Tile {
-  if (vectorsWide === 1) return { rows: vectorRegisters === 32 ? 12 : 8, vectors: 1 };
-  if (vectorRegisters === 32) return vectorsWide === 2 ? { rows: 12, vectors: 2 } : { rows: 6, vectors: 4 };
-  return { rows: fusedMulAdd && vectorRegisters >= 16 ? 6 : 4, vectors: 2 };
+export function chooseTile({ tuning: { tiles } }: Target, vectorsWide: number): Tile {
+  return tiles.find(({ vectors }) => vectors >= vectorsWide) ?? tiles.at(-1)!;
 }
 
 export interface TileOperands {
   /** Lines of words, `leftPitch` bytes apart. */
   readonly left: Value;
   readonly leftPitch: Value | number;
-  /** The bytes from one word of a line to its next, where they are not neighbours. */
+  /** The bytes from one step of a line to its next, where they are not neighbours. */
   readonly leftStep?: number;
   /** A panel: a row of vectors for each word. */
   readonly right: Value;
   readonly rightPitch: number;
-  readonly words: Value;
+  readonly steps: Value;
   /** The lines that the next strip will read, to prefetch. */
   readonly next?: Source;
 }
@@ -40,14 +33,14 @@ const UNROLLED = { fromSums: 12, steps: 4 };
 
 /** Adds the products to the sums, which come and go in row-major order. */
 export function multiplyTile(
-  c: WordContext,
+  { b, microkernel }: { readonly b: Builder; readonly microkernel: Microkernel },
   { rows, vectors }: Tile,
   operands: TileOperands,
   initial: readonly Value[],
 ): Value[] {
-  const { b, wordBytes, wordType } = c;
-  const { leftPitch, leftStep = wordBytes, rightPitch, words, next } = operands;
-  const { multiplyAdd, group } = c.arithmetic;
+  const [wordBytes, wordType] = [microkernel.sum.bits / 8, codeType(microkernel.sum)];
+  const { leftPitch, leftStep = microkernel.leftWords * wordBytes, rightPitch, next } = operands;
+  const rightStep = microkernel.rightWords * rightPitch;
   const linesPerPointer = typeof leftPitch === 'number' ? rows : LINES_PER_POINTER;
   const pointerCount = Math.ceil(rows / linesPerPointer);
   const lineFrom = (pointer: Value, line: number): Value =>
@@ -57,35 +50,40 @@ export function multiplyTile(
         ? b.add(pointer, line * leftPitch)
         : b.advance(pointer, leftPitch, line);
 
-  /** Takes one word of each line. The state is the lines' pointers, then the sums. */
+  /** The state is the lines' pointers, then the sums. */
   const step = (right: Value, state: readonly Value[]): Value[] => {
     const [pointers, sums] = [state.slice(0, pointerCount), state.slice(pointerCount)];
-    const rightWords = times(vectors, (v) => b.load(b.add(right, v * b.target.vectorBytes), wordType));
-    const updated = times(rows, (row) => {
-      const leftWord = b.loadSplat(
-        lineFrom(pointers[Math.floor(row / linesPerPointer)], row % linesPerPointer),
-        wordType,
-      );
-      return rightWords.map((rightWord, v) => multiplyAdd(b, sums[row * vectors + v], leftWord, rightWord));
-    });
+    const words: StepWords = {
+      left: (row, word) =>
+        b.loadSplat(
+          b.add(lineFrom(pointers[Math.floor(row / linesPerPointer)], row % linesPerPointer), word * wordBytes),
+          wordType,
+        ),
+      right: (vector, word) => b.load(b.add(right, word * rightPitch + vector * b.target.vectorBytes), wordType),
+    };
+    const updated = microkernel.add(
+      b,
+      words,
+      times(rows, (row) => sums.slice(row * vectors, (row + 1) * vectors)),
+    );
     return [...pointers.map((pointer) => b.add(pointer, leftStep)), ...updated.flat()];
   };
-  /** Goes through the panel up to `end`, so many steps at a time. */
+  /** Goes through the panel up to `end`, taking `steps` in each turn. */
   const advance = (from: Value, end: Value, state: readonly Value[], steps = 1): Value[] =>
-    b.fold(from, end, steps * rightPitch, state, (right, sofar) =>
-      times(steps, (at) => b.add(right, at * rightPitch)).reduce((before, at) => step(at, before), sofar),
+    b.fold(from, end, steps * rightStep, state, (right, sofar) =>
+      times(steps, (at) => b.add(right, at * rightStep)).reduce((before, at) => step(at, before), sofar),
     );
 
   const start = [...times(pointerCount, (at) => lineFrom(operands.left, at * linesPerPointer)), ...initial];
-  const end = b.advance(operands.right, words, rightPitch);
-  if (!b.target.controlsCache && rows * vectors >= UNROLLED.fromSums) {
-    const middle = b.advance(operands.right, b.roundDown(words, UNROLLED.steps), rightPitch);
+  const end = b.advance(operands.right, operands.steps, rightStep);
+  if (b.target.tuning.costlyLoops && rows * vectors >= UNROLLED.fromSums) {
+    const middle = b.advance(operands.right, b.roundDown(operands.steps, UNROLLED.steps), rightStep);
     return advance(middle, end, advance(operands.right, middle, start, UNROLLED.steps)).slice(pointerCount);
   }
   if (!next || !b.target.controlsCache) return advance(operands.right, end, start).slice(pointerCount);
 
   // Spread over the tile, prefetches never wait for a free buffer.
-  const wordsPerLine = CACHE_LINE / (group * codeBytes(next.format));
+  const wordsPerLine = CACHE_LINE / (microkernel.stepSize * codeBytes(next.format));
   const [, ...finished] = b.fold(
     operands.right,
     end,

@@ -2,49 +2,55 @@
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { IntegerLanes, Value } from '../../ir/nodes.js';
 import { times } from '../../support/numbers.js';
+import { codeType } from '../codecs/lanes.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
 import { loadTransposed } from '../transpose.js';
-import type { Arithmetic } from './arithmetic.js';
 import type { Factor, Source } from './context.js';
+import type { WordMicrokernel } from './microkernels.js';
 
-/** A kernel that is being built, and the words that its arithmetic takes. */
+/** A kernel that is being built, and the words that its microkernel takes. */
 export interface WordContext {
   readonly b: Builder;
-  readonly arithmetic: Arithmetic;
+  readonly microkernel: WordMicrokernel;
   readonly wordType: IntegerLanes;
   readonly wordBytes: number;
   readonly lanes: number;
 }
 
+export function wordContext(b: Builder, microkernel: WordMicrokernel): WordContext {
+  const wordType = codeType(microkernel.sum);
+  return { b, microkernel, wordType, wordBytes: microkernel.sum.bits / 8, lanes: b.lanes(wordType) };
+}
+
 /** How many runs ahead of the one being packed to prefetch. Hardware prefetchers do not cross to the next run. */
 const RUNS_AHEAD = 4;
 
-function joinFields({ b, arithmetic }: WordContext, fields: readonly Value[]): Value {
+function joinFields({ b, microkernel }: WordContext, fields: readonly Value[]): Value {
   return fields
-    .map((field, at) => b.shl(field, (at * 32) / arithmetic.group))
+    .map((field, at) => b.shl(field, (at * 32) / microkernel.stepSize))
     .reduce((word, field) => b.or(word, field));
 }
 
 /** Whether a factor's lines are runs of words as they are stored. */
-export function isStoredAsWords({ arithmetic, wordBytes }: WordContext, { format, runs }: Source): boolean {
+export function isStoredAsWords({ microkernel, wordBytes }: WordContext, { format, runs }: Source): boolean {
   return (
     runs === 'along' &&
-    (arithmetic.group === 1 ? format === arithmetic.sum : arithmetic.group * codeBytes(format) === wordBytes)
+    (microkernel.stepSize === 1 ? format === microkernel.sum : microkernel.stepSize * codeBytes(format) === wordBytes)
   );
 }
 
 /** A vector of consecutive words of one line. `left` counts elements, and those past it are zero. */
 export function loadWordsAlong(c: WordContext, { format }: Factor, address: Value, left?: Value): Value {
   const { b, wordType } = c;
-  const { group, field } = c.arithmetic;
+  const { stepSize, field } = c.microkernel;
   const bytes = codeBytes(format);
   const stored = b.widen(
-    b.loadBytes(address, c.lanes * group * bytes, left && b.mul(left, bytes)),
-    group * bytes,
+    b.loadBytes(address, c.lanes * stepSize * bytes, left && b.mul(left, bytes)),
+    stepSize * bytes,
     wordType,
   );
-  if (group === 1) return field(b, format, stored);
-  if (group * bytes === c.wordBytes) return stored;
+  if (stepSize === 1) return field(b, format, stored);
+  if (stepSize * bytes === c.wordBytes) return stored;
   return joinFields(c, [field(b, format, b.and(stored, 0xff)), field(b, format, b.shr(stored, 8))]);
 }
 
@@ -53,7 +59,7 @@ export interface Placement {
   at(line: Value, word: Value): Value;
   /** Xored into each word. */
   readonly offset?: number;
-  /** Across the depth: so many vectors, from a multiple of that many on, go side by side. */
+  /** For `packAcross`: how many neighbouring vectors lie side by side at the destination. */
   readonly vectors?: number;
   /** Whether to prefetch as many lines again, which are packed next. */
   readonly prefetch?: boolean;
@@ -73,20 +79,20 @@ export function packAlong(
   to: Placement,
 ): void {
   const { b } = c;
-  const { group } = c.arithmetic;
+  const { stepSize } = c.microkernel;
   // Without prefetches, a plain copy waits less for memory if it reads all its lines side by side.
-  const together = typeof count === 'number' && !b.target.controlsCache && isStoredAsWords(c, source) ? count : 1;
+  const together = typeof count === 'number' && b.target.tuning.costlyLoops && isStoredAsWords(c, source) ? count : 1;
   b.loop(0, count, together, (first) => {
     const lines = times(together, (at) => {
       const line = b.add(first, at);
       const run = b.advance(source.address, b.min(line, b.add(available, -1)), source.pitch);
       return { line, run, ahead: b.advance(run, source.pitch, count) };
     });
-    b.loopSteps(depth, c.lanes * group, (element, left) => {
+    b.loopSteps(depth, c.lanes * stepSize, (element, left) => {
       const offset = b.mul(element, codeBytes(source.format));
       for (const { line, run, ahead } of lines) {
         if (to.prefetch) b.prefetch(b.add(ahead, offset));
-        place(c, to, to.at(line, b.div(element, group)), loadWordsAlong(c, source, b.add(run, offset), left));
+        place(c, to, to.at(line, b.div(element, stepSize)), loadWordsAlong(c, source, b.add(run, offset), left));
       }
     });
   });
@@ -95,19 +101,19 @@ export function packAlong(
 /** Packs `count` lines that run across the depth, in vectors that hold one word of each of several lines. */
 export function packAcross(c: WordContext, source: Source, count: Value, depth: Value, to: Placement): void {
   const { b, wordType } = c;
-  const { group, field } = c.arithmetic;
+  const { stepSize, field } = c.microkernel;
   const bytes = codeBytes(source.format);
-  const ahead = b.mul(source.pitch, RUNS_AHEAD * group);
+  const ahead = b.mul(source.pitch, RUNS_AHEAD * stepSize);
   const packWord = (element: Value, depthLeft?: Value): void => {
-    const runs = times(group, (at) =>
+    const runs = times(stepSize, (at) =>
       b.advance(source.address, b.min(b.add(element, at), b.add(depth, -1)), source.pitch),
     );
     // The last word may reach past the depth. It rereads the last run, and those fields are cleared.
     const kept =
-      depthLeft && b.splat(b.add(b.op('shlBy', b.constant('int', 1), b.mul(depthLeft, 32 / group)), -1), wordType);
+      depthLeft && b.splat(b.add(b.op('shlBy', b.constant('int', 1), b.mul(depthLeft, 32 / stepSize)), -1), wordType);
     const packVectors = (line: Value, vectors: number, left?: Value): void => {
       const [destination, starts] = [
-        to.at(line, b.div(element, group)),
+        to.at(line, b.div(element, stepSize)),
         runs.map((run) => b.advance(run, line, bytes)),
       ];
       for (let v = 0, offset = 0; v < vectors; v++, offset += c.lanes * bytes) {
@@ -124,13 +130,13 @@ export function packAcross(c: WordContext, source: Source, count: Value, depth: 
     if (vectors > 1) b.loop(0, whole, vectors * c.lanes, (line) => packVectors(line, vectors));
     b.loopSteps(count, c.lanes, (line, left) => packVectors(line, 1, left), whole);
   };
-  if (group === 1) b.loop(0, depth, 1, (element) => packWord(element));
-  else b.loopSteps(depth, group, packWord);
+  if (stepSize === 1) b.loop(0, depth, 1, (element) => packWord(element));
+  else b.loopSteps(depth, stepSize, packWord);
 }
 
 /** Copies a square of words, as many each way as a vector has lanes, swapping rows and columns. */
 export function copyTransposed(
-  { b, wordType }: WordContext,
+  { b, wordType }: Pick<WordContext, 'b' | 'wordType'>,
   from: Value,
   fromPitch: number,
   to: Value,

@@ -1,21 +1,32 @@
-/** Products in integers, for inputs that are first quantised to int8 in blocks of 32. */
+/** The microkernel for packed rows against inputs that are first quantised to int8 in blocks of 32. It sums in integers. */
+import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Field } from '../../formats/layouts.js';
 import type { Builder } from '../../ir/builder.js';
+import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
-import { powerOfTwo, times } from '../../support/numbers.js';
-import { Elements, foldTree } from './elements.js';
-import type { Encoder } from './encode.js';
-import { excessOf } from './fields.js';
-import { mergeWord, type Pairing, type Step, type Sums } from './pairing.js';
-import { groupSizeOf, type PackedMatrix } from './reader.js';
+import { times } from '../../support/numbers.js';
+import { Elements, foldTree } from '../quantized/elements.js';
+import type { Encoder } from '../quantized/encode.js';
+import { byteFormOf } from '../quantized/fields.js';
+import { groupSizeOf, type PackedMatrix } from '../quantized/reader.js';
+import { mergeWord, type PackedMicrokernel, type StepWords, type Sums } from './microkernels.js';
+
+type Coding = Pick<PackedMatrix, 'layout' | 'blockSize'> & { readonly hasZeroPoints: boolean };
 
 export const INPUT_BLOCK = 32;
 
-/** Whether the codes are integers, and enough of them share a scale to be summed together. */
-export function hasIntegerProducts(matrix: PackedMatrix): boolean {
-  const { format } = matrix.layout.code(0);
-  return format.kind === 'integer' && format.bits <= 8 && groupSizeOf(matrix) >= 4 * matrix.layout.byteStep;
+/** Whether the codes stand for small integers, and enough of them share a scale to be summed together. */
+export function hasIntegerProducts(coding: Omit<Coding, 'hasZeroPoints'>): boolean {
+  return byteFormOf(coding.layout.code(0)) !== undefined && groupSizeOf(coding) >= 4 * coding.layout.byteStep;
+}
+
+/** The words that an input has for each group, beside its codes. */
+const SIDE_WORDS = 3;
+
+/** The most bytes that a block of inputs takes, on any target. */
+export function mostInputBytes(coding: Omit<Coding, 'hasZeroPoints'>): number {
+  return 2 * INPUT_BLOCK + (4 * SIDE_WORDS * INPUT_BLOCK) / groupSizeOf(coding);
 }
 
 /** A block's scale, and each of its codes. A non-finite value makes the scale, and so its products, non-finite. */
@@ -38,25 +49,24 @@ export const ROUNDED_INPUTS: Encoder = {
   },
 };
 
-/** How many words of products of unsigned codes of so many bits can be summed in 16 bits. */
-const wordsInHalves = (bits: number): number => Math.floor(0x7fff / (2 * 128 * (powerOfTwo(bits) - 1)));
+/** How many words of products can be summed in 16 bits, given the largest unsigned byte in them. */
+const wordsInHalves = (largest: number): number => Math.floor(0x7fff / (2 * 128 * largest));
 
 /**
  * A step is a group. Its codes are unsigned bytes, or 16-bit pairs where the target cannot multiply such bytes, and the
  * inputs' codes come in the same order. After the codes the matrix has its scale and any min or zero point, and an input
  * has its scale, what cancels the codes' excess, and its sum.
  */
-export function integerPairing(target: Target, matrix: PackedMatrix): { pairing: Pairing; inputs: Encoder } {
-  const { layout, sides } = matrix;
+export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel: PackedMicrokernel; inputs: Encoder } {
+  const { layout, hasZeroPoints: hasZeroPoint } = coding;
   const { byteStep } = layout;
-  const size = groupSizeOf(matrix);
-  const excess = excessOf(layout.code(0));
-  const hasZeroPoint = sides.some(({ side }) => side === 'zeroPoints');
+  const size = groupSizeOf(coding);
+  const { excess, unit, largest } = byteFormOf(layout.code(0))!;
   const quads = times(size / 4, (quad) =>
     times(4, (byte) => (4 * Math.floor(quad / byteStep) + byte) * byteStep + (quad % byteStep)),
   );
-  const inHalves = target.halfDots && !target.dotU8I8 ? wordsInHalves(layout.code(0).format.bits) : 0;
-  const inBytes = target.dotU8I8 || inHalves > 0;
+  const inHalves = dots.includes('halfDotsU8I8') && !dots.includes('dotU8I8') ? wordsInHalves(largest) : 0;
+  const inBytes = dots.includes('dotU8I8') || inHalves > 0;
   const elementsOfWords = inBytes
     ? quads
     : quads.flatMap(([first, second, third, fourth]) => [
@@ -65,10 +75,10 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
       ]);
   const codeWords = elementsOfWords.length;
   const [SCALE, START, SUM, OFFSET] = [codeWords, codeWords + 1, codeWords + 2, codeWords + 1];
-  const inputWords = codeWords + 3;
+  const inputWords = codeWords + SIDE_WORDS;
 
   const inputs: Encoder = {
-    name: `inputs.${size}in${codeWords}.${byteStep}.${excess}${layout.min ? '.min' : ''}`,
+    name: `inputs.${size}in${codeWords}.${byteStep}.${excess}.${unit}${layout.min ? '.min' : ''}`,
     size: INPUT_BLOCK,
     bytes: (4 * inputWords * INPUT_BLOCK) / size,
     fit(b, values, block) {
@@ -85,7 +95,7 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
             .reduce((first, second) => b.add(first, second));
         });
         const sum = foldTree(sums, (first, second) => b.add(first, second));
-        put(SCALE, scale);
+        put(SCALE, unit === 1 ? scale : b.mul(scale, unit));
         put(START, b.mul(sum, -excess));
         put(SUM, b.mul(b.op('toFloat', sum), layout.min ? scale : -1));
       }
@@ -94,7 +104,7 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
   };
 
   /** A step's integer sums, in the shape of `sums`. The last work on each waits until it is asked for, to free registers. */
-  function sumCodes(b: Builder, step: Step, sums: Sums): (row: number, vector: number) => Value {
+  function sumCodes(b: Expressions, step: StepWords, sums: Sums): (row: number, vector: number) => Value {
     const op = inHalves > 0 ? 'halfDotsU8I8' : inBytes ? 'dotU8I8' : 'dotI16';
     const each = (make: (row: number, vector: number) => Value): Value[][] =>
       sums.map((ofRow, row) => ofRow.map((_, vector) => make(row, vector)));
@@ -103,7 +113,7 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
         (sofar, word) => mergeWord(step, word, sofar, (sum, input, codes) => b.op(op, sum, codes, input)),
         initial,
       );
-    let sumOf: (row: number, vector: number) => Value = (row) => step.input(row, START);
+    let sumOf: (row: number, vector: number) => Value = (row) => step.left(row, START);
     if (inHalves === 0) {
       const whole = merge(each(sumOf), 0, codeWords);
       return (row, vector) => whole[row][vector];
@@ -113,17 +123,17 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
       const before = first > 0 ? each(sumOf) : undefined;
       const halves = merge(zeros, first, inHalves);
       sumOf = (row, vector) =>
-        b.op('dotI16', before?.[row][vector] ?? step.input(row, START), halves[row][vector], 0x00010001);
+        b.op('dotI16', before?.[row][vector] ?? step.left(row, START), halves[row][vector], 0x00010001);
     }
     return sumOf;
   }
 
-  const pairing: Pairing = {
-    name: 'integers',
-    sumType: 'f32',
+  const microkernel: PackedMicrokernel = {
+    name: 'int8Blocks',
+    sum: FLOAT32,
     stepSize: size,
-    inputWords,
-    matrixWords: codeWords + (layout.min || hasZeroPoint ? 2 : 1),
+    leftWords: inputWords,
+    rightWords: codeWords + (layout.min || hasZeroPoint ? 2 : 1),
     hasPartials: true,
     unpack(b, { scale = b.constant('f32', 1), min, zeroPoint, quad }) {
       const codes = quads.flatMap((four) => {
@@ -137,11 +147,11 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
     add(b, step, sums) {
       const float = (word: Value): Value => b.bitcast(word, 'f32');
       const partialOf = sumCodes(b, step, sums);
-      const scales = sums[0].map((_, vector) => float(step.matrix(vector, SCALE)));
+      const scales = sums[0].map((_, vector) => float(step.right(vector, SCALE)));
       return sums.map((ofRow, row) => {
-        const [scale, sum] = [SCALE, SUM].map((word) => float(step.input(row, word)));
+        const [scale, sum] = [SCALE, SUM].map((word) => float(step.left(row, word)));
         return ofRow.map((total, vector) => {
-          const offset = (): Value => float(step.matrix(vector, OFFSET));
+          const offset = (): Value => float(step.right(vector, OFFSET));
           const whole = b.op('toFloat', partialOf(row, vector));
           const centred = hasZeroPoint ? b.mulAdd(offset(), sum, whole) : whole;
           const scaled = b.mulAdd(centred, b.mul(scales[vector], scale), total);
@@ -150,5 +160,5 @@ export function integerPairing(target: Target, matrix: PackedMatrix): { pairing:
       });
     },
   };
-  return { pairing, inputs };
+  return { microkernel, inputs };
 }

@@ -1,23 +1,25 @@
-/** Products with so few rows that reading the right factor is the whole cost. It is read once, in place. */
-import { CACHE_LINE, type Builder } from '../../ir/builder.js';
+/** The driver for a few rows against a plain right operand (a GEMV), where reading that is the whole cost. It is read once, in place. */
+import { CACHE_LINE } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
 import { times } from '../../support/numbers.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
-import type { Arithmetic } from './arithmetic.js';
-import { ProductContext, type Factor, type ProductLayout } from './context.js';
-import type { Method } from './method.js';
+import type { WordMicrokernel } from './microkernels.js';
+import { ContractionContext, type Factor } from './context.js';
+import type { Driver } from './driver.js';
 import { foldLanes } from '../transpose.js';
 import { loadWordsAlong, packAlong } from './words.js';
 
-export const MOST_THIN_ROWS = 4;
+type Context = ContractionContext<WordMicrokernel>;
+
+export const MOST_GEMV_ROWS = 4;
 const ROW_BYTES = 1 << 14;
 /** A spare cache line keeps neighbouring rows out of the same cache set. */
 const ROW_PITCH = ROW_BYTES + CACHE_LINE;
 const MOST_BANDED_ROWS = 32;
 /** The sums of a band fill 24 of 32 registers. */
 const [TALLEST_BAND, BAND_STREAMS] = [6, 4];
-/** How far ahead of runs that are scaled to prefetch. */
+/** How far ahead `buildScaledRows` prefetches. */
 const BYTES_AHEAD = 512;
 
 /** The rows whose sums are in registers together. Where there are `several` bands, the last ones may have one fewer. */
@@ -34,14 +36,14 @@ interface Prefetch {
 
 const mostRowsOf = ({ rows, several }: Bands): number => (several ? MOST_BANDED_ROWS : rows);
 
-/** Whether a product is thin. More rows go in bands where a tile's vectors would be too wide for them. */
-export function isThin(target: Target, rows: number, depth: number, { runs, format }: Factor): boolean {
-  if (rows <= MOST_THIN_ROWS) return true;
+/** Whether this driver suits a product. More rows go in bands where a tile's vectors would be too wide for them. */
+export function isGemv(target: Target, rows: number, depth: number, { runs, format }: Factor): boolean {
+  if (rows <= MOST_GEMV_ROWS) return true;
   // Each band decodes the right factor again, which is slow for 8-bit floats.
   const cheap = format.kind === 'integer' || format.bits >= 16;
   // Adding up lanes must cost less than tiles would waste, which is little once the rows nearly fill two vectors.
   const deep = depth >= (rows <= 24 ? 256 : 2048);
-  return target.vectorBytes === 64 && runs === 'along' && cheap && rows <= MOST_BANDED_ROWS && deep;
+  return target.tuning.bandsRows === true && runs === 'along' && cheap && rows <= MOST_BANDED_ROWS && deep;
 }
 
 /** How many runs of the right factor to read side by side: memory serves many best, and each takes a register a row. */
@@ -51,7 +53,7 @@ function streamsFor({ vectorRegisters }: Target, rows: number, choices: readonly
 
 /** Adds each block's sums, which `body` hands over a vector at a time, into whole rows, and finishes those. */
 function sumBlocks(
-  c: ProductContext,
+  c: Context,
   mostRows: number,
   body: (
     leftLines: Value,
@@ -67,19 +69,19 @@ function sumBlocks(
     b.advance(b.advance(totals, column, wordBytes), b.operand('int', row), ROW_PITCH);
   b.loop(0, c.rows, 1, (row) => b.loop(0, c.columns, c.lanes, (column) => b.store(totalAt(row, column), c.zero())));
   c.forDepthBlocks((start, depth) => {
-    packAlong(c, c.source('left', 0, start), mostRows > MOST_THIN_ROWS ? c.rows : mostRows, c.rows, depth, {
+    packAlong(c, c.left(0, start), mostRows > MOST_GEMV_ROWS ? c.rows : mostRows, c.rows, depth, {
       at: (line, word) => b.advance(b.advance(leftLines, line, ROW_PITCH), word, wordBytes),
-      offset: c.layout.arithmetic.leftOffset,
+      offset: c.microkernel.leftOffset,
     });
     body(leftLines, start, depth, (row, column, sums) =>
       b.store(totalAt(row, column), b.add(b.load(totalAt(row, column), sumType), sums)),
     );
   });
-  c.finishRows(0, c.rows, totals, ROW_PITCH);
+  c.finishRows(0, c.rows, { sums: totals, pitch: ROW_PITCH });
 }
 
 /** A vector whose lanes are the totals of as many vectors in memory. */
-function sumLanes({ b, wordType, sumType, lanes }: ProductContext, address: Value): Value {
+function sumLanes({ b, wordType, sumType, lanes }: Context, address: Value): Value {
   const vectors = times(lanes, (at) => b.load(b.add(address, at * b.target.vectorBytes), wordType));
   const add = (left: Value, right: Value): Value =>
     b.bitcast(b.add(b.bitcast(left, sumType), b.bitcast(right, sumType)), left.type);
@@ -90,12 +92,11 @@ function sumLanes({ b, wordType, sumType, lanes }: ProductContext, address: Valu
  * The right factor runs along the depth: each result is a dot product, whose lanes are added up at the end. A few of
  * its runs at a time meet each band of rows, while the next few are prefetched.
  */
-function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
-  const c = new ProductContext(b, layout);
-  const { lanes, wordType, wordBytes } = c;
+function buildDots(c: Context, right: Factor, bands: Bands): void {
+  const { b, lanes, wordType, wordBytes } = c;
   const { vectorBytes } = b.target;
-  const { group, leftOffset, multiplyAdd } = layout.arithmetic;
-  const elementBytes = codeBytes(layout.right.format);
+  const { stepSize, leftOffset, multiplyAdd } = c.microkernel;
+  const elementBytes = codeBytes(right.format);
   // The offset is one more row, whose sums are taken off the others'.
   const offsetRows = Number(leftOffset !== undefined);
   const choices = [8, 4].filter((each) => each <= Math.min(lanes, b.target.vectorRegisters / 4));
@@ -115,14 +116,14 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
     const ahead = b.target.controlsCache ? prefetch : undefined;
     const sumRows = rows + offsetRows;
     const initial = [...times(streams * sumRows, () => c.zero()), ...(ahead ? [ahead.start] : [])];
-    const sums = b.foldSteps(depth, lanes * group, initial, (element, sofar, left) => {
-      const leftAt = b.advance(leftLines, element, wordBytes / group);
+    const sums = b.foldSteps(depth, lanes * stepSize, initial, (element, sofar, left) => {
+      const leftAt = b.advance(leftLines, element, wordBytes / stepSize);
       const leftWords = times(rows, (row) => b.load(b.add(leftAt, row * ROW_PITCH), wordType));
       if (leftOffset !== undefined) leftWords.push(b.constant(wordType, leftOffset));
       const offset = b.mul(element, elementBytes);
       const updated = runs.flatMap((run, stream) => {
         if (ahead) b.prefetch(b.add(run, sofar.at(-1)!), bands.several);
-        const words = loadWordsAlong(c, layout.right, b.add(run, offset), left);
+        const words = loadWordsAlong(c, right, b.add(run, offset), left);
         return leftWords.map((leftWord, row) => multiplyAdd(b, sofar[stream * sumRows + row], leftWord, words));
       });
       return ahead ? [...updated, b.add(sofar.at(-1)!, ahead.step)] : updated;
@@ -139,10 +140,10 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
   }
 
   sumBlocks(c, mostRowsOf(bands), (leftLines, start, depth, addSums) => {
-    const { address, pitch } = c.source('right', 0, start);
+    const { address, pitch } = c.right(right, 0, start);
     // Each band prefetches an equal share, so that memory is never idle and never waited for.
     const share = b.ceilDiv(b.mul(depth, elementBytes), bandCount);
-    const stepBytes = lanes * group * elementBytes;
+    const stepBytes = lanes * stepSize * elementBytes;
     const step = bands.several ? b.ceilDiv(b.constant('int', stepBytes), bandCount) : stepBytes;
     const fullBands = b.sub(c.rows, b.mul(bandCount, bands.rows - 1));
     b.loop(0, c.columns, lanes, (firstColumn) => {
@@ -167,18 +168,21 @@ function buildDots(b: Builder, layout: ProductLayout, bands: Bands): void {
 }
 
 /** The right factor runs across: each of its rows is scaled and added to the rows of sums. Words hold one value. */
-function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void {
-  const c = new ProductContext(b, layout);
-  const { lanes, wordType, wordBytes, sumType } = c;
-  const { field, multiplyAdd } = layout.arithmetic;
-  const { format } = layout.right;
-  const streams = streamsFor(b.target, rows, b.target.vectorRegisters === 32 ? [8, 6, 4] : [6, 4]);
+function buildScaledRows(c: Context, right: Factor, rows: number): void {
+  const { b, lanes, wordType, wordBytes, sumType } = c;
+  const { field, multiplyAdd } = c.microkernel;
+  const { format } = right;
+  const streams = streamsFor(
+    b.target,
+    rows,
+    [8, 6, 4].filter((each) => 2 * each < b.target.vectorRegisters),
+  );
   const blockSums = b.reserve(rows * ROW_BYTES);
   const sumAt = (row: number, column: Value): Value => b.add(b.advance(blockSums, column, wordBytes), row * ROW_BYTES);
 
   sumBlocks(c, rows, (leftLines, start, depth, addSums) => {
     const addRuns = (count: number) => (first: Value) => {
-      const runs = times(count, (at) => c.source('right', 0, b.add(b.add(start, first), at)).address);
+      const runs = times(count, (at) => c.right(right, 0, b.add(b.add(start, first), at)).address);
       const leftAt = b.advance(leftLines, first, wordBytes);
       const scales = times(rows, (row) =>
         times(count, (at) => b.loadSplat(b.add(leftAt, row * ROW_PITCH + at * wordBytes), wordType)),
@@ -204,23 +208,26 @@ function buildScaledRows(b: Builder, layout: ProductLayout, rows: number): void 
   });
 }
 
-export function thinMethod(target: Target, arithmetic: Arithmetic, rows: number, { runs, format }: Factor): Method {
-  const wordBytes = arithmetic.sum.bits / 8;
+export function gemvDriver(target: Target, microkernel: WordMicrokernel, right: Factor, rows: number): Driver {
+  const { runs, format } = right;
+  const wordBytes = microkernel.sum.bits / 8;
   const rowWords = ROW_BYTES / wordBytes;
-  const tallest = TALLEST_BAND - Number(arithmetic.leftOffset !== undefined);
-  const bands = { rows: Math.ceil(rows / Math.ceil(rows / tallest)), several: rows > MOST_THIN_ROWS };
+  const tallest = TALLEST_BAND - Number(microkernel.leftOffset !== undefined);
+  const bands = { rows: Math.ceil(rows / Math.ceil(rows / tallest)), several: rows > MOST_GEMV_ROWS };
   return {
-    name: `${bands.several ? 'banded' : 'thin'}${bands.rows}`,
-    arithmetic,
-    build: (b, layout) => (runs === 'along' ? buildDots(b, layout, bands) : buildScaledRows(b, layout, rows)),
+    name: `${bands.several ? 'banded' : 'gemv'}${bands.rows}.${microkernel.name}.${runs}:${format.name}`,
+    build: (b, layout) =>
+      ContractionContext.forBlocks(b, layout, microkernel, (c) =>
+        runs === 'along' ? buildDots(c, right, bands) : buildScaledRows(c, right, rows),
+      ),
     multiples: { rows, columns: runs === 'along' ? target.vectorBytes / wordBytes : 256 },
     stagingBytes: 1 << 19,
-    // Columns are copied in short runs, and one row does nothing to a word but use it once.
-    boundByCopying: runs === 'across' || (rows === 1 && format.bits === arithmetic.sum.bits),
-    largestBlocks: () => ({
+    // Copying a range of columns takes many short copies. And with one row, copying a word costs more than using it.
+    boundByCopying: runs === 'across' || (rows === 1 && format.bits === microkernel.sum.bits),
+    largestBlock: () => ({
       rows,
       columns: rowWords,
-      depth: runs === 'along' ? (rowWords / (rows > 2 ? 2 : 1)) * arithmetic.group : 512,
+      depth: runs === 'along' ? (rowWords / (rows > 2 ? 2 : 1)) * microkernel.stepSize : 512,
     }),
   };
 }
