@@ -1,7 +1,7 @@
 /** A sentence-transformers model of the BERT kind, straight from its files. */
 import { readFile } from 'node:fs/promises';
 import { Tokenizer } from '@huggingface/tokenizers';
-import { compile, concat, quantize, tensor, type Tensor } from 'demitensor';
+import { compile, concat, prepare, quantize, tensor, type Tensor } from 'demitensor';
 import { load } from 'demitensor/io';
 import { Context } from 'demitensor/nn';
 import { bert, type Config, type Tokens } from './bert.js';
@@ -31,7 +31,12 @@ export async function loadModel(model: string, asked: string) {
     if (precision === 'int8' && /(dense|query|key|value|word_embeddings)\.weight$/.test(name))
       params.set(name, quantize(weight.to('float32'), precision));
   }
-  const context = new Context(precision === 'int8' ? { params, activations: 'int8' } : { params, dtype: precision });
+  const forLinear = (name: string): boolean => /(dense|query|key|value)\.weight$/.test(name);
+  const prepared = () =>
+    new Map([...params].map(([name, weight]) => [name, forLinear(name) ? prepare(weight) : weight]));
+  const context = new Context(
+    precision === 'int8' ? { params: prepared(), activations: 'int8' } : { params, dtype: precision },
+  );
   const encode = bert(config);
   const embedTokens = compile((tokens: Tokens) => encode(tokens, context));
 

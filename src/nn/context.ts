@@ -6,6 +6,7 @@ import { advise } from '../support/audience.js';
 import { DemitensorError, show } from '../support/errors.js';
 import { quote } from '../io/messages.js';
 import { readActivations } from '../tensor/linear.js';
+import { preparedIn, type PreparedWeight } from '../tensor/prepared.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { as } from '../tensor/reductions.js';
 import { valueOf, wrap, type Tensor } from '../tensor/tensor.js';
@@ -33,8 +34,11 @@ export interface PrecisionOptions {
 
 /** The options of `new Context`. */
 export interface ContextOptions extends PrecisionOptions {
-  /** `layers.linear` and `layers.embedding` read quantised ones as they are packed. */
-  params: NamedTensors;
+  /** `layers.linear` and `layers.embedding` read quantised ones as they are packed. The first takes prepared ones too. */
+  params:
+    | NamedTensors
+    | ReadonlyMap<string, Tensor | QuantizedTensor | PreparedWeight>
+    | Readonly<Record<string, Tensor | QuantizedTensor | PreparedWeight>>;
   /** Running statistics and the like. Names that the model does not read do no harm, so this may be `params` again. */
   state?: NamedTensors;
   /** As in `linear`, for products with quantised weights. */
@@ -85,7 +89,7 @@ export class Context {
   readonly training: boolean;
   /** For products with quantised weights. */
   readonly activations?: 'int8';
-  readonly #params: ReadonlyMap<string, Stored>;
+  readonly #params: ReadonlyMap<string, Stored | PreparedWeight>;
   readonly #state: ReadonlyMap<string, Stored>;
   readonly #newState = new Map<string, Tensor>();
   readonly #fakeQuantize: NonNullable<PrecisionOptions['fakeQuantize']>;
@@ -106,7 +110,7 @@ export class Context {
     ]);
     ({ dtype: this.dtype, fakeQuantize: this.#fakeQuantize } = readPrecision(operation, asked));
     this.training = checkFlag(operation, 'training', asked.training);
-    this.#params = readNamed(operation, 'params', asked.params);
+    this.#params = readNamed(operation, 'params', asked.params, true);
     if (readActivations(operation, asked.activations)) this.activations = asked.activations;
     this.#state = readNamed(operation, 'state', asked.state ?? {});
     this.#seed = asked.seed;
@@ -120,13 +124,26 @@ export class Context {
 
   /** A parameter as it is stored, which suits a bias or a norm's weight. A quantised one gives its float32 values. */
   param(name: string): Tensor {
-    return dequantized(lookUp(this.#params, 'params', name));
+    const given = lookUp(this.#params, 'params', name);
+    const prepared = preparedIn(given);
+    if (prepared?.stored instanceof QuantizedTensor)
+      throw new DemitensorError(
+        'INVALID_ARGUMENT',
+        `Context: ${quote(name)} is prepared, so only linear can read it; pass the original`,
+      );
+    return dequantized(prepared?.stored ?? (given as Stored));
   }
 
   /** A parameter that is stored quantised, and otherwise `undefined`. */
   quantized(name: string): QuantizedTensor | undefined {
     const stored = lookUp(this.#params, 'params', name);
     return stored instanceof QuantizedTensor ? stored : undefined;
+  }
+
+  /** The same, or one that was quantised and then prepared: what `linear` reads as it is packed. */
+  packed(name: string): QuantizedTensor | PreparedWeight | undefined {
+    const given = lookUp(this.#params, 'params', name);
+    return preparedIn(given)?.stored instanceof QuantizedTensor ? (given as PreparedWeight) : this.quantized(name);
   }
 
   /** A parameter as a product reads it. Each index of its first axis is a row for fake quantisation. */

@@ -42,7 +42,7 @@ export function layer(operation: string, name: string, params: Makers, state: Ma
       valueOf(operation, 'the input', x);
       readContext(operation, context);
       for (const { key, maker } of named(name, params)) {
-        const { shape } = context.quantized(key) ?? context.param(key);
+        const { shape } = context.packed(key) ?? context.param(key);
         if (!sameShape(shape, maker.shape))
           throw invalidShape(
             operation,

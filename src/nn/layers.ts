@@ -34,7 +34,7 @@ function weightAndBias(operation: string, shape: readonly number[], bias: boolea
 export function linear(name: string, inputs: number, outputs: number, options?: { bias?: boolean }): Layer {
   const { bias = true } = readOptions('linear', options, ['bias']);
   return layer('linear', name, weightAndBias('linear', [outputs, inputs], bias), {}, (x, context) => {
-    const packed = context.quantized(`${name}.weight`);
+    const packed = context.packed(`${name}.weight`);
     return multiply(context.input(x, context.dtype, `${name}.weight`), packed ?? context.weight(`${name}.weight`), {
       bias: bias ? context.param(`${name}.bias`) : undefined,
       dtype: context.dtype,

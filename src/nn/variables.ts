@@ -1,5 +1,6 @@
 import { invalidArgument, isPlainObject } from '../support/arguments.js';
 import { show } from '../support/errors.js';
+import { preparedIn, type PreparedWeight } from '../tensor/prepared.js';
 import { partsIn, type QuantizedTensor } from '../tensor/quantized.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 
@@ -17,13 +18,26 @@ export interface Variables {
   readonly state: Map<string, Tensor>;
 }
 
-export function readNamed(operation: string, name: string, given: unknown): Map<string, Stored> {
+export function readNamed(operation: string, name: string, given: unknown): Map<string, Stored>;
+export function readNamed(
+  operation: string,
+  name: string,
+  given: unknown,
+  prepared: true,
+): Map<string, Stored | PreparedWeight>;
+export function readNamed(
+  operation: string,
+  name: string,
+  given: unknown,
+  prepared = false,
+): Map<string, Stored | PreparedWeight> {
   if (!(given instanceof Map) && !isPlainObject(given))
     throw invalidArgument(operation, name, 'tensors by name, in a Map or a plain object', given);
   const named = new Map<string, Stored>(given instanceof Map ? given : (Object.entries(given) as [string, Stored][]));
   for (const [key, value] of named) {
     if (typeof key !== 'string') throw invalidArgument(operation, `each name in ${name}`, 'a string', key);
-    if (!partsIn(value)) valueOf(operation, `${show(key)} in ${name}`, value as Tensor);
+    if (!partsIn(value) && !(prepared && preparedIn(value)))
+      valueOf(operation, `${show(key)} in ${name}`, value as Tensor);
   }
   return named;
 }
