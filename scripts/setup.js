@@ -70,7 +70,7 @@ function hashOfSources() {
 }
 
 /** Node takes about half a millisecond to load each module, so the entry points share a few large ones. */
-function bundle(outdir) {
+function bundle(outdir, hash) {
   const { exports, bin } = JSON.parse(textOf(join(ROOT, 'package.json')));
   const entries = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
   createRequire(import.meta.url)('esbuild').buildSync({
@@ -84,6 +84,7 @@ function bundle(outdir) {
     platform: 'neutral',
     target: 'es2023',
     packages: 'external',
+    define: { HASH_OF_SOURCES: JSON.stringify(hash) },
     // The package's `sideEffects` speaks of dist/.
     ignoreAnnotations: true,
   });
@@ -101,7 +102,7 @@ export function build() {
   // Checking the types would more than double the time of an install, and is `npm run typecheck`'s job.
   const declarations = ['--emitDeclarationOnly', '--noCheck', '--outDir', fresh];
   run(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc'), ...declarations]);
-  bundle(fresh);
+  bundle(fresh, hash);
   // npm sets this only when it links the command, and a linked checkout is rebuilt after that.
   fs.chmodSync(join(fresh, 'cli/main.js'), 0o755);
   fs.writeFileSync(join(fresh, '.sources'), hash);

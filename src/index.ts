@@ -58,5 +58,5 @@ export type { NestedArray, TensorElement } from './tensor/reading.js';
 export { search, type SearchOptions, type SearchResult } from './tensor/search.js';
 export { where, type Indices, type TopKOptions, type UpdateOptions } from './tensor/selecting.js';
 export { Tensor, type Operand } from './tensor/tensor.js';
-export { compile, valueAndGrad, type CompileOptions } from './tensor/transforms.js';
+export { compile, compileAsync, valueAndGrad, type CompileOptions } from './tensor/transforms.js';
 export type { TypedArray } from './tensor/typed-arrays.js';

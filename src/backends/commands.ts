@@ -16,8 +16,11 @@ export type Slots = ReadonlyMap<ArrayBufferLike, number>;
 /** For each slot, the byte of a real buffer at which it starts. */
 export type Bindings = readonly Pick<Storage, 'buffer' | 'byteOffset'>[];
 
-/** Runs the commands from `first` on. It gives the index of the exit that it took, or else their count. */
-export type Linked = (bindings: Bindings, first: number) => number;
+/** Runs the commands from `first` up to `end`. It gives the index of an exit that it took, or else `end`. */
+export type Run = (first: number, end: number) => number;
+
+/** Binds the slots. What it gives is good until it is next called. */
+export type Linked = (bindings: Bindings) => Run;
 
 export function boundStorage(storage: Storage, slots: Slots, bindings: Bindings): Storage {
   const slot = slots.get(storage.buffer);
@@ -32,9 +35,9 @@ export function isClear({ buffer, byteOffset, byteLength }: Storage): boolean {
 
 /** For a backend that takes one job at a time. */
 export function linkOneByOne(commands: readonly Command[], slots: Slots, run: (job: Job) => void): Linked {
-  return (bindings, first) => {
+  return (bindings) => (first, end) => {
     const bound = (storage: Storage): Storage => boundStorage(storage, slots, bindings);
-    for (let at = first; at < commands.length; at++) {
+    for (let at = first; at < end; at++) {
       const command = commands[at];
       if (isJob(command)) {
         const regions = command.regions.map((region) => ({
@@ -44,6 +47,6 @@ export function linkOneByOne(commands: readonly Command[], slots: Slots, run: (j
         run({ ...command, regions });
       } else if (!command.flags || !isClear(bound(command.flags))) return at;
     }
-    return commands.length;
+    return end;
   };
 }

@@ -49,11 +49,25 @@ export function launch(operation: string, job: Job): void {
   }
 }
 
-/** Runs recorded jobs, whose buffers the caller has just found live. */
-export function launchLinked(linked: Linked, bindings: Bindings, first: number): number {
+/**
+ * Runs recorded jobs, whose buffers the caller has just found live, from `first` up to `end`. It stops early at an exit or,
+ * between jobs, once the clock has passed any `deadline`.
+ */
+export function launchLinked(
+  linked: Linked,
+  bindings: Bindings,
+  first: number,
+  end: number,
+  deadline?: number,
+): { at: number; exited: boolean } {
   pinned.push(linked, bindings);
   try {
-    return linked(bindings, first);
+    const run = linked(bindings);
+    for (let at = first; ;) {
+      const until = deadline === undefined ? end : at + 1;
+      at = run(at, until);
+      if (at < until || at === end || performance.now() > deadline!) return { at, exited: at < until };
+    }
   } finally {
     pinned.length -= 2;
   }

@@ -10,15 +10,18 @@ import { add } from '../ops/arithmetic.js';
 import { scalarView } from '../ops/buffers.js';
 import { requireAll, type Refusal } from '../ops/checks.js';
 import { convert, converted, convertOrThrow, type ConvertAttrs } from '../ops/convert.js';
+import type { AxisAttrs } from '../ops/indexing.js';
 import { embed } from '../ops/joining.js';
 import { map } from '../ops/lanewise.js';
 import type { KernelOp, MapOp, ProductOp, Spec } from '../ops/op.js';
 import { matmul } from '../ops/products.js';
 import { dequantize, timesQuantized } from '../ops/quantized.js';
 import { cumsum } from '../ops/scans.js';
+import { update } from '../ops/update.js';
 import { alias, slice } from '../ops/views.js';
 import { convolve, toImages, toWeights } from '../ops/windows/convolution.js';
 import { pool } from '../ops/windows/pooling.js';
+import { updatesWords } from './kernels/indexing.js';
 import { guardTerm } from './wgsl/terms.js';
 import { convolution, imagesGradient, pooling, weightGradient } from './windows.js';
 
@@ -104,7 +107,8 @@ export function expanding<T>(exact: Set<Spec>, body: () => T): T {
     apply(op, inputs, attrs, out) {
       const { run, expand: own } = op as KernelOp<unknown>;
       const expand = own ?? (EXPANSIONS.get(run) as Expansion<unknown> | undefined);
-      if (expand && !out) {
+      const hasShader = (op as unknown) === update && updatesWords(inputs, (attrs as AxisAttrs).axis);
+      if (expand && !out && !hasShader) {
         op.infer(inputs, attrs);
         // Gradients tell values apart by identity, and an expansion may give one of its inputs.
         return tracer.apply(alias, [withInterpreter(interpreter, () => expand(inputs, attrs))], undefined);

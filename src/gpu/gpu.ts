@@ -7,8 +7,16 @@ import { DemitensorError } from '../support/errors.js';
 import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';
-import { checkFunction, flattenArguments, MOST_SIGNATURES, traceCall } from '../tensor/transforms.js';
-import type { Flattened } from '../tensor/trees.js';
+import {
+  checkFunction,
+  donatedValues,
+  flattenArguments,
+  MOST_SIGNATURES,
+  readDonate,
+  traceCall,
+  type CompileOptions,
+} from '../tensor/transforms.js';
+import { flatten, type Flattened } from '../tensor/trees.js';
 import { abilitiesOf, requestDevice } from './device.js';
 import { expanding } from './expansions.js';
 import { lower } from './lowering.js';
@@ -80,7 +88,7 @@ export interface Gpu {
   upload<T>(tensors: T): OnGpu<T>;
   /**
    * As `compile`, but the function runs on the device, and its results stay there. A call returns at once. Tensors of
-   * the host, whether arguments or captured, are uploaded at each call.
+   * the host, whether arguments or captured, are uploaded at each call. Donated tensors are disposed of.
    * @example
    * ```ts
    * const gpu = await openGpu();
@@ -92,6 +100,7 @@ export interface Gpu {
    */
   compile<Args extends unknown[], Result>(
     fn: (...args: Args) => Result,
+    options?: CompileOptions,
   ): (...args: { [At in keyof Args]: OnHostOrGpu<Args[At]> }) => OnGpu<Result>;
   /** Waits until the device has done all the calls so far. */
   finish(): Promise<void>;
@@ -139,9 +148,14 @@ function refuseCaptured(leaf: unknown): unknown {
   );
 }
 
-function compile(session: Session, fn: (...args: unknown[]) => unknown): (...args: unknown[]) => unknown {
+function compile(
+  session: Session,
+  fn: (...args: unknown[]) => unknown,
+  options?: CompileOptions,
+): (...args: unknown[]) => unknown {
   const operation = 'gpu.compile';
   checkFunction(operation, fn);
+  const donate = readDonate(options);
   const traces = new BoundedCache<{ runner: Runner; results: Flattened }>(MOST_SIGNATURES);
   const holding = holdingOf(operation, session);
   return (...args) => {
@@ -155,9 +169,15 @@ function compile(session: Session, fn: (...args: unknown[]) => unknown): (...arg
       const exact = new Set<Spec>();
       const call = (parameters: Tensor[]): unknown => expanding(exact, () => fn(...(rebuild(parameters) as unknown[])));
       const { graph, results: traced } = traceCall(values, call, { ...holding, open: refuseCaptured });
-      return { runner: new Runner(session, lower(graph, exact, session.abilities)), results: traced };
+      return {
+        runner: new Runner(session, lower(graph, exact, session.abilities, donatedValues(args, donate, holding))),
+        results: traced,
+      };
     });
-    return results.rebuild(runner.run(inputs).map(wrap));
+    const made = results.rebuild(runner.run(inputs).map(wrap));
+    const dispose = (leaf: unknown): void => (leaf instanceof GpuTensor ? leaf.dispose() : undefined);
+    for (const place of donate) flatten(operation, args[place], { ...holding, open: (leaf) => (dispose(leaf), leaf) });
+    return made;
   };
 }
 
@@ -203,7 +223,7 @@ export function gpuOver(session: Session): Gpu {
   return {
     info: () => infoOf(session),
     upload: (tensors) => upload(session, tensors) as never,
-    compile: (fn) => compile(session, fn as never) as never,
+    compile: (fn, options) => compile(session, fn as never, options) as never,
     async finish() {
       session.checkOpen('finish');
       await session.device.queue.onSubmittedWorkDone().catch(() => undefined);

@@ -1,5 +1,6 @@
 /** Turns a traced graph into shaders. */
-import { fuse, isBulky, termOfStep, type Step } from '../graph/fuse.js';
+import { planDonation } from '../graph/donation.js';
+import { fuse, isBulky, termsOfStep, type Step } from '../graph/fuse.js';
 import { isNode, type Graph, type Node } from '../graph/trace.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import type { Storage } from '../kernels/job.js';
@@ -12,12 +13,13 @@ import type { KernelOp, ProductOp, Spec, ViewOp } from '../ops/op.js';
 import * as products from '../ops/products.js';
 import { dequantize, quantizedLinear } from '../ops/quantized.js';
 import * as scans from '../ops/scans.js';
+import { update } from '../ops/update.js';
 import { DemitensorError } from '../support/errors.js';
 import { product } from '../support/numbers.js';
 import { encodeBlocks, unfitValues } from '../tensor/quantize.js';
 import { nearest } from '../tensor/search.js';
 import { byElement, contiguousCopy, copyInto, fillsSlot, write } from './kernels/elementwise.js';
-import { scatterAdd, take, withinAxis } from './kernels/indexing.js';
+import { scatterAdd, take, update as updateSlices, withinAxis } from './kernels/indexing.js';
 import { packedRows } from './kernels/packed-rows.js';
 import { multiply } from './kernels/products.js';
 import { decodeInto, encodeInto, linear, packedMatrix } from './kernels/quantized.js';
@@ -35,6 +37,8 @@ export interface Program {
   readonly parameters: readonly Storage[];
   /** The host's tensors that the function captured, which are uploaded at each call. */
   readonly captured: ReadonlyMap<Storage, View>;
+  /** The slots that are updated in place, which must be a call's own. */
+  readonly overwritten: ReadonlySet<Storage>;
   /** Each fills its slot. */
   readonly results: readonly View[];
 }
@@ -70,6 +74,7 @@ const LOWERINGS = new Map([
   lowering(stackedMoments, (plan, inputs, output, spread) => runFused(plan, momentsPass(inputs, output, spread))),
   lowering(indexing.take, (plan, inputs, output, { axis }) => take(plan, inputs, output, axis)),
   lowering(indexing.scatterAdd, (plan, inputs, output, { axis }) => scatterAdd(plan, inputs, output, axis)),
+  lowering(update, (plan, inputs, output, { axis }) => updateSlices(plan, inputs, output, axis)),
   lowering(scans.topIndices, (plan, [input], output, { axis, largest }) =>
     topIndices(plan, input, output, axis, largest),
   ),
@@ -105,17 +110,17 @@ function applyView(plan: Plan, node: Node, input: View): View {
   return applyView(plan, node, contiguousCopy(plan, input));
 }
 
-function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: ReadonlySet<Spec>): View {
+function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: ReadonlySet<Spec>, given?: View): View {
   const { root, space } = step;
   const wide = [...step.members].find(({ format }) => format.bits === 64);
   if (wide) throw refuse64Bits(`a value is ${wide.format.name}${space ? ', as sums and means of integers are' : ''}`);
-  const output = plan.temporary(root);
+  const output = given ?? plan.temporary(root);
   const then = (result?: Term): Term =>
-    termOfStep(
+    termsOfStep(
       step,
       (value) => (value === step.product ? result! : inputTerm(viewOf(value))),
       (term, node) => (exact.has(node) ? exactTerm(term) : term),
-    );
+    )[0];
   const { op, inputs, attrs } = step.product ?? root;
   if (op.kind === 'map' || op.kind === 'reduce') {
     // Only a sum can be of nothing.
@@ -138,7 +143,12 @@ function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: R
   return output;
 }
 
-export function lower(graph: Graph, exact: ReadonlySet<Spec>, abilities: Abilities): Program {
+export function lower(
+  graph: Graph,
+  exact: ReadonlySet<Spec>,
+  abilities: Abilities,
+  donated: readonly number[],
+): Program {
   const plan = new Plan(abilities);
   const views = new Map<Spec, View>(graph.parameters.map((parameter) => [parameter, plan.temporary(parameter)]));
   const captured = new Map<Storage, View>();
@@ -165,10 +175,21 @@ export function lower(graph: Graph, exact: ReadonlySet<Spec>, abilities: Abiliti
     return new Set(read.filter(needsBuffer)).size + others <= abilities.mostBuffers;
   };
 
-  for (const step of fuse(graph, fits)) {
+  const steps = fuse(graph, { fits });
+  const inPlace = planDonation(
+    steps,
+    graph.results,
+    donated.map((at) => graph.parameters[at]),
+  );
+  const overwritten = new Set<Storage>();
+  for (const step of steps) {
     const { root } = step;
     if (root.op.kind !== 'view') {
-      views.set(root, compute(plan, step, viewOf, exact));
+      // No other shader can read and write one buffer. The pool gives their results memory at no cost.
+      const given =
+        (root.op as unknown) === update && inPlace.get(root) === root.inputs[0] ? viewOf(root.inputs[0]) : undefined;
+      if (given) overwritten.add(given.storage);
+      views.set(root, compute(plan, step, viewOf, exact, given));
       continue;
     }
     const [input] = root.inputs;
@@ -178,5 +199,11 @@ export function lower(graph: Graph, exact: ReadonlySet<Spec>, abilities: Abiliti
     else views.set(root, applyView(plan, root, viewOf(input)));
   }
   const results = graph.results.map(viewOf).map((view) => (fillsSlot(view) ? view : contiguousCopy(plan, view)));
-  return { plan, parameters: graph.parameters.map((parameter) => viewOf(parameter).storage), captured, results };
+  return {
+    plan,
+    parameters: graph.parameters.map((parameter) => viewOf(parameter).storage),
+    captured,
+    results,
+    overwritten,
+  };
 }

@@ -94,6 +94,19 @@ export class Runner {
       for (const [at, view] of this.#scalars) this.#words[at] = codeOf(view);
       program.parameters.forEach((slot, at) => hold(slot, inputs[at]));
       for (const [slot, view] of program.captured) hold(slot, view);
+      for (const slot of program.overwritten) {
+        // Its holders are the donated tensor and this call, unless another tensor or argument shows it too.
+        const shared = held.get(slot);
+        if (!shared || shared.holders <= 2) continue;
+        held.delete(slot);
+        const { buffer } = memoryOf(slot);
+        outcomes.add(
+          session.submit((encoder) =>
+            encoder.copyBufferToBuffer(shared.buffer, 0, buffer, 0, roundUp(slot.byteLength, 4)),
+          ),
+        );
+        session.pool.release(shared);
+      }
       outcomes.add(session.write(uniforms, new Uint8Array(this.#words.buffer))).add(this.#compiled);
 
       const { status } = program.plan;

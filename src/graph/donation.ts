@@ -13,7 +13,7 @@ function shownBy(value: Spec): Spec {
   return isNode(value) && value.op.kind === 'view' ? shownBy(value.inputs[0]) : value;
 }
 
-/** For each step's root that is written in place, the value whose memory it takes: a donated one, or an earlier such root. */
+/** For each output that is written in place, the value whose memory it takes: a donated one, or an earlier such output. */
 export function planDonation(
   steps: readonly Step[],
   results: readonly Spec[],
@@ -24,7 +24,8 @@ export function planDonation(
   for (const result of results) lastRead.set(shownBy(result), Infinity);
 
   const returned = new Set(results);
-  const holders = new Set(donated);
+  /** What each donated argument's memory holds by now. */
+  const holders = [...donated];
   const inPlace = new Map<Spec, Spec>();
   steps.forEach((step, at) => {
     const { root, members, space, product } = step;
@@ -39,14 +40,18 @@ export function planDonation(
           !space &&
           !product &&
           reads.every((read) => read === holder || shownBy(read) !== holder);
-    const alike = [...holders].filter(({ format, shape }) => format === root.format && sameShape(shape, root.shape));
-    const holder =
-      alike.find((each) => lastRead.get(each) === at && isReplaced(each)) ??
-      alike.find((each) => returned.has(root) && (lastRead.get(each) ?? -1) < at);
-    if (!holder) return;
-    holders.delete(holder);
-    holders.add(root);
-    inPlace.set(root, holder);
+    const isFree = (holder: Spec): boolean =>
+      lastRead.get(holder) === at ? isReplaced(holder) : returned.has(root) && (lastRead.get(holder) ?? -1) < at;
+    for (const output of step.outputs) {
+      const isAlike = ({ format, shape }: Spec): boolean => format === output.format && sameShape(shape, output.shape);
+      const alike = [...holders.keys()].filter((place) => isAlike(holders[place]));
+      // State that comes back in the order that it went in keeps its places.
+      const own = isUpdate ? holders.indexOf(reads[0]) : alike[results.filter(isAlike).indexOf(output)];
+      const place = [own, ...alike].find((each) => each >= 0 && isFree(holders[each]));
+      if (place === undefined) continue;
+      inPlace.set(output, holders[place]);
+      holders[place] = output;
+    }
   });
   return inPlace;
 }

@@ -11,7 +11,7 @@ import { Plan, RecentPlans } from '../ops/plan.js';
 import { reshape } from '../ops/views.js';
 import { planBuffers, type BufferPlan } from './buffers.js';
 import { planDonation } from './donation.js';
-import { fuse, operandsOfStep, termOfStep, type Step } from './fuse.js';
+import { fuse, operandsOfStep, termsOfStep, type Step } from './fuse.js';
 import { shareInputs } from './sharing.js';
 import { isNode, type Graph, type Node } from './trace.js';
 
@@ -27,7 +27,7 @@ interface Lowered {
   readonly results: readonly View[];
 }
 
-/** A stage whose views are the step's operands and then its output. */
+/** A stage whose views are the step's operands and then its outputs. */
 function computingStep(operation: string, step: Step, operands: readonly Spec[]): (views: readonly View[]) => void {
   const { root, space, product } = step;
   return (views) => {
@@ -35,10 +35,20 @@ function computingStep(operation: string, step: Step, operands: readonly Spec[])
     const output = views.at(-1)!;
     if (step.members.size === 1)
       return void compute(root.op as MapOp<unknown>, root.inputs.map(viewOf), root.attrs, output);
-    const epilogue = (result?: Term): Term =>
-      termOfStep(step, (value) => (value === product ? result! : inputTerm(viewOf(value))));
-    if (product) (product.op as ProductOp<unknown>).run(product.inputs.map(viewOf), output, product.attrs, epilogue);
-    else runFused(operation, { shape: root.shape, ...space, outputs: [{ term: epilogue(), view: output }] });
+    const terms = (result?: Term): Term[] =>
+      termsOfStep(step, (value) => (value === product ? result! : inputTerm(viewOf(value))));
+    if (product)
+      return (product.op as ProductOp<unknown>).run(
+        product.inputs.map(viewOf),
+        output,
+        product.attrs,
+        (result) => terms(result)[0],
+      );
+    runFused(operation, {
+      shape: root.shape,
+      ...space,
+      outputs: terms().map((term, at) => ({ term, view: views[operands.length + at] })),
+    });
   };
 }
 
@@ -55,7 +65,7 @@ export class Executable {
     { lendsResults = false, donated = [] }: MemoryOptions = {},
   ) {
     const graph = (this.graph = shareInputs(traced));
-    this.#steps = fuse(graph);
+    this.#steps = fuse(graph, { joinsResults: donated.length > 0 });
     this.#inPlace = planDonation(
       this.#steps,
       graph.results,
@@ -67,6 +77,11 @@ export class Executable {
   /** `workspaceOf` gives memory for the intermediates. */
   run(inputs: readonly View[], workspaceOf: (bytes: number) => Storage): View[] {
     return this.#run(inputs, workspaceOf);
+  }
+
+  runInSlices(inputs: readonly View[], workspaceOf: (bytes: number) => Storage): Promise<View[]> {
+    const { plan, results } = this.#loweredFor(inputs);
+    return plan.runInSlices(inputs, workspaceOf(plan.workspaceBytes), results);
   }
 
   /** Runs a graph of one result that captures no user's tensor, straight into `out` where that is safe. */
@@ -85,8 +100,12 @@ export class Executable {
 
   /** With `given`, the last operand is the memory for that node. */
   #run(operands: readonly View[], workspaceOf: (bytes: number) => Storage, given?: Spec): View[] {
-    const { plan, results } = this.#plans.find(operands) ?? this.#plans.add(this.#lower(operands, given));
+    const { plan, results } = this.#loweredFor(operands, given);
     return plan.run(operands, workspaceOf(plan.workspaceBytes), results);
+  }
+
+  #loweredFor(operands: readonly View[], given?: Spec): Lowered {
+    return this.#plans.find(operands) ?? this.#plans.add(this.#lower(operands, given));
   }
 
   #lower(operands: readonly View[], given?: Spec): Lowered {
@@ -103,9 +122,10 @@ export class Executable {
     const resultOf = (step: Step): View => {
       const { root } = step;
       if (root.op.kind !== 'view') {
-        const [reads, output] = [operandsOfStep(step), memoryFor(root, root)];
-        plan.addStage([...reads.map(viewOf), output], computingStep(operation, step, reads));
-        return output;
+        const reads = operandsOfStep(step);
+        for (const output of step.outputs) views.set(output, memoryFor(output, output));
+        plan.addStage([...reads, ...step.outputs].map(viewOf), computingStep(operation, step, reads));
+        return viewOf(root);
       }
       const input = viewOf(root.inputs[0]);
       const shown = root.op.view(input, root, root.attrs);

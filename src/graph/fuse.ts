@@ -1,4 +1,5 @@
-/** Groups a graph's nodes into kernels. Only each group's last node is stored. */
+/** Groups a graph's nodes into kernels. Only a group's last node is stored, and any results that it has taken in. */
+import { isPacked } from '../formats/format.js';
 import type { Term } from '../kernels/fused/terms.js';
 import type { MapOp, Spec } from '../ops/op.js';
 import { sameShape } from '../ops/shapes.js';
@@ -15,6 +16,8 @@ export interface Step {
   readonly root: Node;
   /** The nodes that are computed on the way to the root, and the root. */
   readonly members: Set<Spec>;
+  /** What it stores, in the graph's order: the root and, with `joinsResults`, earlier members. */
+  readonly outputs: Node[];
   /** What its reductions go over, if it has any. */
   space?: Space;
   /** The product that it starts with, if any. */
@@ -54,6 +57,7 @@ const isCheap = (node: Node): boolean => node.op.kind === 'map' && (node.op.isCh
 /** Whether a step can compute a node without doing its work more than once for each element. */
 function admits(step: Step, node: Node, space: Space | undefined): boolean {
   if (!fusable(step.root) || step.members.size >= MOST_MEMBERS) return false;
+  if (step.outputs.length > 1 && (space || node.op.kind !== 'map')) return false;
   if (isBulky(node) && [...step.members].filter(isBulky).length >= MOST_BULKY) return false;
   const shape = step.space?.shape ?? step.root.shape;
   if (node.op.kind === 'product') return !step.space && !step.product && sameShape(node.shape, shape);
@@ -63,25 +67,49 @@ function admits(step: Step, node: Node, space: Space | undefined): boolean {
   return isCheap(node) || product(node.shape) === product(shape);
 }
 
+export interface FuseOptions {
+  /** Any further limit on a step. */
+  fits?(members: readonly Spec[]): boolean;
+  /** Whether elementwise results of one shape share a pass, as a parameter and its moments should when they are updated. */
+  readonly joinsResults?: boolean;
+}
+
 /**
  * From the results back, each node joins the one step that uses it, if that step admits it. Cheap nodes may join several.
- * `fits` is any further limit on a step.
  */
-export function fuse({ nodes, results }: Graph, fits?: (members: readonly Spec[]) => boolean): Step[] {
+export function fuse({ nodes, results }: Graph, { fits, joinsResults = false }: FuseOptions = {}): Step[] {
   const spaces = spacesOf(nodes);
-  const stored = new Set(results);
+  const returned = new Set(results);
+  const stored = new Set<Spec>();
+  const isPlain = (node: Node): boolean => node.op.kind === 'map' && !spaces.has(node) && !isPacked(node.format);
   const users = new Map<Spec, Set<Step>>();
   const steps: Step[] = [];
+  /** The step of the result that was last met, if that can take in others. */
+  let latest: Step | undefined;
   for (const node of nodes.toReversed()) {
     const space = spaces.get(node);
     let owners = [...(users.get(node) ?? [])];
-    if (
+    const host = joinsResults && returned.has(node) && isPlain(node) ? (owners[0] ?? latest) : undefined;
+    const joins =
+      host &&
+      host === latest &&
+      !host.space &&
+      !host.product &&
+      owners.length <= 1 &&
+      sameShape(host.root.shape, node.shape) &&
+      admits(host, node, space);
+    if (joins && !stored.has(node)) {
+      owners = [host];
+      host.outputs.unshift(node);
+    } else if (
       stored.has(node) ||
+      returned.has(node) ||
       (owners.length > 1 && !isCheap(node)) ||
       !owners.every((step) => admits(step, node, space) && (fits?.([...step.members, node]) ?? true))
     ) {
-      owners = [{ root: node, members: new Set() }];
+      owners = [{ root: node, members: new Set(), outputs: [node] }];
       steps.push(owners[0]);
+      if (returned.has(node)) latest = isPlain(node) ? owners[0] : undefined;
     }
     for (const step of owners) {
       step.members.add(node);
@@ -105,12 +133,12 @@ export function operandsOfStep({ members }: Step): Spec[] {
   return [...new Set([...members].flatMap((member) => (member as Node).inputs))].filter((input) => !members.has(input));
 }
 
-/** The term of a step's root. `given` has the terms of what the step reads, and of its product. */
-export function termOfStep(
-  { root, members, product: start }: Step,
+/** The terms of a step's outputs. `given` has the terms of what the step reads, and of its product. */
+export function termsOfStep(
+  { outputs, members, product: start }: Step,
   given: (value: Spec) => Term,
   adapt: (term: Term, node: Node) => Term = (term) => term,
-): Term {
+): Term[] {
   const terms = new Map<Spec, Term>();
   const termOf = (value: Spec): Term => {
     if (!terms.has(value)) {
@@ -125,5 +153,5 @@ export function termOfStep(
     }
     return terms.get(value)!;
   };
-  return termOf(root);
+  return outputs.map(termOf);
 }

@@ -12,6 +12,7 @@ import { allocateStorage, reserving, withTemporaries, type Reservation } from '.
 import { currentRuntime } from '../backends/runtime.js';
 import { byteRange, reach, type Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
+import { nextTurn } from '../support/host.js';
 import { bytesOf, viewOver } from './buffers.js';
 import type { Spec } from './op.js';
 import { sameShape } from './shapes.js';
@@ -40,6 +41,8 @@ const ALIGNMENT = 8;
 
 /** The slot of the workspace. Those of the operands follow it, and then those of the results. */
 const WORKSPACE = 0;
+
+const SLICE_MS = 4;
 
 export class Plan {
   /** Stand-ins for the operands. */
@@ -125,28 +128,52 @@ export class Plan {
 
   /** Runs it on operands that fit, and gives the real views that `shown` stand for. */
   run(operands: readonly View[], workspace: Storage, shown: readonly View[] = []): View[] {
-    const { operation } = this;
+    const bindings = this.#bind(operands, workspace);
+    for (let next = 0; next < this.#commands.length;) next = this.#resume(operands, bindings, next);
+    return this.#bound(shown, bindings);
+  }
+
+  /** The same, but it lets the event loop run between jobs, every few milliseconds. */
+  async runInSlices(operands: readonly View[], workspace: Storage, shown: readonly View[]): Promise<View[]> {
+    const bindings = this.#bind(operands, workspace);
+    for (let next = 0; next < this.#commands.length;) {
+      await nextTurn();
+      const deadline = performance.now() + SLICE_MS;
+      while (next < this.#commands.length && performance.now() <= deadline)
+        next = this.#resume(operands, bindings, next, deadline);
+    }
+    return this.#bound(shown, bindings);
+  }
+
+  #bind(operands: readonly View[], workspace: Storage): Bindings {
     const bindings: Bindings[number][] = [];
     bindings[WORKSPACE] = workspace;
     for (let at = 0; at < operands.length; at++) {
       const view = operands[at];
-      checkLive(operation, view.storage);
       bindings.push({
         buffer: view.storage.buffer,
         byteOffset: byteOf(view, baseOf(view)) - this.operands[at].storage.byteOffset,
       });
     }
-    for (const bytes of this.#resultBytes) bindings.push(allocateStorage(operation, bytes));
-    for (const storage of this.#captured) checkLive(operation, storage);
+    for (const bytes of this.#resultBytes) bindings.push(allocateStorage(this.operation, bytes));
+    return bindings;
+  }
 
-    const linked = (this.#linked ??= this.#link());
-    for (let next = 0; next < this.#commands.length;) {
-      const stage = this.#stageOfExit.get(launchLinked(linked, bindings, next));
-      if (!stage) break;
-      withTemporaries(() => stage.work(this.#bound(stage.views, bindings)));
-      next = stage.end;
-    }
-    return this.#bound(shown, bindings);
+  /** Gives the command to go on from. Any other code may have run since the last time, so the buffers are checked afresh. */
+  #resume(operands: readonly View[], bindings: Bindings, first: number, deadline?: number): number {
+    for (const { storage } of operands) checkLive(this.operation, storage);
+    for (const storage of this.#captured) checkLive(this.operation, storage);
+    const { at, exited } = launchLinked(
+      (this.#linked ??= this.#link()),
+      bindings,
+      first,
+      this.#commands.length,
+      deadline,
+    );
+    if (!exited) return at;
+    const stage = this.#stageOfExit.get(at)!;
+    withTemporaries(() => stage.work(this.#bound(stage.views, bindings)));
+    return stage.end;
   }
 
   #bound(views: readonly View[], bindings: Bindings): View[] {

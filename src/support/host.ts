@@ -41,3 +41,14 @@ export function environment(name: string): string | undefined {
     return undefined;
   }
 }
+
+/** Resolves once the event loop has had a turn. A timer would wait for a millisecond or more. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => {
+    if (nodeProcess) return void nodeProcess.getBuiltinModule('node:timers').setImmediate(resolve);
+    const { port1, port2 } = new MessageChannel();
+    port1.addEventListener('message', () => (port1.close(), resolve()));
+    port1.start();
+    port2.postMessage(0);
+  });
+}

@@ -5,6 +5,7 @@ import { Executable, type MemoryOptions } from '../graph/executable.js';
 import { differentiate } from '../graph/gradients.js';
 import { trace, type Graph } from '../graph/trace.js';
 import { Workspace } from '../graph/workspace.js';
+import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
@@ -89,12 +90,13 @@ export function readDonate(options: CompileOptions | undefined): number[] {
 }
 
 /** Where the tensors of the donated arguments are among those of all. */
-function donatedValues(args: readonly unknown[], donate: readonly number[]): number[] {
+export function donatedValues(args: readonly unknown[], donate: readonly number[], holding?: Holding): number[] {
+  if (donate.length === 0) return [];
   for (const place of donate)
     checkInteger('compile', `each of donate, for a call with ${args.length} arguments,`, place, 0, args.length - 1);
   let end = 0;
   return args.flatMap((arg, place) => {
-    const own = flatten('compile', arg).values.map(() => end++);
+    const own = flatten('compile', arg, holding).values.map(() => end++);
     return donate.includes(place) ? own : [];
   });
 }
@@ -115,26 +117,80 @@ function executables(graph: Graph, lendsResults: boolean, donated: readonly numb
       : (copying ??= new Executable('compile', graph, { lendsResults }));
 }
 
-export function compiled<Args extends unknown[], Result>(
-  fn: (...args: Args) => Result,
-  { lendsResults = false, donate = [] }: CompileOptions & Pick<MemoryOptions, 'lendsResults'>,
-): (...args: Args) => Result {
+type Memory = CompileOptions & Pick<MemoryOptions, 'lendsResults'>;
+
+/** One call, traced and ready to run. */
+interface Call {
+  readonly executable: Executable;
+  readonly inputs: readonly View[];
+  readonly workspaceOf: (bytes: number) => Storage;
+  resultOf(views: readonly View[]): unknown;
+}
+
+function callsOf(
+  fn: (...args: never[]) => unknown,
+  { lendsResults = false, donate = [] }: Memory,
+): (args: readonly unknown[]) => Call {
   const traces = new BoundedCache<Traced>(MOST_SIGNATURES);
   const workspace = new Workspace();
-  return (...args) => {
+  const workspaceOf = (bytes: number): Storage => workspace.take(bytes);
+  return (args) => {
     const { values, structure, rebuild } = flattenArguments('compile', 'the arguments', args);
-    if (currentInterpreter() !== eager) return fn(...args);
     const inputs = values.map((value) => asView('compile', value));
     const { executableFor, results } = traces.get(structure + values.map(signatureOf).join(), () => {
-      const donated = donate.length > 0 ? donatedValues(args, donate) : [];
-      const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as Args)));
+      const donated = donatedValues(args, donate);
+      const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as never[])));
       return { executableFor: executables(graph, lendsResults, donated), results: traced };
     });
-    return results.rebuild(
-      executableFor(inputs)
-        .run(inputs, (bytes) => workspace.take(bytes))
-        .map(wrap),
-    ) as Result;
+    return {
+      executable: executableFor(inputs),
+      inputs,
+      workspaceOf,
+      resultOf: (views) => results.rebuild(views.map(wrap)),
+    };
+  };
+}
+
+export function compiled<Args extends unknown[], Result>(
+  fn: (...args: Args) => Result,
+  memory: Memory,
+): (...args: Args) => Result {
+  const callOf = callsOf(fn as never, memory);
+  return (...args) => {
+    if (currentInterpreter() !== eager) {
+      flattenArguments('compile', 'the arguments', args);
+      return fn(...args);
+    }
+    const { executable, inputs, workspaceOf, resultOf } = callOf(args);
+    return resultOf(executable.run(inputs, workspaceOf)) as Result;
+  };
+}
+
+/**
+ * As `compile`, but a call gives a promise, and lets timers, requests and other calls run between its kernels. Calls of one
+ * function take turns. Leave its arguments and the tensors that it captures as they are until the promise has settled.
+ * @example
+ * ```ts
+ * const square = compileAsync((x: Tensor) => x.matmul(x));
+ * (await square(tensor([[1, 2], [0, 1]]))).toArray(); // => [[1, 4], [0, 1]]
+ * ```
+ */
+export function compileAsync<Args extends unknown[], Result>(
+  fn: (...args: Args) => Result,
+  options?: CompileOptions,
+): (...args: Args) => Promise<Result> {
+  checkFunction('compileAsync', fn);
+  const callOf = callsOf(fn as never, { donate: readDonate(options) });
+  // They share one workspace.
+  let last: Promise<unknown> = Promise.resolve();
+  return async (...args) => {
+    const { executable, inputs, workspaceOf, resultOf } = callOf(args);
+    const own = last.then(() => executable.runInSlices(inputs, workspaceOf));
+    last = own.then(
+      () => {},
+      () => {},
+    );
+    return resultOf(await own) as Result;
   };
 }
 

@@ -12,6 +12,7 @@ import {
   rotary,
   tensor,
   valueAndGrad,
+  zeros,
   type Tensor,
 } from '../../src/index.js';
 import { Context, crossEntropy, layers, parseNet } from '../../src/nn/index.js';
@@ -90,6 +91,31 @@ onGpu('graphs', (gpu, limited) => {
     };
     const length = tensor(6, { dtype: 'int32' });
     assertClose(await run(gpu, fn, length), fn(length), 1e-3);
+  });
+
+  it('a donated cache is written in place, unless another tensor shows it', async () => {
+    const at = (place: number) => tensor(place, { dtype: 'int32' });
+    const append = gpu.compile(
+      (cache: Tensor, place: Tensor) => cache.update(ones([2, 1, 2]), { axis: 1, at: place }),
+      { donate: [0] },
+    );
+    const first = gpu.upload(zeros([2, 50_000, 2], { dtype: 'float16' }));
+    const kept = gpu.upload(first);
+    let cache = append(first, at(0));
+    const held = () => gpu.info().usedBytes + gpu.info().idleBytes;
+    const before = held();
+    for (const place of [1, 3]) cache = append(cache, at(place));
+    assert.ok(held() - before < cache.byteLength);
+    assert.deepEqual(
+      (await cache.read())
+        .slice(0, 5, { axis: 1 })
+        .sum({ axis: [0, 2] })
+        .toArray(),
+      [4, 4, 0, 4, 0],
+    );
+    assert.equal((await kept.read()).sum().item(), 0);
+    await assert.rejects(first.read(), { code: 'BUFFER_GONE' });
+    await assert.rejects(append(cache, at(50_000)).read(), { code: 'INDEX_OUT_OF_RANGE' });
   });
 
   it('a chain of more tensors than a shader can bind', async () => {

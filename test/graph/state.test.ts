@@ -2,7 +2,17 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { useBackend } from '../../src/backends/runtime.js';
-import { compile, linear, ones, quantize, tensor, valueAndGrad, zeros, type Tensor } from '../../src/index.js';
+import {
+  compile,
+  compileAsync,
+  linear,
+  ones,
+  quantize,
+  tensor,
+  valueAndGrad,
+  zeros,
+  type Tensor,
+} from '../../src/index.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded, SEED } from '../support/random.js';
 import { sizeOf } from '../support/views.js';
@@ -119,6 +129,45 @@ onEachBackend('state', (backend) => {
     }
   });
 
+  it('results that replace several tensors take one pass, and keep their places', () => {
+    const rule = ([weight, mean, square]: Tensor[], gradient: Tensor) => {
+      const [first, second] = [mean.mulAdd(0.9, gradient), square.mulAdd(0.99, gradient.mul(gradient))];
+      return [weight.sub(first.div(second.sqrt())), first, second];
+    };
+    const [gradient, ...state] = [1, 2, 3, 4].map((seed) => uniform(seeded(seed), [70, 70], 1, 2).to('float32'));
+    const expected = rule(state, gradient);
+    let results;
+    assert.equal(watch(backend, () => (results = compile(rule, { donate: [0] })(state, gradient))).jobs.length, 1);
+    results.forEach((result, at) => {
+      assert.ok(sharesMemory(result, state[at]));
+      assertClose(result, expected[at], 1e-6);
+    });
+  });
+
+  it('async calls give the same bits, may overlap, and let timers run', async () => {
+    const weight = uniform(seeded(SEED), [256, 256], -0.1, 0.1).to('float32');
+    const fn = (x: Tensor, ids: Tensor) =>
+      Array.from({ length: 150 }).reduce<Tensor>((y) => linear(y, weight).tanh(), x.take(ids));
+    const [slow, ids] = [compileAsync(fn), tensor(Int32Array.from({ length: 256 }, (_, at) => at))];
+    await slow(weight, ids);
+    let ticks = 0;
+    const timer = setInterval(() => ticks++, 1);
+    const inputs = [weight, weight.neg()];
+    const [bad, ...results] = await Promise.allSettled([slow(weight, ids.add(1)), ...inputs.map((x) => slow(x, ids))]);
+    clearInterval(timer);
+    assert.equal(bad.reason.code, 'INDEX_OUT_OF_RANGE');
+    assert.deepEqual(
+      results.map(({ value }) => value.toBytes()),
+      inputs.map((x) => compile(fn)(x, ids).toBytes()),
+    );
+    assert.ok(ticks > 4, `${ticks} ticks`);
+
+    const gone = copyOf(weight);
+    const pending = slow(gone, ids);
+    setImmediate(() => structuredClone(gone.data.buffer, { transfer: [gone.data.buffer as ArrayBuffer] }));
+    await assert.rejects(pending, { code: 'BUFFER_GONE' });
+  });
+
   it('packed rows are replaced by the bytes that quantising them gives', () => {
     const rows = uniform(seeded(SEED), [3, 64]).to('float32');
     const append = compile((cache, row: Tensor, at: Tensor) => cache.update(row, { at }), { donate: [0] });
@@ -158,7 +207,7 @@ onEachBackend('state', (backend) => {
     let entries = 0;
     const link = (...args) => {
       const linked = backend.link(...args);
-      return (...own) => (entries++, linked(...own));
+      return (bindings) => (first, end) => (entries++, linked(bindings)(first, end));
     };
     const run = t.mock.fn(backend.run);
     useBackend({ ...backend, link, run });

@@ -8,10 +8,20 @@ import type { Linked } from '../commands.js';
 import { dumpKernel } from '../dump.js';
 import { assemble } from './assemble.js';
 import { probeCpu, type Cpu } from './cpu.js';
+import { DiskCache, type MachineCode } from './disk-cache.js';
 import { linkList } from './link.js';
 import { lower } from './lower.js';
 import { Pool, SCRATCH_BYTES } from './pool.js';
 import { HUGE_PAGE, PAGE, System } from './system.js';
+
+function generate(job: Job, target: Target): MachineCode {
+  const program = Builder.build(job.name, target, job.build);
+  if (program.scratchBytes > SCRATCH_BYTES)
+    throw new Error(`${job.name} needs ${program.scratchBytes} bytes of scratch`);
+  const { lines, constants } = lower(program, target);
+  const entry = constants.length * target.vectorBytes;
+  return { entry, bytes: Buffer.concat([...constants, assemble(lines, target.vectorBytes === 64, entry).code]) };
+}
 
 /** What the native backends of one JavaScript thread share. */
 class Machine {
@@ -19,6 +29,7 @@ class Machine {
   /** How often the space for code has been emptied, which spoils every list that was linked. */
   generation = 0;
   readonly #entries = new Map<Target, Map<string, number>>();
+  readonly #cache = DiskCache.open();
   #nextCode: number;
 
   constructor(readonly pool: Pool) {
@@ -31,24 +42,21 @@ class Machine {
     const known = this.#entries.get(target)?.get(job.name);
     if (known !== undefined) return known;
 
-    const program = Builder.build(job.name, target, job.build);
-    if (program.scratchBytes > SCRATCH_BYTES)
-      throw new Error(`${job.name} needs ${program.scratchBytes} bytes of scratch`);
-    const { lines, constants } = lower(program, target);
-    const constantBytes = constants.length * target.vectorBytes;
-    const { code } = assemble(lines, target.vectorBytes === 64, constantBytes);
-    const bytes = roundUp(constantBytes + code.length, PAGE);
+    const make = (): MachineCode => generate(job, target);
+    // The target holds all that a kernel knows of the processor.
+    const code = this.#cache?.get(JSON.stringify([target, job.name]), make) ?? make();
+    const bytes = roundUp(code.bytes.length, PAGE);
     if (this.#nextCode + bytes > this.pool.codeEnd) {
       // No kernel runs between launches, so a full space can start again from empty.
       this.#entries.clear();
       this.generation++;
       this.#nextCode = this.pool.codeStart;
     }
-    this.pool.system.writeCode(this.#nextCode, [...constants, code]);
-    const entry = this.#nextCode + constantBytes;
+    this.pool.system.writeCode(this.#nextCode, [code.bytes]);
+    const entry = this.#nextCode + code.entry;
     this.#nextCode += bytes;
     this.#entries.set(target, (this.#entries.get(target) ?? new Map<string, number>()).set(job.name, entry));
-    dumpKernel(job.name, 'bin', code, entry);
+    dumpKernel(job.name, 'bin', code.bytes.subarray(code.entry), entry);
     return entry;
   }
 }
@@ -125,13 +133,13 @@ export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly s
     link(commands, slots, threads) {
       let linked: Linked;
       let generation = -1;
-      return (bindings, first) => {
+      return (bindings) => {
         for (let tries = 0; generation !== machine.generation; tries++) {
           if (tries === 2) throw new Error('the kernels of one call do not fit the space for code');
           generation = machine.generation;
           linked = linkList(pool, (job) => machine.entryOf(job, target), commands, slots, threads);
         }
-        return linked(bindings, first);
+        return linked(bindings);
       };
     },
     prepareBuffer(buffer, alignment) {

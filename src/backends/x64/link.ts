@@ -2,7 +2,7 @@
 import { addressWord, putSlot, writeFrame } from '../../kernels/frame.js';
 import type { Job, Storage } from '../../kernels/job.js';
 import { times } from '../../support/numbers.js';
-import { isJob, type Command, type Linked, type Slots } from '../commands.js';
+import { isJob, type Command, type Linked, type Run, type Slots } from '../commands.js';
 import { Pool } from './pool.js';
 import { ENTRY } from './routines.js';
 
@@ -11,6 +11,9 @@ interface Relocation {
   readonly word: number;
   readonly byteOffset: number;
 }
+
+/** An entry's kernel and chunks. */
+const HEAD_WORDS = ENTRY.next / 4;
 
 /** The addresses of buffers that are no slot are fixed here. A buffer does not move while it is live. */
 export function linkList(
@@ -61,7 +64,19 @@ export function linkList(
   list.set(words);
   const listAddress = system.addressOf(list.buffer);
   const bases = new Float64Array(slots.size).fill(NaN);
-  return (bindings, first) => {
+  let stop = commands.length;
+  const run: Run = (first, end) => {
+    // An entry with no kernel and no flags is an exit, so the one at `end` is made one, until another is.
+    if (end !== stop) {
+      for (let word = 0; word < HEAD_WORDS; word++) {
+        list[starts[stop] / 4 + word] = words[starts[stop] / 4 + word];
+        list[starts[end] / 4 + word] = 0;
+      }
+      stop = end;
+    }
+    return pool.runList(listAddress + starts[first], mostChunks, threads);
+  };
+  return (bindings) => {
     for (let slot = 0; slot < bases.length; slot++) {
       const own = relocations[slot];
       if (own.length === 0) continue;
@@ -70,6 +85,6 @@ export function linkList(
       bases[slot] = base;
       for (const { word, byteOffset } of own) putSlot(list, word, base + byteOffset);
     }
-    return pool.runList(listAddress + starts[first], mostChunks, threads);
+    return run;
   };
 }

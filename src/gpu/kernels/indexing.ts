@@ -1,4 +1,4 @@
-import { BOOL, INT32 } from '../../formats/dtypes.js';
+import { BOOL, INT32, UINT32 } from '../../formats/dtypes.js';
 import { computeFormat } from '../../formats/promotion.js';
 import { convert, valuesAs } from '../../kernels/codecs/convert.js';
 import { decode } from '../../kernels/codecs/decode.js';
@@ -7,8 +7,11 @@ import { resultAs, termAs } from '../../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
 import { expanded, reshaped, type View } from '../../kernels/view.js';
 import { aroundAxis } from '../../ops/axis.js';
+import { viewOver } from '../../ops/buffers.js';
 import type { Refusal } from '../../ops/checks.js';
 import { takenShape } from '../../ops/indexing.js';
+import type { Spec } from '../../ops/op.js';
+import { outsideRange } from '../../ops/update.js';
 import { product, times } from '../../support/numbers.js';
 import { checkCount, type Plan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
@@ -101,4 +104,34 @@ export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, ax
     return Math.ceil(product(slices.shape) / shader.threads);
   });
   if (sums !== output) write(plan, output, resultAs(inputTerm(sums), output.format));
+}
+
+/** Whether the slices that `update` writes are whole words, so that a shader can write them and leave the rest alone. */
+export function updatesWords([{ format, shape }]: readonly Spec[], axis: number): boolean {
+  return (aroundAxis(shape, axis)[2] * format.storageBits) % 32 === 0;
+}
+
+/** The output fills its slot, which may be the table's. */
+export function update(plan: Plan, [table, values, at]: readonly View[], output: View, axis: number): void {
+  const [outer, size, inner] = aroundAxis(table.shape, axis);
+  const most = size - values.shape[axis];
+  const start = computed(plan, [], checkedIndices(at, [0, most + 1], outsideRange('update', 'at', most)));
+  if (table.storage !== output.storage) copyInto(plan, output, table);
+  const shape = [outer, values.shape[axis], (inner * table.format.storageBits) / 32];
+  if (product(shape) === 0) return;
+  const words = viewOver(contiguousCopy(plan, values).storage, { format: UINT32, shape });
+  plan.dispatch('update', (shader) => {
+    const position = shader.let(`group * ${shader.threads}u + thread`);
+    const [first] = Walk.over(shader, []).read(start, []);
+    shader.line(
+      `if (${position} >= ${shader.uniform(product(shape))} || ${first} > ${shader.uniform(most)}) { return; }`,
+    );
+    const walk = Walk.over(shader, shape);
+    const [before, slice, word] = walk.unravel(position);
+    const place = `(${before} * ${shader.uniform(size)} + ${first} + ${slice}) * ${shader.uniform(shape[2])} + ${word}`;
+    shader.line(
+      `${shader.buffer(output.storage, 1, 'read_write')}[${place}] = ${walk.read(words, [before, slice, word])[0]};`,
+    );
+    return Math.ceil(product(shape) / shader.threads);
+  });
 }
