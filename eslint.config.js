@@ -1,29 +1,34 @@
 import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
+import { createNodeResolver, importX } from 'eslint-plugin-import-x';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
 
 /** Each folder of src/ imports only from the folders before it. */
 const LAYERS = [
-  'support',
+  'core',
   'formats',
   'ir',
   'kernels',
   'backends',
   'ops',
-  'graph',
+  'runtime',
   'tensor',
   'gpu',
-  'vespa',
+  'interop/vespa',
   'io',
   'nn',
-  'mpi',
+  'interop/caffe',
+  'interop/mpi',
   'reports',
   'cli',
 ];
 
 const layerRules = LAYERS.map((layer, position) => {
-  const later = [...LAYERS.slice(position + 1).map((name) => `${name}/`), 'index\\.js$'];
+  const later = [
+    ...LAYERS.slice(position + 1).map((name) => `${name.replace('interop/', '(interop/)?')}/`),
+    'index\\.js$',
+  ];
   const patterns = [
     { regex: `^(\\.\\./)+(${later.join('|')})`, message: `src/${layer} may not import a later layer.` },
   ];
@@ -31,10 +36,15 @@ const layerRules = LAYERS.map((layer, position) => {
     patterns.push({
       regex: '^(node:|koffi$)',
       allowTypeImports: true,
-      message: 'A literal import breaks browser bundles: use support/host.ts.',
+      message: 'A literal import breaks browser bundles: use core/host.ts.',
     });
   }
-  return { files: [`src/${layer}/**`], rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] } };
+  // `demitensor/nn` also exports Caffe's nets, which are built on it.
+  return {
+    files: [`src/${layer}/**`],
+    ignores: ['src/nn/index.ts'],
+    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+  };
 });
 
 export default defineConfig(
@@ -52,4 +62,13 @@ export default defineConfig(
     },
   },
   layerRules,
+  {
+    files: ['src/**'],
+    plugins: { 'import-x': importX },
+    settings: {
+      'import-x/extensions': ['.ts'],
+      'import-x/resolver-next': [createNodeResolver({ extensionAlias: { '.js': ['.ts'] } })],
+    },
+    rules: { 'import-x/no-cycle': ['error', { ignoreExternal: true }] },
+  },
 );

@@ -1,6 +1,6 @@
 /** Each row's speed against its first target's peer, on an axis of powers of two. */
+import { clamp, times } from '../src/core/numbers.js';
 import { markup, type Markup } from '../src/reports/markup.js';
-import { clamp, times } from '../src/support/numbers.js';
 import { speedOf, type Result } from './measure.js';
 
 const [LABELS, OCTAVE, LINE, TOP] = [420, 62, 15, 46];

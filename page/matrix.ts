@@ -1,4 +1,4 @@
-import { product } from '../src/support/numbers.js';
+import { product } from '../src/core/numbers.js';
 
 /** Any tensor as rows along its last axis. */
 export function matrixOf(shape: readonly number[]): { rows: number; columns: number } {

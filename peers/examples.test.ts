@@ -14,7 +14,7 @@ import { loadModel, MINILM } from '../examples/support/model.js';
 import { nouns } from '../examples/support/wordnet.js';
 import { ROOT } from '../scripts/setup.js';
 import { javaWithVespa } from '../scripts/vespa-jars.js';
-import { decodeBinary } from '../src/vespa/index.js';
+import { decodeBinary } from '../src/interop/vespa/index.js';
 import { openPeer } from './support/peer.js';
 import { startPipe } from './support/pipe.js';
 

@@ -12,12 +12,12 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import type { Page } from 'playwright-core';
 import { launchChromium } from '../scripts/chromium.js';
+import { times } from '../src/core/numbers.js';
 import { randn, tensor } from '../src/index.js';
-import { times } from '../src/support/numbers.js';
 import { succeeds } from '../test/cli/command.js';
 import { build, bytesOf, folderWith, INDEX, shardedModel, SHARDS, writeSparse, type Raw } from '../test/io/files.js';
-import { saved } from '../test/io/tensors.js';
 import { buildGguf, F32, IQ4_NL, Q8_0, q8Block, q8Values, splitKeys, string } from '../test/io/gguf-files.js';
+import { saved } from '../test/io/tensors.js';
 
 const tool = (name: string) => ['--import', 'tsx', fileURLToPath(new URL(`../page/tools/${name}`, import.meta.url))];
 

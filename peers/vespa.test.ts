@@ -4,7 +4,7 @@ import { after, describe, it } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { javaWithVespa } from '../scripts/vespa-jars.js';
 import { quantize, randn, tensor } from '../src/index.js';
-import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../src/vespa/index.js';
+import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../src/interop/vespa/index.js';
 import { saved } from '../test/io/tensors.js';
 import { SEED, seeded } from '../test/support/random.js';
 import { assertSame, cellsOf, dimensionsOf, hexOf, randomTensor } from '../test/vespa/support.js';

@@ -6,23 +6,22 @@ export type { BitOrder } from './formats/layouts.js';
 export type { Overflow, Rounding } from './formats/rounding.js';
 export type { QuantizedDType } from './formats/schemes.js';
 export type { Metric } from './ops/search.js';
-export { DemitensorError, type ErrorCode } from './support/errors.js';
+export { DemitensorError, type ErrorCode } from './core/errors.js';
 export { fromCodes, type FromCodesOptions } from './tensor/assembling.js';
 export { attention, type AttentionOptions } from './tensor/attention.js';
 export { allClose, type AllCloseOptions } from './tensor/comparing.js';
 export {
   arange,
-  fromBytes,
   full,
   lengthMask,
   ones,
   tensor,
   zeros,
   type ArangeOptions,
-  type FromBytesOptions,
   type TensorData,
   type TensorOptions,
 } from './tensor/creation.js';
+export { fromBytes, type FromBytesOptions } from './tensor/assembling.js';
 export { concat, stack, type PadOptions } from './tensor/joining.js';
 export { linear } from './tensor/linear.js';
 export type {
@@ -40,7 +39,8 @@ export type {
   SliceOptions,
   VarianceOptions,
 } from './tensor/options.js';
-export { fromPlain, type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
+export { type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
+export { fromPlain } from './tensor/from-plain.js';
 export { quantize, type QuantizeOptions } from './tensor/quantize.js';
 export { QuantizedTensor } from './tensor/quantized.js';
 export { prepare, PreparedWeight } from './tensor/prepared.js';
@@ -56,7 +56,8 @@ export {
 } from './tensor/random.js';
 export type { NestedArray, TensorElement } from './tensor/reading.js';
 export { search, type SearchOptions, type SearchResult } from './tensor/search.js';
-export { where, type Indices, type TopKOptions, type UpdateOptions } from './tensor/selecting.js';
+export { type Indices, type TopKOptions, type UpdateOptions } from './tensor/selecting.js';
+export { where } from './tensor/where.js';
 export { Tensor, type Operand } from './tensor/tensor.js';
 export { compile, compileAsync, valueAndGrad, type CompileOptions } from './tensor/transforms.js';
 export type { TypedArray } from './tensor/typed-arrays.js';

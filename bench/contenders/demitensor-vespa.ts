@@ -1,5 +1,5 @@
 import { tensor } from '../../dist/index.js';
-import { decodeBinary, encodeBinary, fromJson, toJson } from '../../dist/vespa/index.js';
+import { decodeBinary, encodeBinary, fromJson, toJson } from '../../dist/interop/vespa/index.js';
 import type { Exchange } from '../vespa.js';
 import type { Call, Input } from './serve.js';
 

@@ -1,12 +1,12 @@
 /** What the cores can do at most: multiply-adds that touch no memory, and reads that do no arithmetic. */
 import { launch } from '../../src/backends/launch.js';
 import { configure, currentRuntime } from '../../src/backends/runtime.js';
+import { times } from '../../src/core/numbers.js';
 import { ones } from '../../src/index.js';
 import { CACHE_LINE, type Builder } from '../../src/ir/builder.js';
 import type { Value } from '../../src/ir/nodes.js';
 import { Frame } from '../../src/kernels/frame.js';
 import type { Job } from '../../src/kernels/job.js';
-import { times } from '../../src/support/numbers.js';
 import type { Settings } from '../measure.js';
 import type { Peaks } from '../peak.js';
 import { answer } from './serve.js';

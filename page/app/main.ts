@@ -1,6 +1,6 @@
+import { messageOf } from '../../src/core/errors.js';
 import { printable } from '../../src/io/messages.js';
 import { markup, type Markup } from '../../src/reports/markup.js';
-import { messageOf } from '../../src/support/errors.js';
 import { SETTINGS_TITLE, type Settings } from '../protocol.js';
 import { Connection } from './connection.js';
 import { find } from './dom.js';

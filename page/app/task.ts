@@ -1,7 +1,7 @@
 /** A part of the page that the Worker fills: its progress, then its result or what went wrong. */
+import { messageOf } from '../../src/core/errors.js';
 import { markup, type Markup } from '../../src/reports/markup.js';
 import { formatBytes } from '../../src/reports/text.js';
-import { messageOf } from '../../src/support/errors.js';
 import type { Progress } from '../protocol.js';
 import type { Watch } from './connection.js';
 import { fill, find, section } from './dom.js';

@@ -1,9 +1,9 @@
 /** The list of tensors. Only the rows in sight are in the DOM, so its length does not slow it. */
+import { clamp } from '../../src/core/numbers.js';
 import { dtypeLabel } from '../../src/io/format.js';
 import { abridged } from '../../src/io/messages.js';
 import { markup, type Markup } from '../../src/reports/markup.js';
 import { counted, formatBytes, formatCount, formatShape } from '../../src/reports/text.js';
-import { clamp } from '../../src/support/numbers.js';
 import type { ListedTensor } from '../protocol.js';
 import { fill, find } from './dom.js';
 

@@ -1,11 +1,11 @@
 /** One tensor: some of its values, its statistics, and what each format would cost it. */
+import { clamp, product } from '../../src/core/numbers.js';
 import { dtypeLabel } from '../../src/io/format.js';
 import { abridged } from '../../src/io/messages.js';
 import { STATISTIC_COLUMNS } from '../../src/reports/contents-text.js';
 import { markup, tableOf, type Markup } from '../../src/reports/markup.js';
 import type { Statistics } from '../../src/reports/statistics.js';
 import { counted, figureColumn, formatBytes, formatShape, type Column } from '../../src/reports/text.js';
-import { clamp, product } from '../../src/support/numbers.js';
 import { matrixOf } from '../matrix.js';
 import type { Corner, Excerpt, ListedTensor } from '../protocol.js';
 import { find, section } from './dom.js';

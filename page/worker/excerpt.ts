@@ -1,8 +1,8 @@
 /** Reads a few values from anywhere in a tensor, and little else. */
+import { product, times } from '../../src/core/numbers.js';
 import { findFormat, FLOAT32 } from '../../src/formats/dtypes.js';
 import type { RowId, RowIds, StoredTensor } from '../../src/io/format.js';
 import { checkReadable, readQuantizedRows, readTensor, type OpenContents } from '../../src/io/reading.js';
-import { product, times } from '../../src/support/numbers.js';
 import { formatElement } from '../../src/tensor/printing.js';
 import type { TensorElement } from '../../src/tensor/reading.js';
 import type { Tensor } from '../../src/tensor/tensor.js';

@@ -1,6 +1,6 @@
 /** Does all the reading and measuring, for one model. The page starts another Worker for the next. */
-import { setAudience } from '../../src/support/audience.js';
-import { messageOf } from '../../src/support/errors.js';
+import { setAudience } from '../../src/core/audience.js';
+import { messageOf } from '../../src/core/errors.js';
 import {
   labelOf,
   SETTINGS_TITLE,

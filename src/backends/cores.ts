@@ -1,5 +1,5 @@
 /** How many cores this process can keep busy. More threads than that only wait for each other. */
-import { environment, nodeProcess } from '../support/host.js';
+import { environment, nodeProcess } from '../core/host.js';
 
 /** What the count depends on. */
 export interface Surroundings {

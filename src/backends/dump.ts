@@ -1,4 +1,4 @@
-import { environment, nodeProcess } from '../support/host.js';
+import { environment, nodeProcess } from '../core/host.js';
 
 let dumped = 0;
 

@@ -1,6 +1,6 @@
+import { liveByteLength } from '../core/buffers.js';
+import { DemitensorError } from '../core/errors.js';
 import { reach, type Job, type Storage } from '../kernels/job.js';
-import { liveByteLength } from '../support/buffers.js';
-import { DemitensorError } from '../support/errors.js';
 import { isClear, type Bindings, type Command, type Linked } from './commands.js';
 import { currentRuntime } from './runtime.js';
 

@@ -1,10 +1,10 @@
+import { DemitensorError } from '../core/errors.js';
+import { nodeProcess } from '../core/host.js';
+import { roundUp } from '../core/numbers.js';
 import { CACHE_LINE } from '../ir/builder.js';
 import type { Storage } from '../kernels/job.js';
-import { DemitensorError } from '../support/errors.js';
-import { nodeProcess } from '../support/host.js';
-import { roundUp } from '../support/numbers.js';
+import { HUGE_PAGE } from './native/system.js';
 import { currentRuntime } from './runtime.js';
-import { HUGE_PAGE } from './x64/system.js';
 
 /** From this size on, zeroing and misalignment cost more than avoiding them does. */
 const LARGE_BYTES = 1 << 14;

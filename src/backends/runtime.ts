@@ -1,11 +1,11 @@
 /** Which backend runs, and on how many threads. Nothing is loaded until the first job or question. */
-import { checkChoice, checkInteger, readOptions } from '../support/arguments.js';
-import { DemitensorError, messageOf } from '../support/errors.js';
-import { environment, isWorkerThread, nodeProcess } from '../support/host.js';
+import { checkChoice, checkInteger, readOptions } from '../core/arguments.js';
+import { DemitensorError, messageOf } from '../core/errors.js';
+import { environment, isWorkerThread, nodeProcess } from '../core/host.js';
 import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
 import { coresToUse, presentSurroundings } from './cores.js';
+import { createNativeBackend, openMachine } from './native/backend.js';
 import { createWasmBackend } from './wasm/backend.js';
-import { createNativeBackend, openMachine } from './x64/backend.js';
 
 /** For `configure`. */
 export interface ConfigureOptions {

@@ -1,4 +1,4 @@
-import type { Audience } from '../support/audience.js';
+import type { Audience } from '../core/audience.js';
 
 /** Each flag has its option's name. */
 export const COMMAND_USERS: Audience = {

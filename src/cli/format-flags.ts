@@ -1,10 +1,10 @@
 /** The flags for the options in io/options.ts. Each has its option's name, except for `--out-format`. */
 import { readFileSync } from 'node:fs';
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { messageOf } from '../core/errors.js';
+import { VESPA_FORMATS } from '../interop/vespa/type.js';
 import { READABLE, WRITABLE } from '../io/choosing.js';
 import { DECIMAL_MARKS, DELIMITERS, MISSING_RULES, type LayoutEntry } from '../io/options.js';
-import { messageOf } from '../support/errors.js';
-import { VESPA_FORMATS } from '../vespa/type.js';
 import { parseBlock, parseCount, parseDtype, parseDtypes, parseLayout, parseShape } from './arguments.js';
 
 export const INPUT_HELP = "a file, a model's folder, an http(s) URL, or - for standard input";

@@ -1,6 +1,6 @@
 import picomatch from 'picomatch';
+import { times } from '../core/numbers.js';
 import { fileError, quote } from '../io/messages.js';
-import { times } from '../support/numbers.js';
 
 /** Without `posix`, `[!0]` would match 0. */
 const OPTIONS = { bash: true, posix: true, flags: 's', windows: false };

@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
+import { setAudience } from '../core/audience.js';
+import { DemitensorError } from '../core/errors.js';
 import { printable } from '../io/messages.js';
-import { setAudience } from '../support/audience.js';
-import { DemitensorError } from '../support/errors.js';
 import { COMMAND_USERS } from './audience.js';
 import { createProgram } from './program.js';
 import { watchStandardStreams } from './standard-streams.js';

@@ -1,7 +1,7 @@
 /** Opens the two inputs of a command, which share its flags for reading. */
+import { option } from '../core/audience.js';
 import { idleOption, READABLE } from '../io/choosing.js';
 import { fileError } from '../io/messages.js';
-import { option } from '../support/audience.js';
 import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import type { OpenContents } from '../io/reading.js';
 import { openInput } from './input.js';

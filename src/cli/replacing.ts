@@ -1,9 +1,9 @@
 /** What the commands that write a file share. */
 import { readdir, realpath } from 'node:fs/promises';
 import { basename, dirname } from 'node:path';
+import { DemitensorError, show } from '../core/errors.js';
 import { partName } from '../io/gguf/split.js';
 import type { OpenContents } from '../io/reading.js';
-import { DemitensorError, show } from '../support/errors.js';
 import { interruptible } from './interrupts.js';
 
 /** Whether the path is the file or one of its shards, by any name. */

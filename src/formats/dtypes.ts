@@ -1,5 +1,5 @@
-import { checkInteger, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
+import { checkInteger, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
 import { floatFormat, integerFormat, type FloatFormat, type Format, type IntegerFormat } from './format.js';
 
 /** The name of an element type. `defineFloat` makes more, and later versions may add some. */

@@ -1,4 +1,4 @@
-import { powerOfTwo } from '../support/numbers.js';
+import { powerOfTwo } from '../core/numbers.js';
 
 /**
  * Which codes of a float format are not ordinary numbers.

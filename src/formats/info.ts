@@ -1,5 +1,5 @@
-import { DemitensorError } from '../support/errors.js';
-import { powerOfTwo } from '../support/numbers.js';
+import { DemitensorError } from '../core/errors.js';
+import { powerOfTwo } from '../core/numbers.js';
 import { formatOf, type DType } from './dtypes.js';
 
 /** What `finfo` gives. */

@@ -1,4 +1,4 @@
-import { DemitensorError } from '../support/errors.js';
+import { DemitensorError } from '../core/errors.js';
 import { BFLOAT16, BUILT_IN_FORMATS, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT64 } from './dtypes.js';
 import { holds, type Format, type IntegerFormat } from './format.js';
 

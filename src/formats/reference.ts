@@ -1,5 +1,5 @@
 /** The slow, obvious definition of every conversion, one value at a time. The tests hold each backend to it. */
-import { powerOfTwo } from '../support/numbers.js';
+import { powerOfTwo } from '../core/numbers.js';
 import type { FloatFormat, Format, IntegerFormat } from './format.js';
 import type { Rounding, RoundingRule } from './rounding.js';
 

@@ -1,5 +1,5 @@
 /** The ways to quantise a row. */
-import { DemitensorError, show } from '../support/errors.js';
+import { DemitensorError, show } from '../core/errors.js';
 import { findFormat, FLOAT32, FLOAT8_E4M3FN, FLOAT8_E8M0FNU } from './dtypes.js';
 import type { Format } from './format.js';
 import { binaryLayout, elementLayout, GGML_LAYOUTS, type Layout } from './layouts.js';

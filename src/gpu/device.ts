@@ -1,6 +1,6 @@
 /** Finds a WebGPU device, and says what it can do. */
-import { DemitensorError, messageOf } from '../support/errors.js';
-import { nodeProcess, requirePackage } from '../support/host.js';
+import { DemitensorError, messageOf } from '../core/errors.js';
+import { nodeProcess, requirePackage } from '../core/host.js';
 import type { Abilities } from './wgsl/shader.js';
 
 const FEATURES: GPUFeatureName[] = ['shader-f16', 'subgroups'];

@@ -1,9 +1,9 @@
-import { BoundedCache, signatureOf } from '../graph/cache.js';
-import { isTracing, currentInterpreter } from '../ops/apply.js';
+import { checkChoice, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
+import { currentInterpreter, isTracing } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
-import { checkChoice, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
+import { BoundedCache, signatureOf } from '../runtime/cache.js';
 import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';

@@ -1,5 +1,5 @@
 /** A GPU reports failures long after the call. Each tensor carries the outcome of all that went into it. */
-import { DemitensorError } from '../support/errors.js';
+import { DemitensorError } from '../core/errors.js';
 
 /** It never rejects, so a failure that nobody reads is not an unhandled one. */
 export type Outcome = Promise<DemitensorError | undefined>;

@@ -1,11 +1,11 @@
 /** The shaders that one traced call runs, over slots that get their buffers when it does. */
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { byteLengthOf } from '../formats/format.js';
 import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import { NO_STORAGE, viewOver } from '../ops/buffers.js';
 import type { Spec } from '../ops/op.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { refuse64Bits } from './wgsl/lanes.js';
 import { Shader, type Abilities, type Binding, type Status } from './wgsl/shader.js';
 

@@ -1,6 +1,6 @@
 /** The device's buffers, which are used again once nothing holds them. */
-import { DemitensorError } from '../support/errors.js';
-import { powerOfTwo, roundUp } from '../support/numbers.js';
+import { DemitensorError } from '../core/errors.js';
+import { powerOfTwo, roundUp } from '../core/numbers.js';
 import { watching, type Outcome } from './outcomes.js';
 
 /** `GPUBufferUsage`, which Node has no global for. */

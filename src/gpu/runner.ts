@@ -1,11 +1,11 @@
 /** Runs a program: gives its slots buffers for as long as each is needed, and submits its shaders as one batch. */
 import { checkLive } from '../backends/launch.js';
-import { BoundedCache } from '../graph/cache.js';
+import { DemitensorError } from '../core/errors.js';
+import { roundUp } from '../core/numbers.js';
 import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import type { Refusal } from '../ops/checks.js';
-import { DemitensorError } from '../support/errors.js';
-import { roundUp } from '../support/numbers.js';
+import { BoundedCache } from '../runtime/cache.js';
 import type { Program } from './lowering.js';
 import { firstFailure, type Outcome } from './outcomes.js';
 import type { Dispatch } from './plan.js';

@@ -1,13 +1,13 @@
 /** One open device: its memory, its pipelines, and moving bytes to and from it. */
 import { checkLive } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
-import { BoundedCache } from '../graph/cache.js';
+import { DemitensorError, messageOf } from '../core/errors.js';
+import { product, roundUp } from '../core/numbers.js';
 import { isContiguous, spanOfContiguous, type View } from '../kernels/view.js';
 import { allocate } from '../ops/buffers.js';
 import { temporaryCopy } from '../ops/execute.js';
 import type { Spec } from '../ops/op.js';
-import { DemitensorError, messageOf } from '../support/errors.js';
-import { product, roundUp } from '../support/numbers.js';
+import { BoundedCache } from '../runtime/cache.js';
 import { deviceError, firstFailure, watching, type Outcome } from './outcomes.js';
 import { bytesOnDevice, type Dispatch } from './plan.js';
 import { Pool, type Memory } from './pool.js';

@@ -1,7 +1,7 @@
 /// <reference lib="esnext.disposable" preserve="true" />
+import { DemitensorError } from '../core/errors.js';
 import type { DType } from '../formats/dtypes.js';
 import type { QuantizedDType } from '../formats/schemes.js';
-import { DemitensorError } from '../support/errors.js';
 import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';

@@ -1,21 +1,21 @@
 /** Convolution and pooling, as products and reductions over a view of each window's taps. */
+import { clamp, product } from '../core/numbers.js';
 import { INT32 } from '../formats/dtypes.js';
 import { computeFormat } from '../formats/promotion.js';
 import { identityValue } from '../kernels/fused/reducers.js';
 import type { Slice } from '../kernels/view.js';
 import { apply } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
-import { embed } from '../ops/joining.js';
 import type { Spec, ViewOp } from '../ops/op.js';
 import { productFormat } from '../ops/products.js';
+import { embed } from '../ops/slicing.js';
 import type { ConvolutionAttrs } from '../ops/windows/convolution.js';
 import type { PoolAttrs } from '../ops/windows/pooling.js';
 import { spanOf, type Window } from '../ops/windows/window.js';
-import { clamp, product } from '../support/numbers.js';
 import { arange, ones } from '../tensor/creation.js';
 import { as, over } from '../tensor/reductions.js';
-import { where } from '../tensor/selecting.js';
 import { valueIn, wrap, type Tensor } from '../tensor/tensor.js';
+import { where } from '../tensor/where.js';
 
 type Side = PoolAttrs['to'];
 

@@ -1,11 +1,11 @@
 /** Which format a file has: by its contents for reading, and by its name for writing. */
-import { checkChoice } from '../support/arguments.js';
+import { checkChoice } from '../core/arguments.js';
+import { advise, option } from '../core/audience.js';
 import type { ByteSource } from './bytes/source.js';
 import type { FileFormat, Readable, Writable } from './format.js';
 import { checkNotLookalike, foreignKindOf, readHead } from './lookalikes.js';
 import { fileError } from './messages.js';
-import { advise, option } from '../support/audience.js';
-import { type ReaderOptions, type WriterOptions } from './options.js';
+import type { ReaderOptions, WriterOptions } from './options.js';
 import { FORMATS, RAW, SAFETENSORS } from './registry.js';
 
 export const READABLE = FORMATS.filter((format): format is Readable => format.reader !== undefined);

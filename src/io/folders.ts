@@ -1,4 +1,4 @@
-import { show } from '../support/errors.js';
+import { show } from '../core/errors.js';
 import { isPartName } from './gguf/split.js';
 import { fileError } from './messages.js';
 

@@ -1,7 +1,7 @@
 /** What a file format provides. `registry.ts` lists the formats; nothing else knows them apart. */
+import type { DemitensorError } from '../core/errors.js';
 import { findFormat, type DType } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
-import type { DemitensorError } from '../support/errors.js';
 import type { ByteSource } from './bytes/source.js';
 import type { Metadata } from './metadata.js';
 import type { ReaderOptions, WriterOptions } from './options.js';

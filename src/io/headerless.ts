@@ -1,12 +1,12 @@
 /** Tensors' bytes one after another and nothing else, as nntrainer and NumPy's `tofile` write them. */
+import { option } from '../core/audience.js';
+import { show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { formatOf } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
-import { show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import type { FormatReader, FormatWriter, StoredTensor } from './format.js';
 import { fileError } from './messages.js';
-import { option } from '../support/audience.js';
-import { type LayoutEntry, type ReaderOptions } from './options.js';
+import type { LayoutEntry, ReaderOptions } from './options.js';
 import { checkDistinct, checkStoredShape, SOLE_NAME } from './stored/entries.js';
 
 type NamedEntry = Required<LayoutEntry>;

@@ -1,5 +1,5 @@
 /** The ids of a file's rows. */
-import { DemitensorError } from '../support/errors.js';
+import { DemitensorError } from '../core/errors.js';
 import type { Entry, RowId, RowIds } from './format.js';
 import { printable } from './messages.js';
 

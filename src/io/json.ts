@@ -1,5 +1,5 @@
 /** `JSON.parse`, with what it lacks for untrusted headers: limits, the order of keys, and notice of repeated ones. */
-import { messageOf } from '../support/errors.js';
+import { messageOf } from '../core/errors.js';
 import { fileError, quote } from './messages.js';
 
 export const MOST_LEVELS = 64;

@@ -1,5 +1,5 @@
 /** Errors about files. Each is one line that starts with the file's name. */
-import { DemitensorError, type ErrorCode } from '../support/errors.js';
+import { DemitensorError, type ErrorCode } from '../core/errors.js';
 
 const LONGEST_NAME = 200;
 /** Controls, line separators, halves of surrogate pairs, and the marks that reorder text. */

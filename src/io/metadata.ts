@@ -1,5 +1,5 @@
 /** A file's metadata is a plain object. What its values cannot say of a GGUF header travels with it under a symbol. */
-import { show } from '../support/errors.js';
+import { show } from '../core/errors.js';
 import { toJson } from './json.js';
 import { fileError, quote } from './messages.js';
 

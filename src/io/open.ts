@@ -1,5 +1,5 @@
-import { invalidArgument, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
+import { invalidArgument, readOptions } from '../core/arguments.js';
+import { show } from '../core/errors.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Source } from './bytes/source.js';
@@ -9,7 +9,7 @@ import { fileError, quote, tensorError } from './messages.js';
 import type { Metadata } from './metadata.js';
 import { checkOptions, namesOf, READER_OPTIONS, type OpenOptions } from './options.js';
 import { storedTensors } from './origins.js';
-import { openContents, readTensor, checkReadable, type Opening } from './reading.js';
+import { checkReadable, openContents, readTensor, type Opening } from './reading.js';
 import { readSignal } from './waiting.js';
 
 /** For a file's `read`. */

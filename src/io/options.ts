@@ -1,10 +1,10 @@
 /** Every option of a reader or writer, and its check. `registry.ts` says which format takes which. */
+import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
 import { formatOf, type DType } from '../formats/dtypes.js';
+import { parseType, VESPA_FORMATS, type VespaFormat } from '../interop/vespa/type.js';
 import { readShape } from '../ops/shapes.js';
-import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
 import type { Tensor } from '../tensor/tensor.js';
-import { parseType, VESPA_FORMATS, type VespaFormat } from '../vespa/type.js';
 import type { FormatName, RowId } from './format.js';
 import { isRecord } from './json.js';
 import type { MetadataValue } from './metadata.js';

@@ -1,13 +1,14 @@
 /** Tensors in memory, and pieces of them that are made on request, as the chunks that a writer takes. */
+import { show, type ErrorCode } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { UINT8, type DType } from '../formats/dtypes.js';
 import { findScheme, rowBytesOf } from '../formats/schemes.js';
 import { spanOfContiguous } from '../kernels/view.js';
-import { show, type ErrorCode } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { assemble } from '../tensor/assembling.js';
 import { zeros } from '../tensor/creation.js';
+import { describeCoding, packedRows, partsIn } from '../tensor/parts.js';
 import { quantizeRows, type QuantizeOptions } from '../tensor/quantize.js';
-import { describeCoding, packedRows, partsIn, QuantizedTensor } from '../tensor/quantized.js';
+import { QuantizedTensor } from '../tensor/quantized.js';
 import { viewOf, type Tensor } from '../tensor/tensor.js';
 import { windowsOf } from './bytes/windows.js';
 import { ROLES, type OutgoingTensor, type Role } from './format.js';

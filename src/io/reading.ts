@@ -1,12 +1,12 @@
 /** Opens a file of any format, and reads its tensors: whole, by rows or in chunks. */
+import { option } from '../core/audience.js';
+import { product } from '../core/numbers.js';
 import { findFormat, UINT8 } from '../formats/dtypes.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
 import { findScheme, rowBytesOf } from '../formats/schemes.js';
 import { rowMajorStrides } from '../kernels/view.js';
 import { allocate } from '../ops/buffers.js';
 import { contiguousCopy } from '../ops/execute.js';
-import { option } from '../support/audience.js';
-import { product } from '../support/numbers.js';
 import { assemble } from '../tensor/assembling.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { wrap, type Tensor } from '../tensor/tensor.js';

@@ -1,5 +1,5 @@
-import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
+import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
 import { outputFor, type Destination } from './bytes/sink.js';
 import { familyOf, formatToWrite } from './choosing.js';
 import type { Entry, RowIds } from './format.js';
@@ -10,9 +10,9 @@ import { originOf, withOrigin, type Metadata } from './metadata.js';
 import { checkOptions, namesOf, WRITER_OPTIONS, type SaveOptions } from './options.js';
 import { GGUF } from './registry.js';
 import { SOLE_NAME } from './stored/entries.js';
-import { readSignal } from './waiting.js';
 import { IDS_KEY } from './stored/ids.js';
 import { flattenTree, type TensorTree } from './tree.js';
+import { readSignal } from './waiting.js';
 import { writeFile } from './writing.js';
 
 /** The writer checks the values. */

@@ -1,12 +1,12 @@
 /** Turns what `save` is given into named tensors that arrive in chunks. */
+import { invalidArgument } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { isInstance } from '../core/realms.js';
 import { findFormat, formatOf, type DType } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import { findScheme } from '../formats/schemes.js';
 import { readShape, sameShape } from '../ops/shapes.js';
-import { invalidArgument } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
-import { isInstance } from '../support/realms.js';
 import type { QuantizeOptions } from '../tensor/quantize.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { Tensor } from '../tensor/tensor.js';

@@ -1,4 +1,4 @@
-import { show } from '../support/errors.js';
+import { show } from '../core/errors.js';
 import { fileError } from './messages.js';
 
 /** Refuses a layout of ours in any version but 1 to `known`. `what` is the subject of the message. */

@@ -1,4 +1,4 @@
-import { invalidArgument } from '../support/arguments.js';
+import { invalidArgument } from '../core/arguments.js';
 
 export function readSignal(operation: string, signal: unknown): AbortSignal | undefined {
   if (signal === undefined) return undefined;

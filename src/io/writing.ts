@@ -1,5 +1,5 @@
 /** Writes a file of any format from tensors that arrive in chunks. */
-import { advise } from '../support/audience.js';
+import { advise } from '../core/audience.js';
 import type { ByteSink, Output } from './bytes/sink.js';
 import { checkTaken, familyOf } from './choosing.js';
 import {

@@ -1,4 +1,4 @@
-import { roundUp, times } from '../support/numbers.js';
+import { roundUp, times } from '../core/numbers.js';
 import { Expressions, type Operand } from './expressions.js';
 import {
   laneBytes,

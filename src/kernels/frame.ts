@@ -2,9 +2,9 @@
  * The argument block, in 64-bit slots: the shape, then each region's address, offset and
  * strides, then the plan's scalars. `writeFrame` fills it and `Frame` reads it.
  */
+import { times } from '../core/numbers.js';
 import type { Builder } from '../ir/builder.js';
 import type { Value } from '../ir/nodes.js';
-import { times } from '../support/numbers.js';
 import type { Region } from './job.js';
 
 /** Enough for the most axes and the largest fused kernel. */

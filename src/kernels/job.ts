@@ -1,6 +1,6 @@
+import type { ByteSpan } from '../core/buffers.js';
+import { times } from '../core/numbers.js';
 import type { Builder } from '../ir/builder.js';
-import type { ByteSpan } from '../support/buffers.js';
-import { times } from '../support/numbers.js';
 
 /** Bytes that belong to a tensor and its views. */
 export type Storage = ByteSpan;

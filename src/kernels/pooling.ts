@@ -2,12 +2,12 @@
  * Makes each pixel of a result from a few pixels of a source, with vectors along the channels. Tables say which, so
  * one kernel goes from an image to its windows and back, whatever the stride, padding and dilation.
  */
+import { product, times } from '../core/numbers.js';
 import { UINT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat } from '../formats/promotion.js';
 import type { Builder } from '../ir/builder.js';
 import type { Value } from '../ir/nodes.js';
-import { product, times } from '../support/numbers.js';
 import { convert, valuesAs } from './codecs/convert.js';
 import { decode } from './codecs/decode.js';
 import { codeType, valueType } from './codecs/lanes.js';

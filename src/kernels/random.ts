@@ -1,7 +1,7 @@
 /** The one generator: Threefry-2x32 with 20 rounds (Salmon et al., 2011). Its output is part of the API, and frozen. */
+import { powerOfTwo } from '../core/numbers.js';
 import type { Expressions } from '../ir/expressions.js';
 import type { Value } from '../ir/nodes.js';
-import { powerOfTwo } from '../support/numbers.js';
 import { unfusedPolynomial as polynomial } from './maths/polynomial.js';
 
 export type Words = readonly [first: Value, second: Value];

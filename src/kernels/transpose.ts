@@ -1,6 +1,6 @@
+import { times } from '../core/numbers.js';
 import type { Builder } from '../ir/builder.js';
 import type { IntegerLanes, Op, Value } from '../ir/nodes.js';
-import { times } from '../support/numbers.js';
 
 /** Pairs neighbours, and lists all the first results, then all the second. */
 function exchange(b: Builder, vectors: readonly Value[], ops: readonly [Op, Op]): Value[] {

@@ -1,5 +1,5 @@
+import { product, times } from '../core/numbers.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
-import { product, times } from '../support/numbers.js';
 import type { Region, Storage } from './job.js';
 
 /** Elements in memory. The offset and strides count elements from the start of the storage. */

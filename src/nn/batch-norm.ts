@@ -1,10 +1,10 @@
+import { checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
+import { show } from '../core/errors.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { normalizeBatch } from '../ops/batch-norm.js';
 import { storedMomentsOf } from '../ops/moments.js';
 import type { Spec } from '../ops/op.js';
 import { invalidShape, reducedShape, sameShape } from '../ops/shapes.js';
-import { checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
 import { full } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';
 import { applyOp, valueOf, wrap, type Tensor } from '../tensor/tensor.js';

@@ -1,8 +1,8 @@
+import { checkInteger, readOptions } from '../core/arguments.js';
+import { show } from '../core/errors.js';
 import { invalidShape } from '../ops/shapes.js';
-import { checkInteger, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
-import { rand } from '../tensor/random.js';
 import { tensor } from '../tensor/creation.js';
+import { rand } from '../tensor/random.js';
 import { leavesOf } from '../tensor/trees.js';
 import { readPlace, type Group } from './group.js';
 import { seedFrom } from './seeds.js';

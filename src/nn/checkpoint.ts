@@ -1,4 +1,5 @@
 /** The layout of a checkpoint, which docs/training.md describes. */
+import { show } from '../core/errors.js';
 import type { Destination } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
 import { isRecord } from '../io/json.js';
@@ -6,7 +7,6 @@ import { fileError, quote, tensorError } from '../io/messages.js';
 import { openContents, readTensor } from '../io/reading.js';
 import { save } from '../io/save.js';
 import { sameShape } from '../ops/shapes.js';
-import { show } from '../support/errors.js';
 import type { Tensor } from '../tensor/tensor.js';
 
 const KEY = 'demitensor.checkpoint';

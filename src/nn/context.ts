@@ -1,10 +1,10 @@
+import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { advise } from '../core/audience.js';
+import { DemitensorError, show } from '../core/errors.js';
 import { findFormat, formatOf, type DType } from '../formats/dtypes.js';
 import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js';
-import { invalidShape, sameShape } from '../ops/shapes.js';
-import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { advise } from '../support/audience.js';
-import { DemitensorError, show } from '../support/errors.js';
 import { quote } from '../io/messages.js';
+import { invalidShape, sameShape } from '../ops/shapes.js';
 import { readActivations } from '../tensor/linear.js';
 import { preparedIn, type PreparedWeight } from '../tensor/prepared.js';
 import { QuantizedTensor } from '../tensor/quantized.js';

@@ -1,9 +1,9 @@
+import { checkInteger, readOptions } from '../core/arguments.js';
+import { show } from '../core/errors.js';
 import { formatOf, type DType } from '../formats/dtypes.js';
 import { withSumsChecked } from '../ops/product-overflow.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { convolve } from '../ops/windows/convolution.js';
-import { checkInteger, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
 import { applyOp, valueOf, type Tensor } from '../tensor/tensor.js';
 import { readSize2d, windowOver, withChannelsLast, type LayoutOptions, type Size2d } from './images.js';
 

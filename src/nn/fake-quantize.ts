@@ -1,9 +1,9 @@
+import { invalidArgument, readOptions } from '../core/arguments.js';
 import { findFormat, type DType } from '../formats/dtypes.js';
 import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js';
 import { withInterpreter } from '../ops/apply.js';
 import { eager } from '../ops/eager.js';
 import type { KernelOp, Spec } from '../ops/op.js';
-import { invalidArgument, readOptions } from '../support/arguments.js';
 import { checkRows } from '../tensor/assembling.js';
 import { quantizeRows, type QuantizeOptions } from '../tensor/quantize.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';

@@ -1,5 +1,5 @@
-import { checkInteger } from '../support/arguments.js';
-import { DemitensorError, messageOf } from '../support/errors.js';
+import { checkInteger } from '../core/arguments.js';
+import { DemitensorError, messageOf } from '../core/errors.js';
 import { tensor, zeros } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
 

@@ -1,7 +1,7 @@
+import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { show } from '../core/errors.js';
 import { quote } from '../io/messages.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
-import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 import { readContext, type Context } from './context.js';
 import { seedFrom } from './seeds.js';

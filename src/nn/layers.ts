@@ -1,13 +1,13 @@
 /** Layers name their variables as PyTorch's do, and hold none themselves. */
-import type { Context } from './context.js';
+import { checkFlag, checkInteger, checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { quote } from '../io/messages.js';
-import { checkFlag, checkInteger, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { full } from '../tensor/creation.js';
 import { linear as multiply } from '../tensor/linear.js';
 import { rand, randn } from '../tensor/random.js';
 import { normalizeAndTrack } from './batch-norm.js';
+import type { Context } from './context.js';
 import { conv2d as convolve, WINDOW_OPTIONS, type WindowOptions } from './convolution.js';
 import { readSize2d, type LayoutOptions, type Size2d } from './images.js';
 import { layer, type Layer, type Maker, type Makers } from './layer.js';

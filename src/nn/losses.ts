@@ -1,17 +1,17 @@
 /** Losses. They are worked out and given in float32, or in float64 from float64. */
+import { checkChoice, checkInteger, checkNumber, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
 import { FLOAT64, INT32 } from '../formats/dtypes.js';
 import { required } from '../ops/checks.js';
 import { widened } from '../ops/convert.js';
 import { copyInto, temporaryCopy } from '../ops/execute.js';
 import type { KernelOp } from '../ops/op.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
-import { checkChoice, checkInteger, checkNumber, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
 import { composite } from '../tensor/composite.js';
 import { arange } from '../tensor/creation.js';
-import { where } from '../tensor/selecting.js';
 import { applyOp, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 import { typedArrayOver } from '../tensor/typed-arrays.js';
+import { where } from '../tensor/where.js';
 
 /** The options that losses share. */
 export interface LossOptions {

@@ -1,5 +1,5 @@
 /** An optimiser is an elementwise rule. It holds no tensors: a `Trainer` does. */
-import { checkFlag, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
+import { checkFlag, checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Schedule } from './schedules.js';
 

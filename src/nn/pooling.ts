@@ -1,9 +1,9 @@
+import { checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
+import { times } from '../core/numbers.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import type { Spec } from '../ops/op.js';
 import { pool } from '../ops/windows/pooling.js';
 import type { Slide, Window } from '../ops/windows/window.js';
-import { checkFlag, invalidArgument, readOptions } from '../support/arguments.js';
-import { times } from '../support/numbers.js';
 import { tensor } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';
 import { applyOp, type Tensor } from '../tensor/tensor.js';

@@ -1,4 +1,4 @@
-import { checkInteger, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
+import { checkInteger, checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
 
 /** The learning rate at each step, counted from 0. */
 export type Schedule = (step: number) => number;

@@ -6,8 +6,8 @@ import {
   invalidArgument,
   isPlainObject,
   readOptions,
-} from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
+} from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
 import { quote } from '../io/messages.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { readPrecision, type Context, type PrecisionOptions } from './context.js';

@@ -1,12 +1,12 @@
+import { readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { clamp } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import type { Destination } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
 import { quote } from '../io/messages.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { eager } from '../ops/eager.js';
-import { readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { clamp } from '../support/numbers.js';
 import { tensor, zeros } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';

@@ -1,7 +1,8 @@
-import { invalidArgument, isPlainObject } from '../support/arguments.js';
-import { show } from '../support/errors.js';
+import { invalidArgument, isPlainObject } from '../core/arguments.js';
+import { show } from '../core/errors.js';
+import { partsIn } from '../tensor/parts.js';
 import { preparedIn, type PreparedWeight } from '../tensor/prepared.js';
-import { partsIn, type QuantizedTensor } from '../tensor/quantized.js';
+import type { QuantizedTensor } from '../tensor/quantized.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 
 /** Tensors by name, as `load` gives them or in a plain object. */

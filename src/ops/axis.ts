@@ -1,9 +1,9 @@
 /** Presents any tensor to kernels that work along one axis as `[outer, that axis, inner]`. */
+import { product } from '../core/numbers.js';
 import { isPacked, unpacked, type Format } from '../formats/format.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { inputTerm } from '../kernels/fused/terms.js';
 import { reshaped, type View } from '../kernels/view.js';
-import { product } from '../support/numbers.js';
 import { temporary } from './buffers.js';
 import { write } from './execute.js';
 

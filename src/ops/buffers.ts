@@ -1,12 +1,12 @@
 /** Views over new memory, and over none. */
 import { allocateStorage, temporaryStorage } from '../backends/memory.js';
+import type { ByteSpan } from '../core/buffers.js';
+import { product } from '../core/numbers.js';
 import { FLOAT32, FLOAT64, UINT32 } from '../formats/dtypes.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
 import { encode, round, type Scalar } from '../formats/reference.js';
 import { defaultRule } from '../formats/rounding.js';
 import { rowMajorStrides, type View } from '../kernels/view.js';
-import type { ByteSpan } from '../support/buffers.js';
-import { product } from '../support/numbers.js';
 import type { Spec } from './op.js';
 import { checkSize } from './shapes.js';
 

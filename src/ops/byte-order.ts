@@ -1,6 +1,6 @@
 import { launch } from '../backends/launch.js';
-import { byteSwapJob } from '../kernels/transcoding.js';
-import type { ByteSpan } from '../support/buffers.js';
+import type { ByteSpan } from '../core/buffers.js';
+import { byteSwapJob } from '../kernels/movement/transcoding.js';
 
 /** Copies items of `width` bytes from one byte order into the other. The target may be the source itself. */
 export function swapBytes(operation: string, source: ByteSpan, target: ByteSpan, width: number): void {

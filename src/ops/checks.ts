@@ -1,10 +1,10 @@
 /** Checks of values that a traced function cannot read, which are made each time that it runs. */
 import { areClear } from '../backends/launch.js';
+import { DemitensorError, type ErrorCode } from '../core/errors.js';
 import { INT32, INT64 } from '../formats/dtypes.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
-import { DemitensorError, type ErrorCode } from '../support/errors.js';
 import { apply } from './apply.js';
 import { scalarView, temporary } from './buffers.js';
 import { copyInto, runFused } from './execute.js';

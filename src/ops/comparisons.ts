@@ -1,10 +1,10 @@
+import { DemitensorError } from '../core/errors.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat } from '../formats/promotion.js';
 import type { Expressions } from '../ir/expressions.js';
 import { integerLanes, isFloat, type Value } from '../ir/nodes.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
 import { lessThan } from '../kernels/fused/reducers.js';
-import { DemitensorError } from '../support/errors.js';
 import { broadcastAll, commonFormat, lanewise, map, type Lanewise } from './lanewise.js';
 import type { MapOp, Spec } from './op.js';
 

@@ -1,3 +1,4 @@
+import { DemitensorError, show } from '../core/errors.js';
 import { INT32, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
@@ -6,7 +7,6 @@ import { conversionTerm } from '../kernels/fused/conversion.js';
 import { positionTerm, refusedAt } from '../kernels/fused/measures.js';
 import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
-import { DemitensorError, show } from '../support/errors.js';
 import { apply } from './apply.js';
 import { positionViews } from './buffers.js';
 import { write } from './execute.js';

@@ -1,9 +1,9 @@
 import { checkLive, needValues } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import type { Interpreter } from './apply.js';
 import { allocate, NO_STORAGE, scalarView, temporary } from './buffers.js';
 import { contiguousCopy, copyInto, runFused, SMALL, write } from './execute.js';

@@ -1,14 +1,14 @@
 /** Runs terms: the step that eager operations and compiled graphs are both made of. */
 import { areClear, launch } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
+import { product, times } from '../core/numbers.js';
 import { UINT8 } from '../formats/dtypes.js';
 import { isPacked, type Format } from '../formats/format.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { fusedJob, longestRow, type Fused } from '../kernels/fused/job.js';
 import { inputTerm, withViews, type Term } from '../kernels/fused/terms.js';
-import { transposingCopyJob } from '../kernels/transposing-copy.js';
+import { transposingCopyJob } from '../kernels/movement/transposing-copy.js';
 import { permuted, reshaped, type View } from '../kernels/view.js';
-import { product, times } from '../support/numbers.js';
 import { allocate, temporary } from './buffers.js';
 import { reduceLongRows } from './long-rows.js';
 import { sameShape } from './shapes.js';

@@ -1,14 +1,14 @@
 import { launch, needValues } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
+import { DemitensorError } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { INT64 } from '../formats/dtypes.js';
 import { unpacked } from '../formats/format.js';
 import { computeFormat, promote } from '../formats/promotion.js';
 import { resultAs } from '../kernels/fused/conversion.js';
 import { inputTerm } from '../kernels/fused/terms.js';
-import { indexedJob } from '../kernels/indexed.js';
+import { indexedJob } from '../kernels/movement/indexed.js';
 import { expanded, reshaped, sliced, type View } from '../kernels/view.js';
-import { DemitensorError } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { aroundAxis, inPlace, readableAs } from './axis.js';
 import { bytesOf, scalarView, temporary } from './buffers.js';

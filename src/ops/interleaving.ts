@@ -1,15 +1,15 @@
 /** Rearranges packed rows into the order that the kernels read, which they otherwise do at each call, and back. */
+import { roundUp } from '../core/numbers.js';
 import { UINT32, UINT8 } from '../formats/dtypes.js';
 import { rowBytesOf } from '../formats/schemes.js';
-import { INTERLEAVED_ROWS, runSizeOf } from '../kernels/quantized/reader.js';
-import { roundUp } from '../support/numbers.js';
+import { INTERLEAVED_ROWS, runSizeOf } from '../kernels/quantize/reader.js';
 import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
-import { embed } from './joining.js';
 import type { Spec } from './op.js';
 import type { Coding } from './scoring.js';
 import { sameShape } from './shapes.js';
-import { bitcast, slice, transpose, withShape } from './views.js';
+import { embed, slice } from './slicing.js';
+import { bitcast, transpose, withShape } from './views.js';
 
 function runsOf(coding: Coding): { runs: number; runBytes: number; runWords: number } {
   const runBytes = rowBytesOf(coding, runSizeOf(coding));

@@ -1,25 +1,12 @@
 /** Operations that place tensors inside a larger one. */
+import { show } from '../core/errors.js';
 import { sliced, type Slice } from '../kernels/view.js';
-import { show } from '../support/errors.js';
 import { apply } from './apply.js';
 import { copyInto } from './execute.js';
 import { commonFormat } from './lanewise.js';
 import type { KernelOp, Spec } from './op.js';
 import { invalidShape, sameShape } from './shapes.js';
-import { slice } from './views.js';
-
-/** Its inputs are the tensor, which fills the slices of the result, and the scalar that fills the rest. */
-export const embed: KernelOp<{ shape: readonly number[]; slices: readonly Slice[] }> = {
-  kind: 'kernel',
-  name: 'pad',
-  onlyLaunches: true,
-  infer: ([{ format }], { shape }) => ({ format, shape }),
-  run([input, filler], output, { slices }) {
-    copyInto('pad', output, filler);
-    copyInto('pad', slices.reduce(sliced, output), input);
-  },
-  gradient: ({ gradient, attrs: { slices } }) => slices.reduce((value, each) => apply(slice, [value], each), gradient),
-};
+import { slice } from './slicing.js';
 
 export interface ConcatAttrs {
   /** Where each input goes, all along one axis. */

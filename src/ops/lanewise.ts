@@ -1,4 +1,5 @@
 /** Makes records for elementwise operations, and applies them in gradient rules. */
+import { DemitensorError, show } from '../core/errors.js';
 import { BOOL, FLOAT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, promote } from '../formats/promotion.js';
@@ -6,7 +7,6 @@ import type { Expressions } from '../ir/expressions.js';
 import type { Value } from '../ir/nodes.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
 import { termAs } from '../kernels/fused/conversion.js';
-import { DemitensorError, show } from '../support/errors.js';
 import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
 import { widened } from './convert.js';

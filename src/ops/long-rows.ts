@@ -1,4 +1,5 @@
 /** Cuts reductions over rows that are too long for one kernel, in a way that depends only on the shape. */
+import { product } from '../core/numbers.js';
 import type { Fused } from '../kernels/fused/job.js';
 import {
   inputTerm,
@@ -10,7 +11,6 @@ import {
   type Term,
 } from '../kernels/fused/terms.js';
 import { expanded, reshaped, sliced, type View } from '../kernels/view.js';
-import { product } from '../support/numbers.js';
 import { scalarView } from './buffers.js';
 import type { Spec } from './op.js';
 import { reducedShape, sameShape } from './shapes.js';

@@ -1,9 +1,9 @@
 /** Means, spreads and z-scores of rows. Inputs are in float32 or float64, which results keep, and no row is empty. */
+import { product, times } from '../core/numbers.js';
 import type { Fused } from '../kernels/fused/job.js';
 import { centralMoments, deviationTerm, meanTerm, rawMoments, type Moments } from '../kernels/fused/moments.js';
 import { inputTerm, mapTerm, rowTerm, type Term } from '../kernels/fused/terms.js';
 import { reshaped, sliced, type View } from '../kernels/view.js';
-import { product, times } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { div, mul, mulAdd, sub } from './arithmetic.js';
 import { scalarView } from './buffers.js';
@@ -13,7 +13,8 @@ import { map } from './lanewise.js';
 import type { KernelOp, ReduceOp, Spec } from './op.js';
 import { reduced } from './reductions.js';
 import { reducedShape } from './shapes.js';
-import { broadcastTo, slice, withShape } from './views.js';
+import { slice } from './slicing.js';
+import { broadcastTo, withShape } from './views.js';
 
 /** A row's spread is `√(Σ deviation² / divisor + eps)`. */
 export interface Spread {

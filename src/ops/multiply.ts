@@ -1,20 +1,20 @@
 /** Reduces any product of matrices to the cases that the kernels take. */
 import { launch } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
+import { product, times } from '../core/numbers.js';
 import { FLOAT32, FLOAT8_E4M3FN, INT8 } from '../formats/dtypes.js';
 import { isPacked, unpacked, type Format } from '../formats/format.js';
 import type { Target } from '../ir/target.js';
-import { inputTerm, substitute, termsUnder, withViews, type Term } from '../kernels/fused/terms.js';
+import { MOST_GEMV_ROWS } from '../kernels/contraction/gemv.js';
 import {
+  contractionJob,
   hasGemvKernel,
   isUnit,
-  contractionJob,
   type PackedOperands,
   type ProductOperands,
 } from '../kernels/contraction/job.js';
-import { MOST_GEMV_ROWS } from '../kernels/contraction/gemv.js';
+import { inputTerm, substitute, termsUnder, withViews, type Term } from '../kernels/fused/terms.js';
 import { expanded, permuted, reshaped, sliced, type View } from '../kernels/view.js';
-import { product, times } from '../support/numbers.js';
 import { add, mul } from './arithmetic.js';
 import { scalarView, temporary } from './buffers.js';
 import { runFused, temporaryCopy, write } from './execute.js';

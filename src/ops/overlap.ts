@@ -1,6 +1,6 @@
+import { isShared } from '../core/buffers.js';
 import { byteRange, reach } from '../kernels/job.js';
 import { broadcastStrides, type View } from '../kernels/view.js';
-import { isShared } from '../support/buffers.js';
 import { sameShape } from './shapes.js';
 
 export function mayOverlap(left: View, right: View): boolean {

@@ -10,9 +10,9 @@ import { boundStorage, isJob, linkOneByOne, type Bindings, type Command, type Li
 import { checkLive, launchLinked, NeedsValues, recording } from '../backends/launch.js';
 import { allocateStorage, reserving, withTemporaries, type Reservation } from '../backends/memory.js';
 import { currentRuntime } from '../backends/runtime.js';
+import { nextTurn } from '../core/host.js';
 import { byteRange, reach, type Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
-import { nextTurn } from '../support/host.js';
 import { bytesOf, viewOver } from './buffers.js';
 import type { Spec } from './op.js';
 import { sameShape } from './shapes.js';

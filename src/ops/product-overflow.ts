@@ -1,10 +1,10 @@
 /** The kernels' integer sums wrap. This refuses the products in which one would. */
+import { DemitensorError } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { BOOL, FLOAT32, FLOAT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
-import { DemitensorError } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { apply, isTracing, withInterpreter } from './apply.js';
 import { abs, sub } from './arithmetic.js';
 import { scalarView } from './buffers.js';

@@ -1,12 +1,12 @@
+import { show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { FLOAT32, FLOAT64, INT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, promoteProduct, sumFormat } from '../formats/promotion.js';
+import type { ProductOperands } from '../kernels/contraction/job.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
-import type { ProductOperands } from '../kernels/contraction/job.js';
 import { expanded, reshaped, type View } from '../kernels/view.js';
-import { show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
 import { lastTwoSwapped, multiply, transposed, withOutputViews } from './multiply.js';

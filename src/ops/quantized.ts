@@ -1,15 +1,15 @@
 /** Operations on quantised values. Their last inputs are what `Coding` describes, and get no gradient. */
 import { launch } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
+import { product } from '../core/numbers.js';
 import { BFLOAT16, FLOAT16, FLOAT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { promoteProduct } from '../formats/promotion.js';
 import { hasIntegerProducts, INPUT_BLOCK, mostInputBytes } from '../kernels/contraction/int8-blocks.js';
-import { termAs, resultAs } from '../kernels/fused/conversion.js';
+import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, withViews, type Term } from '../kernels/fused/terms.js';
-import { dequantizeJob } from '../kernels/quantized/dequantize.js';
+import { dequantizeJob } from '../kernels/quantize/dequantize.js';
 import { expanded, reshaped, sliced, spanOfContiguous, type View } from '../kernels/view.js';
-import { product } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
 import { inPlace } from './axis.js';

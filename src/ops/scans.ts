@@ -1,21 +1,21 @@
 /** Operations that go along one axis in order. */
 import { launch } from '../backends/launch.js';
+import { product, times } from '../core/numbers.js';
 import { FLOAT64, INT32, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, sumFormat } from '../formats/promotion.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
-import { orderedBits } from '../kernels/ranking.js';
 import { runningSumJob } from '../kernels/running-sum.js';
-import { selectionJob } from '../kernels/selection.js';
+import { orderedBits } from '../kernels/select/ranking.js';
+import { selectionJob } from '../kernels/select/selection.js';
 import { permuted, reshaped, sliced, type View } from '../kernels/view.js';
-import { product, times } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { aroundAxis } from './axis.js';
 import { temporary } from './buffers.js';
 import { copyInto, temporaryCopy, write } from './execute.js';
 import type { KernelOp, Spec } from './op.js';
-import { slice } from './views.js';
+import { slice } from './slicing.js';
 
 /** A longer axis is done in slabs, which bounds what Wasm must hold at once. */
 const LONGEST_SLAB = 1 << 16;

@@ -1,16 +1,16 @@
 /** Brings inputs and packed rows into the forms that a contraction takes. */
 import { launch } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
+import { product, roundUp } from '../core/numbers.js';
 import { FLOAT32, UINT32, UINT8 } from '../formats/dtypes.js';
 import { rowBytesOf } from '../formats/schemes.js';
 import { hasIntegerProducts, int8Microkernel, ROUNDED_INPUTS } from '../kernels/contraction/int8-blocks.js';
 import type { PackedOperands } from '../kernels/contraction/job.js';
 import { PRODUCTS } from '../kernels/contraction/microkernels.js';
 import type { Storage } from '../kernels/job.js';
-import { encodeJob, type Encoder } from '../kernels/quantized/encode.js';
-import type { PackedMatrix, Side } from '../kernels/quantized/reader.js';
+import { encodeJob, type Encoder } from '../kernels/quantize/encode.js';
+import type { PackedMatrix, Side } from '../kernels/quantize/reader.js';
 import { isContiguous, reshaped, sliced, type View } from '../kernels/view.js';
-import { product, roundUp } from '../support/numbers.js';
 import { readableAs } from './axis.js';
 import { scalarView, temporary, viewOver } from './buffers.js';
 import { copyInto, temporaryCopy } from './execute.js';

@@ -1,9 +1,9 @@
 /** How the sums of a contraction become each metric's scores. */
+import { powerOfTwo } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import type { Expressions } from '../ir/expressions.js';
 import type { Value } from '../ir/nodes.js';
 import { mapTerm, type Term } from '../kernels/fused/terms.js';
-import { powerOfTwo } from '../support/numbers.js';
 
 /** Between these, what squares and products lose to underflow does not count, and none overflows. */
 export const LEAST_NORM: number = powerOfTwo(-35);

@@ -1,16 +1,16 @@
 /** Scores a corpus a slab at a time, and keeps only the best of each query. */
 import { launch } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
+import { roundUp } from '../core/numbers.js';
 import { FLOAT32, INT64, UINT32, UINT8 } from '../formats/dtypes.js';
 import { isPacked } from '../formats/format.js';
 import { elementLayout } from '../formats/layouts.js';
+import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from '../kernels/contraction/microkernels.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
-import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from '../kernels/contraction/microkernels.js';
-import type { PackedMatrix } from '../kernels/quantized/reader.js';
-import { NO_ENTRY, rankingJob, readEntry } from '../kernels/ranking.js';
+import type { PackedMatrix } from '../kernels/quantize/reader.js';
+import { NO_ENTRY, rankingJob, readEntry } from '../kernels/select/ranking.js';
 import { expanded, sliced, type View } from '../kernels/view.js';
-import { roundUp } from '../support/numbers.js';
 import { inPlace } from './axis.js';
 import { temporary, viewOver } from './buffers.js';
 import { runFused, temporaryCopy } from './execute.js';

@@ -1,6 +1,6 @@
-import { checkInteger, invalidArgument } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { powerOfTwo, product, times } from '../support/numbers.js';
+import { checkInteger, invalidArgument } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { powerOfTwo, product, times } from '../core/numbers.js';
 
 export const MOST_AXES = 32;
 /** Keeps every offset exact in a double, even counted in bits. */

@@ -1,14 +1,14 @@
 /** Writes values into a tensor from a position that need not be known until the operation runs. */
 import { launch, needValues } from '../backends/launch.js';
 import { currentRuntime } from '../backends/runtime.js';
+import { DemitensorError } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { INT32, INT64 } from '../formats/dtypes.js';
 import type { Scalar } from '../formats/reference.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { inputTerm } from '../kernels/fused/terms.js';
-import { indexedJob } from '../kernels/indexed.js';
+import { indexedJob } from '../kernels/movement/indexed.js';
 import { expanded, reshaped, sliced, type View } from '../kernels/view.js';
-import { DemitensorError } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { apply } from './apply.js';
 import { add, maximum, minimum, sub } from './arithmetic.js';
 import { aroundAxis, inPlace, readableAs } from './axis.js';

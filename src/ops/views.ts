@@ -1,10 +1,9 @@
 /** Operations that move no elements, unless the strides leave no other way. */
+import { show } from '../core/errors.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
-import { expanded, isContiguous, permuted, reshaped, sliced, spanOfContiguous, type Slice } from '../kernels/view.js';
-import { show } from '../support/errors.js';
+import { expanded, isContiguous, permuted, reshaped, spanOfContiguous } from '../kernels/view.js';
 import { apply } from './apply.js';
-import { scalarView, viewOver } from './buffers.js';
-import { embed } from './joining.js';
+import { viewOver } from './buffers.js';
 import type { Spec, ViewOp } from './op.js';
 import { checkBroadcastsTo, checkSize, invalidShape, sameShape } from './shapes.js';
 
@@ -28,15 +27,6 @@ export const transpose: ViewOp<{ axes: readonly number[] }> = {
   view: (input, _, { axes }) => permuted(input, axes),
   gradient: ({ gradient, attrs: { axes } }) =>
     apply(transpose, [gradient], { axes: axes.map((_, axis) => axes.indexOf(axis)) }),
-};
-
-export const slice: ViewOp<Slice> = {
-  kind: 'view',
-  name: 'slice',
-  infer: ([{ format, shape }], { axis, count }) => ({ format, shape: shape.with(axis, count) }),
-  view: (input, _, attrs) => sliced(input, attrs),
-  gradient: ({ gradient, inputs: [{ shape }], attrs }) =>
-    apply(embed, [gradient, scalarView(0, gradient.format)], { shape, slices: [attrs] }),
 };
 
 export const broadcastTo: ViewOp<{ shape: readonly number[] }> = {

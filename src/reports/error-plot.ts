@@ -1,5 +1,5 @@
 /** Error against size on logarithmic axes, with a labelled point for each format. */
-import { times } from '../support/numbers.js';
+import { times } from '../core/numbers.js';
 import { markup, type Markup } from './markup.js';
 import type { Survey } from './survey.js';
 import { formatBytes, formatPercent } from './text.js';

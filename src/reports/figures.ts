@@ -1,5 +1,5 @@
 /** What reports say of a change of format. */
-import { normRatio } from '../support/norms.js';
+import { normRatio } from '../core/norms.js';
 import type { Loss } from '../tensor/statistics.js';
 import { figureColumn, formatCount, formatError, type Column } from './text.js';
 

@@ -1,8 +1,8 @@
 /** Each tensor's magnitudes below each dtype's range, on one axis of powers of two. */
+import { clamp, times } from '../core/numbers.js';
 import type { FloatFormat } from '../formats/format.js';
 import { finfo } from '../formats/info.js';
 import { abridged } from '../io/messages.js';
-import { clamp, times } from '../support/numbers.js';
 import type { Magnitudes } from './magnitudes.js';
 import { markup, type Markup } from './markup.js';
 import type { TensorCosts } from './survey.js';

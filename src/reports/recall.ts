@@ -1,7 +1,7 @@
 /** What each format costs a nearest-neighbour search: its size, its share of the true neighbours, and its speed. */
+import { times } from '../core/numbers.js';
 import { BINARY } from '../formats/schemes.js';
 import type { Metric } from '../ops/search.js';
-import { times } from '../support/numbers.js';
 import { tensor } from '../tensor/creation.js';
 import { quantize } from '../tensor/quantize.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';

@@ -1,6 +1,6 @@
 /** A whole tensor's statistics, from its chunks'. */
+import { unitFor } from '../core/norms.js';
 import type { StoredTensor } from '../io/format.js';
-import { unitFor } from '../support/norms.js';
 import { summarize, type Summary } from '../tensor/statistics.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Advance, ValueReader } from './values.js';

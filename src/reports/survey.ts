@@ -1,10 +1,10 @@
 /** What each of several formats would cost a file's tensors in size and error, from one reading of each. */
+import { DemitensorError } from '../core/errors.js';
+import { normRatio, totalNorm, type Norm } from '../core/norms.js';
+import { product } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import type { TensorEntry } from '../io/format.js';
-import { DemitensorError } from '../support/errors.js';
-import { normRatio, totalNorm, type Norm } from '../support/norms.js';
-import { product } from '../support/numbers.js';
 import { quantizeRows } from '../tensor/quantize.js';
 import { measureChange, measureLoss, totalLoss, type Loss } from '../tensor/statistics.js';
 import type { Tensor } from '../tensor/tensor.js';

@@ -1,10 +1,10 @@
 /** The values that a stored tensor stands for, in batches, with quantised ones widened. */
+import { product, roundUp } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { CHUNK_ELEMENTS, ChunkReader } from '../io/chunks.js';
 import type { StoredTensor } from '../io/format.js';
 import { readQuantizedRows } from '../io/reading.js';
-import { product, roundUp } from '../support/numbers.js';
-import { fromBytes } from '../tensor/creation.js';
+import { fromBytes } from '../tensor/assembling.js';
 import type { Tensor } from '../tensor/tensor.js';
 
 /** Counts bytes as they are read. A task that learns its total late gives it here. */

@@ -1,4 +1,7 @@
 /** Turns what users pass into the inputs and attributes of operations. */
+import { checkChoice, checkInteger, invalidArgument } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { clamp, product, times } from '../core/numbers.js';
 import { formatOf, INT32, INT64, UINT32 } from '../formats/dtypes.js';
 import type { Format, IntegerFormat } from '../formats/format.js';
 import { computeFormat } from '../formats/promotion.js';
@@ -7,16 +10,14 @@ import { defaultRule, OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
 import type { Slice } from '../kernels/view.js';
 import { apply } from '../ops/apply.js';
 import { neg } from '../ops/arithmetic.js';
-import { less } from '../ops/comparisons.js';
-import { map } from '../ops/lanewise.js';
-import { converted, type ConvertAttrs } from '../ops/convert.js';
 import { positionViews, scalarView } from '../ops/buffers.js';
+import { less } from '../ops/comparisons.js';
+import { converted, type ConvertAttrs } from '../ops/convert.js';
+import { map } from '../ops/lanewise.js';
 import type { Spec } from '../ops/op.js';
 import { readAxis } from '../ops/shapes.js';
-import { bitcast, slice, withShape } from '../ops/views.js';
-import { checkChoice, checkInteger, invalidArgument } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { clamp, product, times } from '../support/numbers.js';
+import { slice } from '../ops/slicing.js';
+import { bitcast, withShape } from '../ops/views.js';
 
 const SEED = 'a whole number from 0 to 2^53 - 1, or an integer tensor of one element';
 

@@ -1,14 +1,15 @@
 /** Puts a quantised tensor together from codes and scales, or from its bytes. */
-import { FLOAT32, UINT8 } from '../formats/dtypes.js';
+import { checkChoice, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { findFormat, FLOAT32, UINT8, type DType } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import { BIT_ORDERS, type BitOrder } from '../formats/layouts.js';
-import { rowBytesOf, schemeOf, type QuantizedDType, type Scheme } from '../formats/schemes.js';
+import { findScheme, rowBytesOf, schemeOf, type QuantizedDType, type Scheme } from '../formats/schemes.js';
 import { invalidShape, readShape, sameShape } from '../ops/shapes.js';
-import { checkChoice, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
-import { overBytes } from './creation.js';
-import { partsIn, sidesOf, wrapQuantized, type Parts, type QuantizedTensor } from './quantized.js';
+import { overBytes } from './over-bytes.js';
+import { partsIn, sidesOf, type Parts } from './parts.js';
+import { wrapQuantized, type QuantizedTensor } from './quantized.js';
 import { checkEach, readBlocks, readScales, readZeroPoints } from './sides.js';
 import { valueOf, type Tensor } from './tensor.js';
 
@@ -165,4 +166,36 @@ export function quantizedOverBytes(scheme: Scheme, data: unknown, asked: unknown
   const scales = apart && all.slice(split).bitcast(apart.scales.name).reshape(scalesShape);
   const sides = readSides(operation, scheme, shape, { scales, bitOrder: bitOrder as BitOrder });
   return wrapQuantized({ scheme, columns, bytes: all.slice(0, split).reshape(bytesShape), ...sides });
+}
+
+/** For `fromBytes`. */
+export interface FromBytesOptions<Name extends DType | QuantizedDType = DType | QuantizedDType> {
+  /** A dtype, or one of the schemes that a shape describes in full: `binary`, MX and ggml's. */
+  dtype: Name;
+  /** By default, a vector of all the bytes. One size may be -1. */
+  shape?: readonly number[];
+  /** For `binary`: `little` by default. */
+  bitOrder?: BitOrder;
+}
+
+/**
+ * A tensor over bits: little-endian, in row-major order, and exactly as many bytes as the shape takes. The memory is
+ * shared, not copied, unless it is misaligned for the dtype. Without a shape the tensor is a vector of all of it. A
+ * block format, such as `q4_k`, gives a `QuantizedTensor`.
+ * @example
+ * ```ts
+ * fromBytes(Uint16Array.of(0x3c00, 0x4000), { dtype: 'float16' }).toArray(); // => [1, 2]
+ * fromBytes(Uint8Array.of(0b101), { dtype: 'binary', shape: [3] }).to('int8').toArray(); // => [1, -1, 1]
+ * ```
+ */
+export function fromBytes<Name extends DType | QuantizedDType>(
+  bytes: ArrayBufferLike | ArrayBufferView,
+  options: FromBytesOptions<Name>,
+): Name extends 'binary' | `q${number}_${string}` | `mxfp${string}` ? QuantizedTensor : Tensor;
+export function fromBytes(bytes: unknown, options: FromBytesOptions): Tensor | QuantizedTensor {
+  const { dtype, shape = [-1], bitOrder } = readOptions('fromBytes', options, ['dtype', 'shape', 'bitOrder']);
+  const scheme = findFormat(dtype) ? undefined : findScheme(dtype);
+  if (scheme) return quantizedOverBytes(scheme, bytes, shape, bitOrder);
+  if (bitOrder !== undefined) throw invalidArgument('fromBytes', 'bitOrder', 'absent unless dtype is binary', bitOrder);
+  return overBytes('fromBytes', bytes, dtype, shape);
 }

@@ -1,3 +1,6 @@
+import { checkFlag, checkNumber, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { floatingFormat, promoteProduct } from '../formats/promotion.js';
 import { isReadInPlace } from '../kernels/attention/rows.js';
@@ -6,12 +9,10 @@ import type { Spec } from '../ops/op.js';
 import type { Coding } from '../ops/scoring.js';
 import { broadcastShapes, checkBroadcastsTo, invalidShape } from '../ops/shapes.js';
 import { withShape } from '../ops/views.js';
-import { checkFlag, checkNumber, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { composite } from './composite.js';
 import type { OutOptions } from './options.js';
-import { codingOf, partsIn, type QuantizedTensor } from './quantized.js';
+import { codingOf, partsIn } from './parts.js';
+import type { QuantizedTensor } from './quantized.js';
 import { readPosition } from './selecting.js';
 import { valueOf, wrap, type Tensor } from './tensor.js';
 

@@ -1,6 +1,6 @@
+import { checkFlag, checkNumber, readOptions } from '../core/arguments.js';
 import { FLOAT64 } from '../formats/dtypes.js';
 import { broadcastAll } from '../ops/lanewise.js';
-import { checkFlag, checkNumber, readOptions } from '../support/arguments.js';
 import { composite } from './composite.js';
 import { readNested } from './reading.js';
 import { as } from './reductions.js';

@@ -1,12 +1,13 @@
 import { temporaryStorage, withTemporaries } from '../backends/memory.js';
-import { BoundedCache, signatureOf } from '../graph/cache.js';
-import { Executable } from '../graph/executable.js';
-import { refuseOut, trace } from '../graph/trace.js';
 import type { Storage } from '../kernels/job.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { checkOut, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
-import { valueOf, wrap, type Tensor } from './tensor.js';
+import { BoundedCache, signatureOf } from '../runtime/cache.js';
+import { Executable } from '../runtime/executable.js';
+import { refuseOut, trace } from '../runtime/trace.js';
+import { valueOf, wrap } from './handles.js';
+import type { Tensor } from './tensor.js';
 
 const executables = new BoundedCache<Executable>(512);
 

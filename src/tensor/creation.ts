@@ -1,24 +1,20 @@
-import { findFormat, FLOAT32, FLOAT64, formatOf, INT32, INT64, UINT8, type DType } from '../formats/dtypes.js';
+import { checkInteger, checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
+import { spanOf } from '../core/buffers.js';
+import { DemitensorError } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { FLOAT32, FLOAT64, formatOf, INT32, INT64 } from '../formats/dtypes.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
-import type { BitOrder } from '../formats/layouts.js';
 import { defaultRule } from '../formats/rounding.js';
-import { findScheme, type QuantizedDType } from '../formats/schemes.js';
 import { apply } from '../ops/apply.js';
 import { positionViews, scalarView, viewOver } from '../ops/buffers.js';
 import { convert, copy, positionIn } from '../ops/convert.js';
 import type { Spec } from '../ops/op.js';
-import { checkSize, invalidShape, readShape } from '../ops/shapes.js';
-import { bitcast, withShape } from '../ops/views.js';
-import { checkInteger, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
-import { spanOf, type ByteSpan } from '../support/buffers.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
+import { checkSize, readShape } from '../ops/shapes.js';
+import { withShape } from '../ops/views.js';
 import { isValueOf, readScalar, readScalarOperand } from './arguments.js';
-import { quantizedOverBytes } from './assembling.js';
 import { composite } from './composite.js';
 import { viewOfNested } from './nested.js';
 import type { DTypeOptions } from './options.js';
-import type { QuantizedTensor } from './quantized.js';
 import type { TensorElement } from './reading.js';
 import { as } from './reductions.js';
 import { applyOp, valueOf, wrap, type Tensor } from './tensor.js';
@@ -31,16 +27,6 @@ export type TensorData = TensorElement | (ArrayBufferView & ArrayLike<number | b
 export interface TensorOptions extends DTypeOptions {
   /** By default, that of the nesting. One size may be -1. */
   shape?: readonly number[];
-}
-
-/** For `fromBytes`. */
-export interface FromBytesOptions<Name extends DType | QuantizedDType = DType | QuantizedDType> {
-  /** A dtype, or one of the schemes that a shape describes in full: `binary`, MX and ggml's. */
-  dtype: Name;
-  /** By default, a vector of all the bytes. One size may be -1. */
-  shape?: readonly number[];
-  /** For `binary`: `little` by default. */
-  bitOrder?: BitOrder;
 }
 
 function readFormat(operation: string, dtype: unknown): Format {
@@ -75,56 +61,6 @@ export function tensor(data: TensorData, options?: TensorOptions): Tensor {
   }
   const value = own ? valueOfTypedArray(data as object, own, format ?? own) : viewOfNested(data, format);
   return wrap(shape === undefined ? value : withShape(value, readShape('tensor', shape, product(value.shape))));
-}
-
-function aligned(operation: string, span: ByteSpan, { format, shape }: Spec): Spec {
-  if (span.byteOffset % byteLengthOf(format, 1) === 0) return viewOver(span, { format, shape });
-  // This bitcast copies, and a compiled function repeats it at each call.
-  const bytes = viewOver(span, { format: UINT8, shape: [span.byteLength] });
-  return withShape(apply({ ...bitcast, name: operation }, [bytes], { format }), shape);
-}
-
-/**
- * A tensor over bits: little-endian, in row-major order, and exactly as many bytes as the shape takes. The memory is
- * shared, not copied, unless it is misaligned for the dtype. Without a shape the tensor is a vector of all of it. A
- * block format, such as `q4_k`, gives a `QuantizedTensor`.
- * @example
- * ```ts
- * fromBytes(Uint16Array.of(0x3c00, 0x4000), { dtype: 'float16' }).toArray(); // => [1, 2]
- * fromBytes(Uint8Array.of(0b101), { dtype: 'binary', shape: [3] }).to('int8').toArray(); // => [1, -1, 1]
- * ```
- */
-export function fromBytes<Name extends DType | QuantizedDType>(
-  bytes: ArrayBufferLike | ArrayBufferView,
-  options: FromBytesOptions<Name>,
-): Name extends 'binary' | `q${number}_${string}` | `mxfp${string}` ? QuantizedTensor : Tensor;
-export function fromBytes(bytes: unknown, options: FromBytesOptions): Tensor | QuantizedTensor {
-  const { dtype, shape = [-1], bitOrder } = readOptions('fromBytes', options, ['dtype', 'shape', 'bitOrder']);
-  const scheme = findFormat(dtype) ? undefined : findScheme(dtype);
-  if (scheme) return quantizedOverBytes(scheme, bytes, shape, bitOrder);
-  if (bitOrder !== undefined) throw invalidArgument('fromBytes', 'bitOrder', 'absent unless dtype is binary', bitOrder);
-  return overBytes('fromBytes', bytes, dtype, shape);
-}
-
-export function overBytes(operation: string, bytes: unknown, dtype: unknown, asked: unknown): Tensor {
-  const format = formatOf(operation, dtype);
-  const span = spanOf(bytes);
-  if (!span)
-    throw invalidArgument(operation, 'the bytes', 'an ArrayBuffer, a SharedArrayBuffer or a view of one', bytes);
-  const inferred = Array.isArray(asked) && asked.includes(-1);
-  const shape = readShape(
-    operation,
-    asked,
-    inferred ? Math.floor((8 * span.byteLength) / format.storageBits) : undefined,
-  );
-  const needed = byteLengthOf(format, product(shape));
-  if (needed !== span.byteLength) {
-    throw invalidShape(
-      operation,
-      `${format.name} of shape ${show(shape)} takes ${needed} bytes, not ${span.byteLength}`,
-    );
-  }
-  return wrap(aligned(operation, span, { format, shape }));
 }
 
 function filled(operation: string, shape: unknown, value: unknown, options: DTypeOptions | undefined): Tensor {

@@ -1,17 +1,22 @@
 /** Operations that put tensors together and take them apart. */
+import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { times } from '../core/numbers.js';
+import { currentInterpreter } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
+import { eager } from '../ops/eager.js';
 import * as joining from '../ops/joining.js';
 import type { Spec } from '../ops/op.js';
 import { invalidShape, readAxis, sameShape } from '../ops/shapes.js';
+import { embed } from '../ops/slicing.js';
 import { withShape } from '../ops/views.js';
-import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
-import { times } from '../support/numbers.js';
 import { readAxisSet, readScalar, readScalarOperand } from './arguments.js';
+import { applyOp, valueOf } from './handles.js';
 import type { AxesOptions, AxisOptions, OutOptions } from './options.js';
-import { concatQuantized, partsIn, type QuantizedTensor } from './quantized.js';
+import { describeCoding, partsIn, readRowAxis, sidesOf, withTensors } from './parts.js';
+import type { QuantizedTensor } from './quantized.js';
 import type { TensorElement } from './reading.js';
-import { applyOp, valueOf, type Tensor } from './tensor.js';
+import type { Tensor } from './tensor.js';
 
 /** For `pad`. */
 export interface PadOptions extends OutOptions {
@@ -108,5 +113,39 @@ export function pad(input: Spec, widths: unknown, options?: PadOptions): Tensor 
   const scalar = readScalar('pad', 'value', value);
   const filler =
     input.format.kind === 'float' ? scalarView(scalar, input.format) : readScalarOperand('pad', scalar, input.format);
-  return applyOp(joining.embed, [input, filler], attrs, out);
+  return applyOp(embed, [input, filler], attrs, out);
+}
+
+/** A side that all rows share stays shared, and becomes each row's own where the tensors' differ. */
+export function concatQuantized(tensors: readonly unknown[], askedAxis: unknown): QuantizedTensor {
+  const all = Array.from(tensors, (each, at) => {
+    const parts = partsIn(each);
+    if (!parts) throw invalidArgument('concat', `item ${at}`, 'a QuantizedTensor, as the first is', each);
+    return parts;
+  });
+  const [first] = all;
+  const misfit = all.find((parts) => describeCoding(parts) !== describeCoding(first));
+  if (misfit) {
+    throw new DemitensorError(
+      misfit.columns === first.columns ? 'INVALID_DTYPE' : 'INVALID_SHAPE',
+      `concat: cannot join ${describeCoding(first)} and ${describeCoding(misfit)}`,
+    );
+  }
+  const along = { axis: readRowAxis('concat', askedAxis, first.bytes.shape.with(-1, first.columns)) };
+  const bytes = concat(
+    all.map((parts) => parts.bytes),
+    along,
+  );
+  const sides = sidesOf(first).map((side) => {
+    const own = first[side]!;
+    // A trace has no values to compare.
+    const same = (other: Tensor): boolean =>
+      other === own || (currentInterpreter() === eager && other.eq(own).all().item() === true);
+    if (all.every((parts) => parts[side]!.shape.length === 1 && same(parts[side]!))) return own;
+    return concat(
+      all.map((parts) => parts[side]!.broadcastTo(parts.bytes.shape.with(-1, own.shape.at(-1)!))),
+      along,
+    );
+  });
+  return withTensors(first, [bytes, ...sides]);
 }

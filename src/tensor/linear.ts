@@ -1,10 +1,11 @@
+import { checkChoice, invalidArgument, readOptions } from '../core/arguments.js';
 import { formatOf } from '../formats/dtypes.js';
 import * as products from '../ops/products.js';
 import { preparedLinear, quantizedLinear } from '../ops/quantized.js';
-import { checkChoice, invalidArgument, readOptions } from '../support/arguments.js';
 import type { ActivationOptions, ProductOptions } from './options.js';
+import { codingOf, partsIn } from './parts.js';
 import { preparedIn, type PreparedWeight } from './prepared.js';
-import { codingOf, partsIn, type QuantizedTensor } from './quantized.js';
+import type { QuantizedTensor } from './quantized.js';
 import { applyOp, applyProduct, valueOf, type Tensor } from './tensor.js';
 
 /** Whether the option asks for int8. */

@@ -1,4 +1,6 @@
 /** Reads nested JavaScript arrays. */
+import { invalidArgument } from '../core/arguments.js';
+import { show } from '../core/errors.js';
 import { BOOL, FLOAT32, FLOAT64, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { round } from '../formats/reference.js';
@@ -7,8 +9,6 @@ import type { View } from '../kernels/view.js';
 import { allocate } from '../ops/buffers.js';
 import { contiguousCopy } from '../ops/execute.js';
 import { checkSize, invalidShape, MOST_AXES } from '../ops/shapes.js';
-import { invalidArgument } from '../support/arguments.js';
-import { show } from '../support/errors.js';
 import { isElement, isValueOf } from './arguments.js';
 import { checkHoldsValues, formatOfArray, typedArrayOver } from './typed-arrays.js';
 

@@ -1,15 +1,16 @@
 /** Functions of whole rows. Each works in 32 or 64 bits and rounds once, to the input's floating dtype. */
+import { checkNumber, readOptions } from '../core/arguments.js';
 import { floatingFormat } from '../formats/promotion.js';
 import { countOver, zScoresOf, type Spread } from '../ops/moments.js';
 import type { Spec } from '../ops/op.js';
 import { checkBroadcastsTo } from '../ops/shapes.js';
-import { checkNumber, readOptions } from '../support/arguments.js';
 import { readAxisSet } from './arguments.js';
 import { composite } from './composite.js';
-import type { NormalizeOptions, LayerNormOptions } from './options.js';
+import { valueOf, wrap } from './handles.js';
+import type { LayerNormOptions, NormalizeOptions } from './options.js';
 import { as, over, statisticsFormat } from './reductions.js';
-import { where } from './selecting.js';
-import { valueOf, wrap, type Tensor } from './tensor.js';
+import type { Tensor } from './tensor.js';
+import { where } from './where.js';
 
 type Body = (x: Tensor, axes: number[], eps: number) => Tensor;
 

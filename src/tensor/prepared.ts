@@ -1,12 +1,13 @@
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import type { DType } from '../formats/dtypes.js';
 import type { QuantizedDType } from '../formats/schemes.js';
 import { copy } from '../ops/convert.js';
 import { interleaved } from '../ops/interleaving.js';
 import { invalidShape } from '../ops/shapes.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { composite } from './composite.js';
-import { codingOf, partsIn, tensorsOf, withTensors, type QuantizedTensor } from './quantized.js';
+import { codingOf, partsIn, tensorsOf, withTensors } from './parts.js';
+import type { QuantizedTensor } from './quantized.js';
 import { applyOp, valueOf, wrap, type Tensor } from './tensor.js';
 
 /** What a prepared weight holds. A quantised one's bytes are interleaved and padded, so only `linear` may see it. */

@@ -1,8 +1,8 @@
+import { product, times } from '../core/numbers.js';
 import type { Format } from '../formats/format.js';
 import { round } from '../formats/reference.js';
 import { defaultRule } from '../formats/rounding.js';
 import { sliced, type View } from '../kernels/view.js';
-import { product, times } from '../support/numbers.js';
 import { readNested, type TensorElement } from './reading.js';
 
 /** Larger tensors show only the ends of their long axes. */

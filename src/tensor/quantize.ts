@@ -1,29 +1,24 @@
-import { withTemporaries } from '../backends/memory.js';
-import { FLOAT32, UINT8 } from '../formats/dtypes.js';
+import { readOptions } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
+import { powerOfTwo, product } from '../core/numbers.js';
+import { FLOAT32 } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
 import type { Rounding } from '../formats/rounding.js';
-import { BINARY, rowBytesOf, schemeOf, SCHEMES, type QuantizedDType, type Scheme } from '../formats/schemes.js';
-import { binaryEncoder } from '../kernels/quantized/binary.js';
-import type { Encoder } from '../kernels/quantized/encode.js';
-import { ggmlEncoder } from '../kernels/quantized/ggml.js';
-import { isContiguous, type View } from '../kernels/view.js';
+import { BINARY, schemeOf, SCHEMES, type QuantizedDType, type Scheme } from '../formats/schemes.js';
 import { exactly, isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
-import { temporary } from '../ops/buffers.js';
-import { required, type Refusal } from '../ops/checks.js';
+import { required } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
 import { copyInto } from '../ops/execute.js';
 import type { KernelOp, Spec } from '../ops/op.js';
-import { encode, paddedRows, rowsOf } from '../ops/scoring.js';
-import { readOptions } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
-import { powerOfTwo, product } from '../support/numbers.js';
 import { checkRows, readBitOrder, refuseOptions, rowsOfCodes } from './assembling.js';
 import { composite } from './composite.js';
+import { encodedParts, refusal, unfitValues, type Rows } from './encoding.js';
 import type { SeedOptions } from './options.js';
-import { tensorsOf, withTensors, wrapQuantized, type Parts, type QuantizedTensor } from './quantized.js';
+import { tensorsOf, withTensors, type Parts } from './parts.js';
+import { wrapQuantized, type QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
 import { scaleApart } from './scaling.js';
-import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
+import { applyOp, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
 
 /** For `quantize`. An option that the scheme does not take throws. */
 export interface QuantizeOptions extends Partial<SeedOptions> {
@@ -56,30 +51,8 @@ export const FAMILY_OPTIONS: Record<Scheme['family'], readonly (keyof QuantizeOp
   ggml: [],
 };
 const ALL_OPTIONS = [...new Set(Object.values(FAMILY_OPTIONS).flat())];
-
-/** How many values are converted or padded at a time. */
-const SLAB_ELEMENTS = 1 << 19;
 /** Rounding at most doubles a value, so a smaller one cannot come back as Inf. */
 const HUGE = powerOfTwo(126);
-
-interface Rows {
-  readonly operation: string;
-  readonly scheme: Scheme;
-  /** `[rows, columns]` */
-  readonly values: Tensor;
-  /** What messages call the first. */
-  readonly firstRow: number;
-}
-
-function refusal({ operation, scheme, values, firstRow }: Rows, row: number): DemitensorError {
-  const own = values.take(row);
-  const column = as(own, FLOAT32).abs().argmax().item() as number;
-  const value = own.take(column);
-  const where = `${operation}: row ${firstRow + row} has ${value.item()} in column ${column}`;
-  if (!value.isFinite().item())
-    return new DemitensorError('INVALID_ARGUMENT', `${where}; only finite values can be quantised`);
-  return new DemitensorError('OVERFLOW', `${where}, which is too large for ${scheme.name}; scale the values down`);
-}
 
 /** The largest magnitude of each row, in float32, or NaN where there is one. */
 function peaksOf(operation: string, values: Tensor): Tensor {
@@ -95,64 +68,6 @@ function checkFinite(rows: Rows, decoded: Tensor): number {
   if (Number.isFinite(peak)) return peak;
   throw refusal(rows, peaks.isFinite().argmin().item() as number);
 }
-
-/** Encodes some rows into contiguous bytes, and says whether they all fitted. */
-function encodeRows(operation: string, encoder: Encoder, values: View, bytes: View): boolean {
-  return withTemporaries(() => {
-    if (values.shape[1] % encoder.size === 0) return encode(operation, encoder, values, bytes);
-    const padded = paddedRows(operation, values, FLOAT32, encoder.size);
-    const shape = [values.shape[0], (padded.shape[1] / encoder.size) * encoder.bytes];
-    const blocks = temporary(operation, { format: UINT8, shape });
-    const fitted = encode(operation, encoder, padded, blocks);
-    copyInto(operation, bytes, { ...blocks, shape: bytes.shape });
-    return fitted;
-  });
-}
-
-function encodeInto(rows: Rows, encoder: Encoder, bytes: View): void {
-  const { operation } = rows;
-  const values = viewOf(operation, rows.values);
-  const [count, columns] = values.shape;
-  const fits = (start: number, end: number): boolean =>
-    encodeRows(operation, encoder, rowsOf(values, start, end - start), rowsOf(bytes, start, end - start));
-  const inPlace = values.format === FLOAT32 && isContiguous(values) && columns % encoder.size === 0;
-  const step = inPlace ? count : Math.ceil(SLAB_ELEMENTS / columns);
-  for (let start = 0; start < count && columns > 0; start += step) {
-    let end = Math.min(start + step, count);
-    if (fits(start, end)) continue;
-    while (end - start > 1) {
-      const middle = Math.floor((start + end) / 2);
-      if (fits(start, middle)) start = middle;
-      else end = middle;
-    }
-    throw refusal(rows, start);
-  }
-}
-
-/** What a trace on a GPU can say, where no row or value is at hand. */
-export function unfitValues({ operation, scheme }: Omit<Rows, 'values'>): Record<'nonFinite' | 'tooLarge', Refusal> {
-  return {
-    nonFinite: { code: 'INVALID_ARGUMENT', message: `${operation}: only finite values can be quantised` },
-    tooLarge: {
-      code: 'OVERFLOW',
-      message: `${operation}: a value is too large for ${scheme.name}; scale the values down`,
-    },
-  };
-}
-
-interface EncodeAttrs extends Omit<Rows, 'values'> {
-  readonly encoder: Encoder;
-}
-
-/** From `[rows, columns]` values to each row's bytes. */
-export const encodeBlocks: KernelOp<EncodeAttrs> = {
-  kind: 'kernel',
-  name: 'quantize',
-  infer: ([{ shape }], { scheme }) => ({ format: UINT8, shape: [shape[0], rowBytesOf(scheme, shape[1])] }),
-  run([values], bytes, { encoder, ...rows }) {
-    withInterpreter(eager, () => encodeInto({ ...rows, values: wrap(values) }, encoder, bytes));
-  },
-};
 
 function checkScaled(rows: Rows, result: QuantizedTensor): void {
   if (checkFinite(rows, rows.values) > HUGE) checkFinite(rows, result.to('float32').reshape(rows.values.shape));
@@ -196,13 +111,11 @@ export function quantizeRows(
 
   return withoutGradients(() => {
     const rows = { operation, scheme, firstRow };
-    const values = x.reshape([product(shape.slice(0, -1)), columns]);
     if (!scheme.apart) {
       const bitOrder = scheme === BINARY ? readBitOrder(operation, options.bitOrder) : undefined;
-      const encoder = bitOrder ? binaryEncoder(bitOrder) : ggmlEncoder(scheme.layout);
-      const bytes = applyOp(encodeBlocks, [valueIn(values)!], { ...rows, encoder });
-      return wrapQuantized({ scheme, columns, bitOrder, bytes: bytes.reshape(shape.with(-1, bytes.shape[1])) });
+      return wrapQuantized(encodedParts(rows, x, bitOrder));
     }
+    const values = x.reshape([product(shape.slice(0, -1)), columns]);
     const { codes, ...sides } = exactly(() => scaleApart(operation, x, scheme, options));
     const parts = { scheme, columns, bytes: rowsOfCodes(codes, scheme), ...sides };
     if (isTracing()) {

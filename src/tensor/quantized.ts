@@ -1,37 +1,32 @@
+import { invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { claimTensorClass } from '../core/realms.js';
 import { findFormat, FLOAT32, type DType } from '../formats/dtypes.js';
-import { binaryLayout, type BitOrder } from '../formats/layouts.js';
-import type { QuantizedDType, Scheme } from '../formats/schemes.js';
-import { SIDES, type Side } from '../kernels/quantized/reader.js';
-import { currentInterpreter } from '../ops/apply.js';
-import { eager } from '../ops/eager.js';
-import type { Spec } from '../ops/op.js';
+import type { BitOrder } from '../formats/layouts.js';
+import type { QuantizedDType } from '../formats/schemes.js';
 import { dequantize, DEQUANTIZED_FORMATS } from '../ops/quantized.js';
-import type { Coding } from '../ops/scoring.js';
-import { invalidShape, readAxis } from '../ops/shapes.js';
-import { invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
-import { claimTensorClass } from '../support/realms.js';
+import { encodedParts } from './encoding.js';
 import { concat } from './joining.js';
 import type { AxisOptions, ConvertOptions, SliceOptions } from './options.js';
+import {
+  bindQuantizedClass,
+  codingOf,
+  describeCoding,
+  partsIn,
+  readRowAxis,
+  tensorsOf,
+  withTensors,
+  wrapQuantized,
+  type Parts,
+} from './parts.js';
 import { quantizedAsPlain, type PlainQuantizedTensor } from './plain.js';
-import { quantize } from './quantize.js';
 import { readIndices, type Indices, type UpdateOptions } from './selecting.js';
-import { applyOp, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
+import { applyOp, valueIn, wrap, type Tensor } from './tensor.js';
 
-/** A side has the shape `[...rows, blocks]`, or `[blocks]` if all rows share it. */
-export interface Parts extends Readonly<Partial<Record<Side, Tensor>>> {
-  readonly scheme: Scheme;
-  readonly columns: number;
-  readonly blockSize?: number;
-  readonly bitOrder?: BitOrder;
-  /** uint8, `[...rows, bytes]`. */
-  readonly bytes: Tensor;
-}
+export { wrapQuantized };
 
 const INTERNAL = Symbol('internal');
-let wrapParts: (parts: Parts) => QuantizedTensor;
-let unwrapParts: (tensor: object) => Parts | undefined;
 
 /**
  * Rows of packed codes with their scales. Its last axis is the quantised one. Make one with `quantize`, `fromCodes` or
@@ -49,8 +44,10 @@ export class QuantizedTensor {
 
   static {
     claimTensorClass(this.prototype);
-    wrapParts = (parts) => new QuantizedTensor(INTERNAL, parts);
-    unwrapParts = (tensor) => (#parts in tensor ? tensor.#parts : undefined);
+    bindQuantizedClass({
+      wrap: (parts) => new QuantizedTensor(INTERNAL, parts),
+      unwrap: (tensor) => (#parts in tensor ? tensor.#parts : undefined),
+    });
   }
 
   private constructor(key: symbol, parts: Parts) {
@@ -202,10 +199,11 @@ export class QuantizedTensor {
     const own = tensorsOf(this.#parts);
     if (own.some(({ shape }) => shape.length === 1))
       throw invalidArgument('update', 'the tensor', 'one whose rows have scales of their own', this);
-    const { bitOrder } = this.#parts;
-    const given = partsIn(
-      valueIn(values) && own.length === 1 ? quantize(values as Tensor, this.dtype, { bitOrder }) : values,
-    );
+    const { scheme, columns, bitOrder } = this.#parts;
+    const encodes = valueIn(values)?.shape.at(-1) === columns && scheme.writable && !scheme.apart;
+    const given = encodes
+      ? encodedParts({ operation: 'update', scheme, firstRow: 0 }, values as Tensor, bitOrder)
+      : partsIn(values);
     const rows = given && describeCoding(given) === describeCoding(this.#parts) ? tensorsOf(given) : [];
     if (rows.length !== own.length || rows.some(({ dtype }, part) => dtype !== own[part].dtype))
       throw invalidArgument('update', 'the values', describeCoding(this.#parts), values);
@@ -226,94 +224,9 @@ export class QuantizedTensor {
   }
 }
 
-export function wrapQuantized(parts: Parts): QuantizedTensor {
-  return wrapParts(parts);
-}
-
-export function partsIn(tensor: unknown): Parts | undefined {
-  return typeof tensor === 'object' && tensor !== null ? unwrapParts(tensor) : undefined;
-}
-
-/** uint8, `[...rows, bytes]`. */
-export function packedRows(tensor: QuantizedTensor): Tensor {
-  return partsIn(tensor)!.bytes;
-}
-
-export function sidesOf(parts: Parts): Side[] {
-  return SIDES.filter((side) => parts[side]);
-}
-
-export function tensorsOf(parts: Parts): Tensor[] {
-  return [parts.bytes, ...sidesOf(parts).map((side) => parts[side]!)];
-}
-
-/** The same kind of tensor over others in the places of `tensorsOf`. */
-export function withTensors(parts: Parts, [bytes, ...sides]: readonly Tensor[]): QuantizedTensor {
-  return wrapParts({ ...parts, bytes, ...Object.fromEntries(sidesOf(parts).map((side, at) => [side, sides[at]])) });
-}
-
 function withRows(parts: Parts, change: (part: Tensor) => Tensor): QuantizedTensor {
   return withTensors(
     parts,
     tensorsOf(parts).map((part) => (part.shape.length === 1 ? part : change(part))),
   );
-}
-
-/** Equal for tensors whose rows can be mixed. */
-export function describeCoding(parts: Parts): string {
-  const { scheme, blockSize, bitOrder, zeroPoints, columns } = parts;
-  const details = [
-    blockSize && `blocks of ${blockSize}`,
-    bitOrder && `${bitOrder} bit order`,
-    zeroPoints && 'zero points',
-  ];
-  return [`${scheme.name} rows of ${columns}`, ...details.filter(Boolean)].join(' with ');
-}
-
-export function codingOf(parts: Parts): { coding: Coding; values: Spec[] } {
-  const { scheme, columns, blockSize, bitOrder } = parts;
-  return {
-    coding: { layout: bitOrder ? binaryLayout(bitOrder) : scheme.layout, columns, blockSize, sides: sidesOf(parts) },
-    values: tensorsOf(parts).map((part) => valueOf(scheme.name, 'a part', part)),
-  };
-}
-
-function readRowAxis(operation: string, asked: unknown = 0, shape: readonly number[]): number {
-  const axis = readAxis(operation, asked, shape.length);
-  if (axis < shape.length - 1) return axis;
-  throw invalidShape(operation, `axis ${axis} of shape ${show(shape)} is the quantised one; use an axis before it`);
-}
-
-/** A side that all rows share stays shared, and becomes each row's own where the tensors' differ. */
-export function concatQuantized(tensors: readonly unknown[], askedAxis: unknown): QuantizedTensor {
-  const all = Array.from(tensors, (each, at) => {
-    const parts = partsIn(each);
-    if (!parts) throw invalidArgument('concat', `item ${at}`, 'a QuantizedTensor, as the first is', each);
-    return parts;
-  });
-  const [first] = all;
-  const misfit = all.find((parts) => describeCoding(parts) !== describeCoding(first));
-  if (misfit) {
-    throw new DemitensorError(
-      misfit.columns === first.columns ? 'INVALID_DTYPE' : 'INVALID_SHAPE',
-      `concat: cannot join ${describeCoding(first)} and ${describeCoding(misfit)}`,
-    );
-  }
-  const along = { axis: readRowAxis('concat', askedAxis, first.bytes.shape.with(-1, first.columns)) };
-  const bytes = concat(
-    all.map((parts) => parts.bytes),
-    along,
-  );
-  const sides = sidesOf(first).map((side) => {
-    const own = first[side]!;
-    // A trace has no values to compare.
-    const same = (other: Tensor): boolean =>
-      other === own || (currentInterpreter() === eager && other.eq(own).all().item() === true);
-    if (all.every((parts) => parts[side]!.shape.length === 1 && same(parts[side]!))) return own;
-    return concat(
-      all.map((parts) => parts[side]!.broadcastTo(parts.bytes.shape.with(-1, own.shape.at(-1)!))),
-      along,
-    );
-  });
-  return withTensors(first, [bytes, ...sides]);
 }

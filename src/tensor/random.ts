@@ -1,22 +1,18 @@
 /** Seeded values. Each element is a function of the seed and its own index, the same on every backend. */
+import { checkChoice, checkNumber, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
 import { BOOL, FLOAT32, formatOf } from '../formats/dtypes.js';
 import type { FloatFormat } from '../formats/format.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { round } from '../formats/reference.js';
-import { apply, exactly } from '../ops/apply.js';
 import { required } from '../ops/checks.js';
-import type { MapOp, Spec } from '../ops/op.js';
 import * as distributions from '../ops/random.js';
 import { invalidShape, readShape } from '../ops/shapes.js';
-import { checkChoice, checkNumber, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
-import { readNoise } from './arguments.js';
-import { composite, type Composite } from './composite.js';
-import type { DTypeOptions, SeedOptions, OutOptions } from './options.js';
+import { drawing } from './noise.js';
+import type { DTypeOptions, OutOptions, SeedOptions } from './options.js';
 import { as, checkIndexable } from './reductions.js';
-import { where } from './selecting.js';
-import { seedOf, valueOf, wrap, type Tensor } from './tensor.js';
+import { valueOf, wrap, type Tensor } from './tensor.js';
 
 /** For the functions that draw a tensor. */
 export interface RandomOptions extends SeedOptions, DTypeOptions, OutOptions {}
@@ -30,31 +26,6 @@ export interface InitWeightsOptions extends RandomOptions {
 }
 
 const COMMON = ['seed', 'offset', 'dtype', 'out'] as const;
-
-/** A composite whose body gets a float32 draw for each element of a shape, and then its own inputs. */
-function drawing(
-  distribution: MapOp<undefined>,
-  shape: readonly number[],
-  { seed, offset, out }: Partial<RandomOptions>,
-  { operation, inputs, settings }: Composite,
-  body: (draws: Tensor, ...inputs: Tensor[]) => Tensor,
-): Tensor {
-  const words = readNoise(operation, seedOf(operation, seed), offset, shape);
-  const draw = (): Tensor =>
-    composite(
-      { operation, inputs: [...words, ...inputs], settings: [distribution.name, ...settings], out },
-      (...all) => {
-        const draws = apply(
-          distribution,
-          all.slice(0, words.length).map((word) => valueOf(operation, 'seed', word)),
-          undefined,
-        );
-        return body(wrap(draws), ...all.slice(words.length));
-      },
-    );
-  // A mask only compares its draws, which every device does alike.
-  return distribution === distributions.mask ? draw() : exactly(draw);
-}
 
 function readFloatFormat(operation: string, dtype: unknown): FloatFormat {
   const format = dtype === undefined ? FLOAT32 : formatOf(operation, dtype);
@@ -206,21 +177,6 @@ export function categorical(logits: Tensor, options: SeedOptions & OutOptions): 
     const good = highest.isFinite().reshape(chosen.shape);
     return wrap(required(valueOf(operation, 'the result', chosen), valueOf(operation, 'the logits', good), refusal));
   });
-}
-
-export function dropout(input: Spec, asked: unknown, options: SeedOptions & OutOptions): Tensor {
-  const operation = 'dropout';
-  const rate = checkNumber(operation, 'the rate', asked, 0, 1);
-  const format = floatingFormat(input.format);
-  const call = { operation, inputs: [input], settings: [rate] };
-  return drawing(
-    distributions.mask,
-    input.shape,
-    readOptions(operation, options, ['seed', 'offset', 'out']),
-    call,
-    (draws, x) =>
-      as(where(draws.lt(rate), 0, as(x, computeFormat(format)).mul(rate === 1 ? 0 : 1 / (1 - rate))), format),
-  );
 }
 
 /**

@@ -1,11 +1,11 @@
 /** Hands elements to JavaScript. */
+import { DemitensorError, show } from '../core/errors.js';
+import { product, times } from '../core/numbers.js';
 import { FLOAT64, UINT8 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import type { View } from '../kernels/view.js';
 import { allocate, viewOver } from '../ops/buffers.js';
 import { copyInto } from '../ops/execute.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product, times } from '../support/numbers.js';
 import { typedArrayOver, type TypedArray } from './typed-arrays.js';
 
 /** One element: a bigint for 64-bit integers, a boolean for `bool`, and a number for the rest. */

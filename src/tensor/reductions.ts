@@ -1,4 +1,6 @@
 /** Sums, extremes and moments. Each works in 32 or 64 bits and rounds once. */
+import { checkFlag, checkNumber, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
 import { BOOL, FLOAT64, formatOf, INT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, sumFormat } from '../formats/promotion.js';
@@ -10,13 +12,12 @@ import { countOver, meanOf, spreadOf, varianceOf } from '../ops/moments.js';
 import type { Spec } from '../ops/op.js';
 import { reduced } from '../ops/reductions.js';
 import { invalidShape, reducedShape } from '../ops/shapes.js';
-import { checkFlag, checkNumber, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
 import { readAxisSet } from './arguments.js';
 import { composite } from './composite.js';
+import { valueOf, wrap } from './handles.js';
 import type { DTypeOptions, ReduceOptions, VarianceOptions } from './options.js';
-import { where } from './selecting.js';
-import { valueOf, wrap, type Tensor } from './tensor.js';
+import type { Tensor } from './tensor.js';
+import { where } from './where.js';
 
 const specOf = (x: Tensor): Spec => valueOf('reduce', 'the input', x);
 

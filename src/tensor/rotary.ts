@@ -1,9 +1,9 @@
+import { checkFlag, checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
+import { show } from '../core/errors.js';
+import { times } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { checkBroadcastsTo, invalidShape } from '../ops/shapes.js';
-import { checkFlag, checkNumber, invalidArgument, readOptions } from '../support/arguments.js';
-import { show } from '../support/errors.js';
-import { times } from '../support/numbers.js';
 import { composite } from './composite.js';
 import { arange, tensor } from './creation.js';
 import { concat } from './joining.js';

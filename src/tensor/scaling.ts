@@ -1,14 +1,19 @@
 /** Quantises to the schemes that keep scales apart, in tensor operations and so in every rounding mode. */
+import { checkChoice, invalidArgument } from '../core/arguments.js';
+import { show } from '../core/errors.js';
+import { powerOfTwo, roundUp } from '../core/numbers.js';
 import { FLOAT32, FLOAT8_E4M3FN, FLOAT8_E8M0FNU, INT32 } from '../formats/dtypes.js';
 import type { FloatFormat, Format } from '../formats/format.js';
 import type { Scheme } from '../formats/schemes.js';
 import { floatBits } from '../ir/expressions.js';
 import { convert } from '../ops/convert.js';
 import type { MapOp, Spec } from '../ops/op.js';
-import { checkChoice, invalidArgument } from '../support/arguments.js';
-import { show } from '../support/errors.js';
-import { powerOfTwo, roundUp } from '../support/numbers.js';
 import { readConversion } from './arguments.js';
+import { composite } from './composite.js';
+import { ones, zeros } from './creation.js';
+import type { Parts } from './parts.js';
+import type { QuantizeOptions } from './quantize.js';
+import { as } from './reductions.js';
 import {
   blockIndices,
   checkEach,
@@ -18,13 +23,8 @@ import {
   zeroPointFormat,
   type Blocks,
 } from './sides.js';
-import { composite } from './composite.js';
-import { ones, zeros } from './creation.js';
-import type { QuantizeOptions } from './quantize.js';
-import type { Parts } from './quantized.js';
-import { as } from './reductions.js';
-import { where } from './selecting.js';
 import { applyOp, seedOf, valueOf, type Tensor } from './tensor.js';
+import { where } from './where.js';
 
 type Scaled = Pick<Parts, 'scales' | 'zeroPoints' | 'outerScales' | 'blockSize'> & { codes: Tensor };
 

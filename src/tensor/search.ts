@@ -1,4 +1,7 @@
 import { withTemporaries } from '../backends/memory.js';
+import { checkChoice, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product, times } from '../core/numbers.js';
 import { BOOL, FLOAT32, INT32, INT8, UINT1, UINT8 } from '../formats/dtypes.js';
 import type { View } from '../kernels/view.js';
 import { isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
@@ -7,6 +10,7 @@ import { copy } from '../ops/convert.js';
 import { eager } from '../ops/eager.js';
 import type { KernelOp, Spec } from '../ops/op.js';
 import { packedMatrix, rowsOf } from '../ops/scoring.js';
+import type { RowValues } from '../ops/search-repair.js';
 import {
   METRICS,
   packedCorpus,
@@ -16,16 +20,13 @@ import {
   type Metric,
   type Search,
 } from '../ops/search.js';
-import type { RowValues } from '../ops/search-repair.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
-import { checkChoice, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product, times } from '../support/numbers.js';
 import { tensor } from './creation.js';
 import { readActivations } from './linear.js';
 import type { ActivationOptions } from './options.js';
+import { codingOf, packedRows, partsIn } from './parts.js';
 import { quantizeRows } from './quantize.js';
-import { codingOf, packedRows, partsIn, type QuantizedTensor } from './quantized.js';
+import type { QuantizedTensor } from './quantized.js';
 import { checkIndexable } from './reductions.js';
 import { passing } from './sides.js';
 import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';

@@ -1,9 +1,11 @@
 /** Operations that choose elements: by a condition, by index or by rank. */
-import { FLOAT32, INT32, INT64 } from '../formats/dtypes.js';
+import { checkFlag, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { INT32, INT64 } from '../formats/dtypes.js';
 import { rowMajorStrides } from '../kernels/view.js';
 import { positionViews, scalarView } from '../ops/buffers.js';
 import { required, type Refusal } from '../ops/checks.js';
-import * as comparisons from '../ops/comparisons.js';
 import { converted, positionIn } from '../ops/convert.js';
 import { outsideAxis, takenShape } from '../ops/indexing.js';
 import type { Spec } from '../ops/op.js';
@@ -12,14 +14,12 @@ import { broadcastShapes, invalidShape, readAxis, sameShape } from '../ops/shape
 import { elementAt } from '../ops/totals.js';
 import { outsideRange, update } from '../ops/update.js';
 import { withShape } from '../ops/views.js';
-import { checkFlag, checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
 import { composite } from './composite.js';
+import { applyOp, valueIn, valueOf, wrap } from './handles.js';
 import { viewOfNested } from './nested.js';
 import type { AxisOptions, OutOptions } from './options.js';
 import { as, checkIndexable } from './reductions.js';
-import { applyOp, operandsOf, valueIn, valueOf, wrap, type Operand, type Tensor } from './tensor.js';
+import type { Tensor } from './tensor.js';
 import { formatOfArray } from './typed-arrays.js';
 
 /** An integer tensor, or whole numbers. Negative ones count from the end. */
@@ -35,20 +35,6 @@ export interface UpdateOptions extends AxisOptions {
 export interface TopKOptions extends AxisOptions {
   /** False for the smallest. */
   largest?: boolean;
-}
-
-/**
- * `ifTrue` where the bool `condition` is true and `ifFalse` elsewhere. All three broadcast.
- * @example
- * ```ts
- * const x = tensor([-1, 2]);
- * where(x.gt(0), x, 0).toArray(); // => [0, 2]
- * ```
- */
-export function where(condition: Tensor, ifTrue: Operand, ifFalse: Operand, options?: OutOptions): Tensor {
-  const { out } = readOptions('where', options, ['out']);
-  const inputs = [valueOf('where', 'the condition', condition), ...operandsOf('where', [ifTrue, ifFalse], FLOAT32)];
-  return applyOp(comparisons.where, inputs, undefined, out);
 }
 
 /** JavaScript numbers count from the end where they are negative. Those of a tensor are left for the operation to check. */

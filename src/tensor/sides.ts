@@ -1,4 +1,7 @@
 /** Checks the scales and zero points that users give, and lays them out as a quantised tensor keeps them. */
+import { checkInteger, invalidArgument } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
+import { times } from '../core/numbers.js';
 import { FLOAT32, FLOAT64, INT32, INT8, UINT8 } from '../formats/dtypes.js';
 import { holds, type Format, type IntegerFormat } from '../formats/format.js';
 import { isTracing, withInterpreter } from '../ops/apply.js';
@@ -6,9 +9,6 @@ import { required, type Refusal } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
 import { checkBroadcastsTo, sameShape } from '../ops/shapes.js';
-import { checkInteger, invalidArgument } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
-import { times } from '../support/numbers.js';
 import { arange, tensor } from './creation.js';
 import { as } from './reductions.js';
 import { valueIn, valueOf, wrap, type Tensor } from './tensor.js';

@@ -1,4 +1,5 @@
 /** One-pass measurements for reports. They are not part of the public API. */
+import { totalNorm, unitFor, type Norm } from '../core/norms.js';
 import { FLOAT64, type DType } from '../formats/dtypes.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
 import { conversionTerm } from '../kernels/fused/conversion.js';
@@ -7,7 +8,6 @@ import { inputTerm, type MapTerm, type Reducer, type Term } from '../kernels/fus
 import { read } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
 import { totalsOf } from '../ops/totals.js';
-import { totalNorm, unitFor, type Norm } from '../support/norms.js';
 import { readConversion } from './arguments.js';
 import type { ConvertOptions } from './options.js';
 import { seedOf, viewOf, type Tensor } from './tensor.js';

@@ -1,28 +1,30 @@
+import { readOptions } from '../core/arguments.js';
+import { DemitensorError, messageOf, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { claimTensorClass } from '../core/realms.js';
 import { FLOAT32, FLOAT64, formatOf, type DType } from '../formats/dtypes.js';
-import { byteLengthOf, type Format } from '../formats/format.js';
+import { byteLengthOf } from '../formats/format.js';
 import { sumFormat } from '../formats/promotion.js';
 import { defaultRule } from '../formats/rounding.js';
-import { isContiguous, type View } from '../kernels/view.js';
+import { isContiguous } from '../kernels/view.js';
 import { apply, read } from '../ops/apply.js';
 import * as arithmetic from '../ops/arithmetic.js';
 import { scalarView } from '../ops/buffers.js';
 import * as comparisons from '../ops/comparisons.js';
 import { conversionOp, convert, copy } from '../ops/convert.js';
 import { scatterAdd, take } from '../ops/indexing.js';
-import { commonFormat } from '../ops/lanewise.js';
 import type { MapOp, Op, Spec } from '../ops/op.js';
 import { withSumsChecked } from '../ops/product-overflow.js';
 import { matmul, type ProductAttrs } from '../ops/products.js';
 import { cumsum } from '../ops/scans.js';
 import { checkBroadcastsTo, invalidShape, readAxis, readShape } from '../ops/shapes.js';
+import { slice } from '../ops/slicing.js';
 import * as transcendental from '../ops/transcendental.js';
 import * as views from '../ops/views.js';
-import { invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError, messageOf, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
-import { claimTensorClass } from '../support/realms.js';
-import { readAxes, readConversion, readNumberSeed, readScalar, readScalarOperand, readSlice } from './arguments.js';
+import { readAxes, readConversion, readScalar, readSlice } from './arguments.js';
+import { applyOp, bindTensorClass, operandsOf, seedOf, valueIn, valueOf, viewOf, wrap } from './handles.js';
 import { flip, pad, split, type PadOptions } from './joining.js';
+import { dropout } from './noise.js';
 import { layerNorm, normalize, plainNormalization, rmsNorm } from './normalizing.js';
 import type {
   AxesOptions,
@@ -40,18 +42,17 @@ import type {
 } from './options.js';
 import { asPlain, toShared, type PlainTensor } from './plain.js';
 import { formatValues } from './printing.js';
-import { dropout } from './random.js';
 import { readAs, readBytes, readNested, type NestedArray, type TensorElement } from './reading.js';
 import * as reductions from './reductions.js';
 import { gather, readIndices, topk, updated, type Indices, type TopKOptions, type UpdateOptions } from './selecting.js';
 import { typedArrayOver, type TypedArray } from './typed-arrays.js';
 
+export { applyOp, operandsOf, seedOf, valueIn, valueOf, viewOf, wrap };
+
 /** The other side of an elementwise operation. Tensors broadcast as in NumPy. */
 export type Operand = Tensor | TensorElement;
 
 const INTERNAL = Symbol('internal');
-let wrapValue: (value: Spec) => Tensor;
-let unwrapValue: (tensor: object) => Spec | undefined;
 
 /**
  * An array of any rank and dtype, in memory that the garbage collector frees. Make one with `tensor` or `fromBytes`.
@@ -68,8 +69,10 @@ export class Tensor {
 
   static {
     claimTensorClass(this.prototype);
-    wrapValue = (value) => new Tensor(INTERNAL, value);
-    unwrapValue = (tensor) => (#value in tensor ? tensor.#value : undefined);
+    bindTensorClass({
+      wrap: (value) => new Tensor(INTERNAL, value),
+      unwrap: (tensor) => (#value in tensor ? tensor.#value : undefined),
+    });
   }
 
   private constructor(key: symbol, value: Spec) {
@@ -720,7 +723,7 @@ export class Tensor {
    */
   slice(start?: number, end?: number, options?: SliceOptions): Tensor {
     const { axis, step } = readOptions('slice', options, ['axis', 'step']);
-    return applyOp(views.slice, [this.#value], readSlice(this.#value.shape, { start, end, axis, step }));
+    return applyOp(slice, [this.#value], readSlice(this.#value.shape, { start, end, axis, step }));
   }
 
   /** The same memory if it is in row-major order already, and otherwise a copy that is. */
@@ -753,46 +756,6 @@ export class Tensor {
   #axis(operation: string, axis: unknown): number {
     return readAxis(operation, axis, this.#value.shape.length);
   }
-}
-
-export function valueIn(tensor: unknown): Spec | undefined {
-  return typeof tensor === 'object' && tensor !== null ? unwrapValue(tensor) : undefined;
-}
-
-/** A seed as a value of one integer element. */
-export function seedOf(operation: string, seed: unknown): Spec | undefined {
-  return seed === undefined ? undefined : (valueIn(seed) ?? readNumberSeed(operation, seed));
-}
-
-export function wrap(value: Spec): Tensor {
-  return wrapValue(value);
-}
-
-/** What the current interpreter knows an argument as. */
-export function valueOf(operation: string, name: string, tensor: unknown): Spec {
-  const value = valueIn(tensor);
-  if (!value) throw invalidArgument(operation, name, 'a Tensor', tensor);
-  return value;
-}
-
-/** A tensor's elements in memory, for code that works on them outside any operation. */
-export function viewOf(operation: string, tensor: Tensor): View {
-  return read(operation, valueOf(operation, 'the input', tensor));
-}
-
-/** Applies an operation, and gives `out` itself if there is one. */
-export function applyOp<Attrs>(op: Op<Attrs>, inputs: readonly Spec[], attrs: Attrs, out?: Tensor): Tensor {
-  const result = apply(op, inputs, attrs, out === undefined ? undefined : valueOf(op.name, 'out', out));
-  return out ?? wrap(result);
-}
-
-/** Tensors, and JavaScript values in the precision of the tensors beside them, or else in `fallback`. */
-export function operandsOf(operation: string, operands: readonly unknown[], fallback?: Format): Spec[] {
-  const values = operands.map(valueIn);
-  if (!values.includes(undefined)) return values as Spec[];
-  const tensors = values.filter((value) => value !== undefined);
-  const format = tensors.length > 0 ? commonFormat(operation, tensors) : fallback!;
-  return values.map((value, at) => value ?? readScalarOperand(operation, operands[at], format));
 }
 
 export function applyProduct(

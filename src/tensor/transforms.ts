@@ -1,19 +1,19 @@
 /** Functions from functions of tensors to others. */
-import { BoundedCache, signatureOf } from '../graph/cache.js';
-import { canDonate } from '../graph/donation.js';
-import { Executable, type MemoryOptions } from '../graph/executable.js';
-import { differentiate } from '../graph/gradients.js';
-import { trace, type Graph } from '../graph/trace.js';
-import { Workspace } from '../graph/workspace.js';
+import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { DemitensorError, show } from '../core/errors.js';
+import { product } from '../core/numbers.js';
+import { isInstance } from '../core/realms.js';
 import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
-import { checkInteger, invalidArgument, readOptions } from '../support/arguments.js';
-import { DemitensorError, show } from '../support/errors.js';
-import { product } from '../support/numbers.js';
-import { isInstance } from '../support/realms.js';
+import { BoundedCache, signatureOf } from '../runtime/cache.js';
+import { canDonate } from '../runtime/donation.js';
+import { Executable, type MemoryOptions } from '../runtime/executable.js';
+import { differentiate } from '../runtime/gradients.js';
+import { trace, type Graph } from '../runtime/trace.js';
+import { Workspace } from '../runtime/workspace.js';
 import { valueIn, wrap, type Tensor } from './tensor.js';
 import { flatten, type Flattened, type Holding } from './trees.js';
 

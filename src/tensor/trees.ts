@@ -1,10 +1,11 @@
 /** Arrays, plain objects and Maps that hold tensors. */
+import { invalidArgument, isPlainObject } from '../core/arguments.js';
+import { DemitensorError } from '../core/errors.js';
+import { isInstance } from '../core/realms.js';
 import type { Spec } from '../ops/op.js';
-import { invalidArgument, isPlainObject } from '../support/arguments.js';
-import { DemitensorError } from '../support/errors.js';
-import { isInstance } from '../support/realms.js';
+import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors } from './parts.js';
 import { preparedIn, wrapPrepared } from './prepared.js';
-import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors, type QuantizedTensor } from './quantized.js';
+import type { QuantizedTensor } from './quantized.js';
 import { valueIn, type Tensor } from './tensor.js';
 
 const MOST_LEVELS = 64;

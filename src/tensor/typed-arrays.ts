@@ -1,9 +1,9 @@
 /** Which typed array stands for which format. */
+import { typedArrayName } from '../core/buffers.js';
+import { DemitensorError } from '../core/errors.js';
 import { findFormat } from '../formats/dtypes.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
 import { spanOfContiguous, type View } from '../kernels/view.js';
-import { typedArrayName } from '../support/buffers.js';
-import { DemitensorError } from '../support/errors.js';
 
 /** What `Tensor.data` gives. */
 export type TypedArray =

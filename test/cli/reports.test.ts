@@ -1,6 +1,7 @@
 /** The measuring and the plots behind `compare` and `search`, with no process. */
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
+import { times } from '../../src/core/numbers.js';
 import { tensor, type Tensor } from '../../src/index.js';
 import { differenceOf } from '../../src/reports/differences.js';
 import { figuresOf } from '../../src/reports/figures.js';
@@ -9,7 +10,6 @@ import { choicesOf } from '../../src/reports/planning/choices.js';
 import { findSelves, measureRecall, sampleRows } from '../../src/reports/recall.js';
 import { statisticsOf } from '../../src/reports/statistics.js';
 import { survey, type Subject } from '../../src/reports/survey.js';
-import { times } from '../../src/support/numbers.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';
 

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
+import { times } from '../../src/core/numbers.js';
 import { quantize, tensor } from '../../src/index.js';
 import { save } from '../../src/io/index.js';
-import { times } from '../../src/support/numbers.js';
 import { build, folderWith } from '../io/files.js';
 import { seeded } from '../support/random.js';
 import { fails, reportOf, succeeds } from './command.js';

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { checkResumable } from '../../src/cli/training/settings.js';
-import { times } from '../../src/support/numbers.js';
+import { times } from '../../src/core/numbers.js';
 import { folderWith, takeApart } from '../io/files.js';
 import { seeded } from '../support/random.js';
 import { commandAfter, fails, reportOf, start } from './command.js';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { launch } from '../../src/backends/launch.js';
+import { rsp, type Instruction, type Line } from '../../src/backends/native/x64/instruction.js';
+import { lower } from '../../src/backends/native/x64/lower.js';
 import { useBackend } from '../../src/backends/runtime.js';
-import { rsp, type Instruction, type Line } from '../../src/backends/x64/instruction.js';
-import { lower } from '../../src/backends/x64/lower.js';
 import { linear, zeros } from '../../src/index.js';
 import { Builder } from '../../src/ir/builder.js';
 import type { Value } from '../../src/ir/nodes.js';

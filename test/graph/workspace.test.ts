@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { Workspace } from '../../src/graph/workspace.js';
+import { Workspace } from '../../src/runtime/workspace.js';
 import { run } from '../support/script.js';
 
 const LARGE = 1 << 25;

@@ -3,9 +3,9 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
 import { RESNET_50 } from '../../peers/support/nets.js';
-import { trace } from '../../src/graph/trace.js';
+import { product } from '../../src/core/numbers.js';
 import { parseNet, parseSolver, type Net } from '../../src/nn/index.js';
-import { product } from '../../src/support/numbers.js';
+import { trace } from '../../src/runtime/trace.js';
 
 const VECTORS = new URL('../../../shared/vectors/prototxt/', import.meta.url);
 

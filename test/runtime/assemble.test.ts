@@ -2,10 +2,10 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import iced from 'iced-x86';
-import { assemble } from '../../src/backends/x64/assemble.js';
-import { encodingsOf } from '../../src/backends/x64/encodings.js';
-import { label, sized } from '../../src/backends/x64/instruction.js';
-import { OPCODES } from '../../src/backends/x64/opcodes.js';
+import { assemble } from '../../src/backends/native/x64/assemble.js';
+import { encodingsOf } from '../../src/backends/native/x64/encodings.js';
+import { label, sized } from '../../src/backends/native/x64/instruction.js';
+import { OPCODES } from '../../src/backends/native/x64/opcodes.js';
 import { SEED, seeded } from '../support/random.js';
 
 const { Decoder, DecoderOptions, MemorySizeExt, Mnemonic, OpKind, Register } = iced;

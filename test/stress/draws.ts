@@ -1,7 +1,7 @@
 /** Random choices that several scenarios make. */
+import { times } from '../../src/core/numbers.js';
 import { ROUNDINGS } from '../../src/formats/rounding.js';
 import { defineFloat } from '../../src/index.js';
-import { times } from '../../src/support/numbers.js';
 import { FORMATS, named } from '../support/codes.js';
 import type { Random } from '../support/random.js';
 

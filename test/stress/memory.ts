@@ -1,6 +1,6 @@
 /** The allocator and the collector, and what the process holds. It needs `--expose-gc`. */
 import { existsSync, readFileSync } from 'node:fs';
-import { System } from '../../src/backends/x64/system.js';
+import { System } from '../../src/backends/native/system.js';
 import { HAS_NATIVE_CODE } from '../support/guard.js';
 
 const M_PERTURB = -6;

@@ -1,8 +1,8 @@
-import { describe, before, it } from 'node:test';
+import { before, describe, it } from 'node:test';
+import type { Backend } from '../../src/backends/backend.js';
+import { createNativeBackend, OPTIONAL_FEATURES } from '../../src/backends/native/backend.js';
 import { useBackend } from '../../src/backends/runtime.js';
 import { createWasmBackend } from '../../src/backends/wasm/backend.js';
-import { createNativeBackend, OPTIONAL_FEATURES } from '../../src/backends/x64/backend.js';
-import type { Backend } from '../../src/backends/backend.js';
 
 /** Each throws the reason why it cannot run. */
 export const FACTORIES = {

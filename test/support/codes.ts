@@ -1,11 +1,11 @@
 /** Codes in and out of tensors, and what the scalar reference makes of them, all without a kernel. */
 import assert from 'node:assert/strict';
+import { times } from '../../src/core/numbers.js';
 import { BUILT_IN_FORMATS, formatOf } from '../../src/formats/dtypes.js';
 import { byteLengthOf, type Format } from '../../src/formats/format.js';
 import { decode, encode, round, type Scalar } from '../../src/formats/reference.js';
 import type { RoundingRule } from '../../src/formats/rounding.js';
 import { fromBytes, type Tensor } from '../../src/index.js';
-import { times } from '../../src/support/numbers.js';
 import type { Random } from './random.js';
 import { threefry } from './threefry.js';
 

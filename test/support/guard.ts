@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import { PAGE, PROTECTION, System } from '../../src/backends/x64/system.js';
-import { requirePackage } from '../../src/support/host.js';
-import { roundUp } from '../../src/support/numbers.js';
+import { PAGE, PROTECTION, System } from '../../src/backends/native/system.js';
+import { requirePackage } from '../../src/core/host.js';
+import { roundUp } from '../../src/core/numbers.js';
 
 export const HAS_NATIVE_CODE = process.platform === 'linux' && process.arch === 'x64';
 if (!HAS_NATIVE_CODE) console.log('# Guard pages are off: this platform runs no native code.');

@@ -1,8 +1,8 @@
 /** Operands whose products are exact, and those products without a kernel. */
+import { times } from '../../src/core/numbers.js';
 import type { Format } from '../../src/formats/format.js';
 import { decode, encode, round } from '../../src/formats/reference.js';
 import { defaultRule } from '../../src/formats/rounding.js';
-import { times } from '../../src/support/numbers.js';
 import { randomCodes } from './codes.js';
 import type { Random } from './random.js';
 import { randomView, ravel, sizeOf, unravel } from './views.js';

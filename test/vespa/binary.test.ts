@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
 import { fromBytes, tensor, zeros } from '../../src/index.js';
-import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson } from '../../src/vespa/index.js';
+import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson } from '../../src/interop/vespa/index.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded } from '../support/random.js';
 import { assertSame, bytesOf, CELLS, cellsOf, dimensionsOf, hexOf, plain, refuses } from './support.js';

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { fromBytes, quantize, randn, search, tensor, zeros, type Tensor } from '../../src/index.js';
-import { encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../../src/vespa/index.js';
+import { encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../../src/interop/vespa/index.js';
 import { hexOf, refuses } from './support.js';
 
 const hex = (values: Tensor, cell: string, options = {}) =>

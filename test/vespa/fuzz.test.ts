@@ -2,8 +2,15 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { DemitensorError, zeros } from '../../src/index.js';
-import { decodeBinary, encodeBinary, fromJson, parseLiteral, toJson, toLiteral } from '../../src/vespa/index.js';
-import type { VespaTensor } from '../../src/vespa/index.js';
+import {
+  decodeBinary,
+  encodeBinary,
+  fromJson,
+  parseLiteral,
+  toJson,
+  toLiteral,
+  type VespaTensor,
+} from '../../src/interop/vespa/index.js';
 import { SEED, seeded } from '../support/random.js';
 import { assertSame, hexOf, randomTensor, refuses } from './support.js';
 

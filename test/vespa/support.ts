@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { fromBytes } from '../../src/index.js';
-import type { VespaTensor } from '../../src/vespa/index.js';
+import type { VespaTensor } from '../../src/interop/vespa/index.js';
 import type { Random } from '../support/random.js';
 
 export const CELLS = {

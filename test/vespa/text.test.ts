@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { tensor, zeros } from '../../src/index.js';
-import { fromJson, parseLiteral, toJson, toLiteral } from '../../src/vespa/index.js';
+import { fromJson, parseLiteral, toJson, toLiteral } from '../../src/interop/vespa/index.js';
 import { hexOf, plain, refuses } from './support.js';
 
 type Expected = [type: string, labels: string[][], values: unknown];

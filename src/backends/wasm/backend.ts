@@ -1,8 +1,8 @@
+import { nodeProcess } from '../../core/host.js';
+import { product } from '../../core/numbers.js';
 import { Builder } from '../../ir/builder.js';
 import type { Target } from '../../ir/target.js';
 import type { Job } from '../../kernels/job.js';
-import { nodeProcess } from '../../support/host.js';
-import { product } from '../../support/numbers.js';
 import type { Backend } from '../backend.js';
 import { alone, runBoxes, type Crew } from './boxes.js';
 import { lower } from './lower.js';

@@ -1,7 +1,7 @@
 /** Takes a job through Wasm memory a box at a time. With helpers, one box is copied while others are worked on. */
+import { times } from '../../core/numbers.js';
 import { FRAME_BYTES, writeFrame } from '../../kernels/frame.js';
 import type { Job, Region } from '../../kernels/job.js';
-import { times } from '../../support/numbers.js';
 import { copyStaged, forBoxes, stage } from './staging.js';
 import type { Workspace } from './workspace.js';
 

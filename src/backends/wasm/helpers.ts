@@ -1,6 +1,6 @@
 /** Starts the Workers that help with Wasm kernels, in Node or in a browser. */
-import { messageOf } from '../../support/errors.js';
-import { nodeProcess } from '../../support/host.js';
+import { messageOf } from '../../core/errors.js';
+import { nodeProcess } from '../../core/host.js';
 import { HELPER_SOURCE, type HelperData } from './protocol.js';
 
 function mayBlock(): boolean {

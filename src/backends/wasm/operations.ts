@@ -1,7 +1,7 @@
+import { times } from '../../core/numbers.js';
 import { floatBits } from '../../ir/expressions.js';
 import { isFloat, laneBytes, literalOf, tableIn, type Constant, type Operation, type Type } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
 import type { Writer } from './writer.js';
 
 const SHAPES: Partial<Record<Type, string>> = { i32: 'i32x4', i64: 'i64x2', f32: 'f32x4', f64: 'f64x2' };

@@ -1,9 +1,9 @@
 /** The calling thread's side of `protocol.ts`. */
+import { messageOf } from '../../core/errors.js';
+import { clamp, roundUp } from '../../core/numbers.js';
 import { CACHE_LINE } from '../../ir/builder.js';
 import type { Target } from '../../ir/target.js';
 import type { Job } from '../../kernels/job.js';
-import { messageOf } from '../../support/errors.js';
-import { clamp, roundUp } from '../../support/numbers.js';
 import { MOST_THREADS } from '../backend.js';
 import type { Crew } from './boxes.js';
 import { startHelper, whyNoHelpers } from './helpers.js';

@@ -1,7 +1,7 @@
 /** Wasm code sees only its own memory, so a job is cut into boxes whose operands are copied in and out. */
+import { roundUp, times } from '../../core/numbers.js';
 import { CACHE_LINE } from '../../ir/builder.js';
 import { byteRange, reach, type Job, type Region } from '../../kernels/job.js';
-import { roundUp, times } from '../../support/numbers.js';
 
 /** Copying a gap this long costs less than starting another copy after it. */
 const CHEAP_GAP_BYTES = 512;

@@ -1,8 +1,8 @@
+import { DemitensorError } from '../../core/errors.js';
+import { roundUp } from '../../core/numbers.js';
 import { Builder, CACHE_LINE } from '../../ir/builder.js';
 import type { Target } from '../../ir/target.js';
 import type { Job } from '../../kernels/job.js';
-import { DemitensorError } from '../../support/errors.js';
-import { roundUp } from '../../support/numbers.js';
 import { dumpKernel } from '../dump.js';
 import { MOST_PAGES, WASM_PAGE } from './binary.js';
 import { lower } from './lower.js';

@@ -1,4 +1,5 @@
 /** Converts a tensor to a floating dtype chunk by chunk, and measures what that loses. */
+import { product } from '../../core/numbers.js';
 import { formatOf } from '../../formats/dtypes.js';
 import { byteLengthOf } from '../../formats/format.js';
 import type { OutgoingTensor } from '../../io/format.js';
@@ -6,8 +7,7 @@ import { tensorError } from '../../io/messages.js';
 import { rowMajorStrides } from '../../kernels/view.js';
 import type { CastTarget, Rule } from '../../reports/planning/target.js';
 import { formatShape } from '../../reports/text.js';
-import { product } from '../../support/numbers.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { fromBytes } from '../../tensor/assembling.js';
 import type { ConvertOptions } from '../../tensor/options.js';
 import { formatElement } from '../../tensor/printing.js';
 import { measureLoss, type Loss } from '../../tensor/statistics.js';

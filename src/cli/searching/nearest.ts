@@ -1,11 +1,11 @@
 /** `search CORPUS QUERIES`. The corpus is streamed, so it need not fit in memory. */
-import { FLOAT32, INT8, UINT1, UINT8, BOOL } from '../../formats/dtypes.js';
+import { times } from '../../core/numbers.js';
+import { BOOL, FLOAT32, INT8, UINT1, UINT8 } from '../../formats/dtypes.js';
 import { BINARY } from '../../formats/schemes.js';
-import { dtypeLabel, describeEntry, type RowId } from '../../io/format.js';
+import { describeEntry, dtypeLabel, type RowId } from '../../io/format.js';
 import { fileError, tensorError } from '../../io/messages.js';
 import type { Metric } from '../../ops/search.js';
 import { counted, figureColumn, formatCount, type Column } from '../../reports/text.js';
-import { times } from '../../support/numbers.js';
 import { formatElement } from '../../tensor/printing.js';
 import { search } from '../../tensor/search.js';
 import type { Tensor } from '../../tensor/tensor.js';

@@ -1,11 +1,11 @@
 /** Reads a file of samples and labels. */
+import { option } from '../../core/audience.js';
+import { DemitensorError, show } from '../../core/errors.js';
 import type { StoredTensor } from '../../io/format.js';
 import { allIds, IdsNotFound } from '../../io/ids.js';
 import { fileError, quote } from '../../io/messages.js';
-import { option } from '../../support/audience.js';
 import { readTensor, type OpenContents } from '../../io/reading.js';
 import { numberIn, THOUSANDS } from '../../io/text/csv-cells.js';
-import { DemitensorError, show } from '../../support/errors.js';
 import { tensor } from '../../tensor/creation.js';
 import { Tensor } from '../../tensor/tensor.js';
 import { openInput } from '../input.js';

@@ -1,6 +1,6 @@
+import type { Net } from '../../interop/caffe/net.js';
+import type { NetBatch } from '../../interop/caffe/node.js';
 import type { Group } from '../../nn/group.js';
-import type { Net } from '../../nn/prototxt/net.js';
-import type { NetBatch } from '../../nn/prototxt/node.js';
 import type { Trainer } from '../../nn/trainer.js';
 import { mapNamed } from '../../nn/variables.js';
 import { tensor } from '../../tensor/creation.js';

@@ -1,9 +1,9 @@
 /** Fits a file's samples to a net, and finds what is wrong with them before training does. */
+import { show } from '../../core/errors.js';
+import { product } from '../../core/numbers.js';
+import type { DataDescription, NetDetails } from '../../interop/caffe/net.js';
 import { fileError } from '../../io/messages.js';
-import type { DataDescription, NetDetails } from '../../nn/prototxt/net.js';
 import { sameShape } from '../../ops/shapes.js';
-import { show } from '../../support/errors.js';
-import { product } from '../../support/numbers.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import type { Note, Samples } from './data.js';
 

@@ -1,15 +1,15 @@
 /** From the command's files and flags to a trainer. */
 import { readFile, stat } from 'node:fs/promises';
+import { show } from '../../core/errors.js';
+import { describeData, detailsOf, parseNet, type DataDescription, type Net } from '../../interop/caffe/net.js';
+import type { NetBatch } from '../../interop/caffe/node.js';
+import { parseSolver, type Solver } from '../../interop/caffe/solver.js';
+import { LONGEST_TEXT } from '../../interop/caffe/syntax.js';
 import { onDisk } from '../../io/bytes/disk.js';
 import { fileError } from '../../io/messages.js';
 import type { Group } from '../../nn/group.js';
-import { describeData, detailsOf, parseNet, type DataDescription, type Net } from '../../nn/prototxt/net.js';
-import type { NetBatch } from '../../nn/prototxt/node.js';
-import { parseSolver, type Solver } from '../../nn/prototxt/solver.js';
-import { LONGEST_TEXT } from '../../nn/prototxt/syntax.js';
 import { Trainer } from '../../nn/trainer.js';
 import { sameShape } from '../../ops/shapes.js';
-import { show } from '../../support/errors.js';
 import { selectTensors } from '../globs.js';
 import { readSamples, type Note, type SampleFile, type Samples } from './data.js';
 import { checkAlike, checkLabels, fitted } from './fitting.js';

@@ -1,14 +1,14 @@
 import { setImmediate as pause } from 'node:timers/promises';
+import { DemitensorError } from '../../core/errors.js';
+import type { NetBatch } from '../../interop/caffe/node.js';
+import { currentLaunch } from '../../interop/mpi/launcher.js';
+import { openMpi } from '../../interop/mpi/open.js';
 import { fileError } from '../../io/messages.js';
 import { save } from '../../io/save.js';
-import { currentLaunch } from '../../mpi/launcher.js';
-import { openMpi } from '../../mpi/open.js';
 import { batches } from '../../nn/batches.js';
 import { atRoot, broadcastJson, type Group } from '../../nn/group.js';
-import type { NetBatch } from '../../nn/prototxt/node.js';
 import type { TrainerOptions } from '../../nn/trainer-options.js';
 import { formatCount, sum } from '../../reports/text.js';
-import { DemitensorError } from '../../support/errors.js';
 import { interruptible } from '../interrupts.js';
 import { printLines } from '../output.js';
 import type { DataFlags } from './data.js';

@@ -1,10 +1,10 @@
 /** Terms with no reduction. A thread makes a run of neighbours that fills whole words. */
+import { product, times } from '../../core/numbers.js';
 import { byteLengthOf, type Format } from '../../formats/format.js';
 import { termAs } from '../../kernels/fused/conversion.js';
 import { arrange } from '../../kernels/fused/job.js';
 import { inputTerm, termsUnder, type InputTerm, type Term } from '../../kernels/fused/terms.js';
 import { isContiguous, reshaped, type View } from '../../kernels/view.js';
-import { product, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { codesPerRun, inWords, isOnDevice, writeRun } from '../wgsl/memory.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';

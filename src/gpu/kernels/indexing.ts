@@ -1,3 +1,4 @@
+import { product, times } from '../../core/numbers.js';
 import { BOOL, INT32, UINT32 } from '../../formats/dtypes.js';
 import { computeFormat } from '../../formats/promotion.js';
 import { convert, valuesAs } from '../../kernels/codecs/convert.js';
@@ -12,7 +13,6 @@ import type { Refusal } from '../../ops/checks.js';
 import { takenShape } from '../../ops/indexing.js';
 import type { Spec } from '../../ops/op.js';
 import { outsideRange } from '../../ops/update.js';
-import { product, times } from '../../support/numbers.js';
 import { checkCount, type Plan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
 import { guardTerm } from '../wgsl/terms.js';

@@ -1,13 +1,13 @@
 /** Decodes rows of packed codes inside a shader, from their layout's record, a piece at a time. */
+import { greatestCommonDivisor, times } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import { rowBytesOf } from '../../formats/schemes.js';
 import type { Value } from '../../ir/nodes.js';
 import { valuesAs } from '../../kernels/codecs/convert.js';
 import { decode } from '../../kernels/codecs/decode.js';
-import { FieldReader } from '../../kernels/quantized/fields.js';
-import { runSizeOf, scaledValue, scalingOf, type PackedMatrix } from '../../kernels/quantized/reader.js';
+import { FieldReader } from '../../kernels/quantize/fields.js';
+import { runSizeOf, scaledValue, scalingOf, type PackedMatrix } from '../../kernels/quantize/reader.js';
 import type { View } from '../../kernels/view.js';
-import { greatestCommonDivisor, times } from '../../support/numbers.js';
 import { hex } from '../wgsl/operations.js';
 import type { Shader } from '../wgsl/shader.js';
 import { Walk } from '../wgsl/walk.js';

@@ -1,18 +1,18 @@
 /** Quantising, dequantising, and `linear` on packed weights. */
+import { product, roundUp, times } from '../../core/numbers.js';
 import { FLOAT32, UINT32, UINT8 } from '../../formats/dtypes.js';
 import { rowBytesOf } from '../../formats/schemes.js';
 import { convert } from '../../kernels/codecs/convert.js';
-import { withViews, type Term } from '../../kernels/fused/terms.js';
-import { Elements } from '../../kernels/quantized/elements.js';
-import type { Encoder } from '../../kernels/quantized/encode.js';
-import { FieldWriter } from '../../kernels/quantized/fields.js';
 import { ROUNDED_INPUTS } from '../../kernels/contraction/int8-blocks.js';
-import type { PackedMatrix } from '../../kernels/quantized/reader.js';
+import { withViews, type Term } from '../../kernels/fused/terms.js';
+import { Elements } from '../../kernels/quantize/elements.js';
+import type { Encoder } from '../../kernels/quantize/encode.js';
+import { FieldWriter } from '../../kernels/quantize/fields.js';
+import type { PackedMatrix } from '../../kernels/quantize/reader.js';
 import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import type { Refusal } from '../../ops/checks.js';
 import { linearResult, operandsOf, type QuantizedLinearAttrs } from '../../ops/quantized.js';
 import type { Coding } from '../../ops/scoring.js';
-import { product, roundUp, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { isOnDevice, writeRun } from '../wgsl/memory.js';
 import { Walk } from '../wgsl/walk.js';

@@ -1,10 +1,10 @@
 /** Finds the largest keys of each row by merging sorted runs, and dropping whatever falls past the first `k`. */
+import { product, times } from '../../core/numbers.js';
 import { INT32 } from '../../formats/dtypes.js';
 import { inputTerm } from '../../kernels/fused/terms.js';
 import { permuted, reshaped, type View } from '../../kernels/view.js';
 import { positionViews } from '../../ops/buffers.js';
 import { orderingTerm } from '../../ops/scans.js';
-import { product, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
 import { Walk } from '../wgsl/walk.js';

@@ -1,4 +1,5 @@
 /** Terms with reductions. A team of threads passes over a row once for each reduction that waits on another. */
+import { product, times } from '../../core/numbers.js';
 import { valueType } from '../../kernels/codecs/lanes.js';
 import { arrange, type Fused, type Output } from '../../kernels/fused/job.js';
 import { accumulate, passesOf } from '../../kernels/fused/passes.js';
@@ -6,7 +7,6 @@ import { combine, identityOf } from '../../kernels/fused/reducers.js';
 import { termsUnder, type ReduceTerm, type Term } from '../../kernels/fused/terms.js';
 import type { View } from '../../kernels/view.js';
 import { reduceLongRows } from '../../ops/long-rows.js';
-import { product, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { ShaderLanes } from '../wgsl/lanes.js';
 import { writeRun } from '../wgsl/memory.js';

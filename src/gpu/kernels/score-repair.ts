@@ -1,8 +1,8 @@
 /** Works out again, with both sides scaled to about 1, the few scores whose squares float32 could not hold. */
+import { times } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import { scaleFor } from '../../kernels/fused/moments.js';
 import { LEAST_NORM } from '../../ops/search-scores.js';
-import { times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { readWords } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';

@@ -1,9 +1,9 @@
 /** Pairs rows of inputs with packed rows. */
+import { clamp, roundUp, times } from '../../core/numbers.js';
 import { FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import { permuted, reshaped, sliced, type View } from '../../kernels/view.js';
 import { withSums } from '../../ops/multiply.js';
-import { clamp, roundUp, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { constantOf, readWords, writeRun } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';

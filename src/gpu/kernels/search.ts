@@ -1,15 +1,15 @@
 /** Scores a corpus a slab at a time, and keeps only the best of each query. */
+import { times } from '../../core/numbers.js';
 import { BOOL, FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
 import { termAs } from '../../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
-import { trusted } from '../../ops/search-scores.js';
-import { keyOfScore, NAN_KEY, NO_KEY } from '../../kernels/ranking.js';
+import { keyOfScore, NAN_KEY, NO_KEY } from '../../kernels/select/ranking.js';
 import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import { matrixRows, rowsOf, type Coding } from '../../ops/scoring.js';
+import { trusted } from '../../ops/search-scores.js';
 import { isDistance, matrixOver } from '../../ops/search.js';
-import { times } from '../../support/numbers.js';
-import { codingOf, partsIn } from '../../tensor/quantized.js';
+import { codingOf, partsIn } from '../../tensor/parts.js';
 import type { NearestAttrs } from '../../tensor/search.js';
 import { valueIn } from '../../tensor/tensor.js';
 import type { Plan } from '../plan.js';

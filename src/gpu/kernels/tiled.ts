@@ -1,9 +1,9 @@
 /** Products in tiles. While a workgroup multiplies one step's values, the next step's are on their way to registers. */
+import { product, roundUp, times } from '../../core/numbers.js';
 import type { Format } from '../../formats/format.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import type { View } from '../../kernels/view.js';
 import { withSums } from '../../ops/multiply.js';
-import { product, roundUp, times } from '../../support/numbers.js';
 import type { Plan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';

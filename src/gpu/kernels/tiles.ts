@@ -1,10 +1,10 @@
 /** How a factor of a tiled product reaches workgroup memory. Each of its loaders brings 16 values at every step. */
+import { times } from '../../core/numbers.js';
 import { FLOAT16 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { valuesAs } from '../../kernels/codecs/convert.js';
 import { decode } from '../../kernels/codecs/decode.js';
 import type { View } from '../../kernels/view.js';
-import { times } from '../../support/numbers.js';
 import { readWords } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';
 import { Walk, type Point } from '../wgsl/walk.js';

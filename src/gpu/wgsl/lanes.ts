@@ -1,9 +1,9 @@
 /** Turns what the IR's builder builds into the body of a WGSL function. A vector has one lane, and memory is the thread's own. */
+import { DemitensorError } from '../../core/errors.js';
 import { Builder } from '../../ir/builder.js';
 import { laneBytes, type Access, type Block, type Statement, type Type, type Value } from '../../ir/nodes.js';
 import { prune } from '../../ir/prune.js';
 import type { Target } from '../../ir/target.js';
-import { DemitensorError } from '../../support/errors.js';
 import { hex, operationText } from './operations.js';
 
 const ONE_LANE: Target = {

@@ -1,8 +1,8 @@
 /** Reads and writes codes. No two threads write one word, so narrow codes are written in runs that fill words. */
+import { greatestCommonDivisor, powerOfTwo, times } from '../../core/numbers.js';
 import type { Format } from '../../formats/format.js';
 import type { View } from '../../kernels/view.js';
 import { scalarView } from '../../ops/buffers.js';
-import { greatestCommonDivisor, powerOfTwo, times } from '../../support/numbers.js';
 import { hex } from './operations.js';
 import { wordsType, type Shader } from './shader.js';
 

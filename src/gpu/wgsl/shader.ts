@@ -1,9 +1,9 @@
 /** Writes one compute shader. Sizes, strides and scalars go in its uniform block, so shapes of one layout class share code. */
+import { times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Storage } from '../../kernels/job.js';
 import type { View } from '../../kernels/view.js';
 import type { Refusal } from '../../ops/checks.js';
-import { times } from '../../support/numbers.js';
 import { EXACT_FLOATS } from './exact-floats.js';
 import { ShaderLanes } from './lanes.js';
 import { COMPARISONS, hex } from './operations.js';

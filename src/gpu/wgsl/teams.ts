@@ -1,5 +1,5 @@
 /** Threads of a workgroup that share the work on one row. */
-import { clamp, powerOfTwo, times } from '../../support/numbers.js';
+import { clamp, powerOfTwo, times } from '../../core/numbers.js';
 import type { Shader } from './shader.js';
 
 /** The least power of two that holds so many threads, up to `most`. */

@@ -1,11 +1,10 @@
 /** Terms as functions of a shader, and the terms that only a shader can run. */
+import { times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
 import { decode } from '../../kernels/codecs/decode.js';
-import type { Lanes } from '../../kernels/codecs/lanes.js';
-import { valueType } from '../../kernels/codecs/lanes.js';
+import { valueType, type Lanes } from '../../kernels/codecs/lanes.js';
 import { codesOf, evaluate, termsUnder, type MapTerm, type Term } from '../../kernels/fused/terms.js';
 import type { Refusal } from '../../ops/checks.js';
-import { times } from '../../support/numbers.js';
 import { refuse64Bits, type ShaderLanes } from './lanes.js';
 import type { Shader } from './shader.js';
 

@@ -1,7 +1,7 @@
 /** Finds views' elements at the points of an index space, a run of neighbours along one line at a time. */
+import { times } from '../../core/numbers.js';
 import type { Line } from '../../kernels/fused/job.js';
 import { strideAlong, type View } from '../../kernels/view.js';
-import { times } from '../../support/numbers.js';
 import { codesPerRun, isOnDevice, readCode, readRun } from './memory.js';
 import type { Shader } from './shader.js';
 

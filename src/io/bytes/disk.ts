@@ -1,10 +1,10 @@
 /** What reading and writing paths share. */
 import type { FileHandle } from 'node:fs/promises';
-import { advise } from '../../support/audience.js';
-import { DemitensorError, messageOf } from '../../support/errors.js';
-import { isInstance } from '../../support/realms.js';
-import { nodeProcess } from '../../support/host.js';
-import { times } from '../../support/numbers.js';
+import { advise } from '../../core/audience.js';
+import { DemitensorError, messageOf } from '../../core/errors.js';
+import { nodeProcess } from '../../core/host.js';
+import { times } from '../../core/numbers.js';
+import { isInstance } from '../../core/realms.js';
 import { fileError } from '../messages.js';
 
 export interface Disk {

@@ -1,6 +1,6 @@
 /** A file on disk, which must stay as it was when it was opened. */
 import type { BigIntStats } from 'node:fs';
-import { nodeProcess } from '../../support/host.js';
+import { nodeProcess } from '../../core/host.js';
 import { fileError } from '../messages.js';
 import { diskFor, onDisk, readFully } from './disk.js';
 import type { ByteSource } from './source.js';

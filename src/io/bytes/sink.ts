@@ -1,7 +1,7 @@
 /** Where a file's bytes go, from start to end: a path or a stream. */
 import type { Stats } from 'node:fs';
 import type { FileHandle } from 'node:fs/promises';
-import { invalidArgument } from '../../support/arguments.js';
+import { invalidArgument } from '../../core/arguments.js';
 import { fileError } from '../messages.js';
 import { inBackground, unlessAborted } from '../waiting.js';
 import { diskFor, onDisk, pathIn, sync, syncFolder, writeFully } from './disk.js';

@@ -1,8 +1,8 @@
 /** Bytes that can be read at any position: a file, a Blob, memory, a server, or a stream that has been kept. */
-import { invalidArgument } from '../../support/arguments.js';
-import { liveByteLength, spanOf, type ByteSpan } from '../../support/buffers.js';
-import { messageOf, show } from '../../support/errors.js';
-import { isInstance } from '../../support/realms.js';
+import { invalidArgument } from '../../core/arguments.js';
+import { liveByteLength, spanOf, type ByteSpan } from '../../core/buffers.js';
+import { messageOf, show } from '../../core/errors.js';
+import { isInstance } from '../../core/realms.js';
 import { fileError } from '../messages.js';
 import type { OpenOptions } from '../options.js';
 import { inBackground, unlessAborted } from '../waiting.js';

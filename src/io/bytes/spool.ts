@@ -1,6 +1,6 @@
 /** Bytes that arrive once and in order, kept so that they can be read at any position. */
 import type { FileHandle } from 'node:fs/promises';
-import { nodeProcess } from '../../support/host.js';
+import { nodeProcess } from '../../core/host.js';
 import { diskFor, onDisk, readFully, writeFully } from './disk.js';
 import type { ByteSource } from './source.js';
 

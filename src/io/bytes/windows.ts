@@ -1,4 +1,4 @@
-import type { ByteSpan } from '../../support/buffers.js';
+import type { ByteSpan } from '../../core/buffers.js';
 
 /** Node 20 cannot read 2 GiB in one call, nor view more than 4 GiB as one array. Far less keeps aborts prompt. */
 const WINDOW_BYTES = 1 << 26;

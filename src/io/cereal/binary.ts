@@ -2,18 +2,18 @@
  * cereal's Binary archive: numbers as their bytes, and a vector as a uint64 length and its elements. It states no types.
  * PortableBinary starts with a byte that is 1 for little-endian, and there the GPU's half is stored as a float32.
  */
+import { option } from '../../core/audience.js';
+import { product } from '../../core/numbers.js';
 import { FLOAT16, FLOAT32, formatOf } from '../../formats/dtypes.js';
 import { byteLengthOf, isPacked } from '../../formats/format.js';
-import { product } from '../../support/numbers.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { fromBytes } from '../../tensor/assembling.js';
+import { PieceReader } from '../bytes/pieces.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import { Spool } from '../bytes/spool.js';
-import { PieceReader } from '../bytes/pieces.js';
 import type { Chunked, FormatReader, FormatWriter, OutgoingTensor, StoredTensor } from '../format.js';
 import { layoutIn } from '../headerless.js';
 import { fileError, tensorError } from '../messages.js';
-import { option } from '../../support/audience.js';
-import { type LayoutEntry } from '../options.js';
+import type { LayoutEntry } from '../options.js';
 import { Cursor } from '../stored/cursor.js';
 import { batchesOf, recut, swapped, type ReadInto } from '../stored/elements.js';
 import { checkStoredShape } from '../stored/entries.js';

@@ -1,5 +1,5 @@
 /** Apart from the reader, since the registry needs it to recognise a file. */
-import { times } from '../../support/numbers.js';
+import { times } from '../../core/numbers.js';
 
 interface Matrix {
   readonly shape: [height: number, width: number];

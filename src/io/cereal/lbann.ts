@@ -2,9 +2,9 @@
  * One of LBANN's weight matrices: its height and width, then its elements by columns. Nothing says how wide the two
  * integers or the elements are, but only one choice fits the file's size. A distributed matrix has its sizes twice.
  */
+import { show } from '../../core/errors.js';
 import { formatOf } from '../../formats/dtypes.js';
 import { byteLengthOf } from '../../formats/format.js';
-import { show } from '../../support/errors.js';
 import { Spool } from '../bytes/spool.js';
 import { ChunkReader } from '../chunks.js';
 import type { FormatReader, FormatWriter } from '../format.js';

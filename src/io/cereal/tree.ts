@@ -1,14 +1,14 @@
 /** cereal's XML and JSON archives hold the same tree: objects, vectors, and leaves that state no type. */
+import { option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
 import { BOOL, FLOAT16, FLOAT32, FLOAT64, formatOf } from '../../formats/dtypes.js';
 import { sameShape } from '../../ops/shapes.js';
-import { show } from '../../support/errors.js';
 import { tensor } from '../../tensor/creation.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, StoredTensor } from '../format.js';
 import { isRecord } from '../json.js';
 import { fileError, tensorError } from '../messages.js';
-import { option } from '../../support/audience.js';
 import { checkDistinct, checkStoredShape } from '../stored/entries.js';
 import { misfitIn, parseNumber } from '../text/numbers.js';
 

@@ -1,7 +1,7 @@
 /** cereal's XML archive. A vector has the attribute size="dynamic", and unnamed values are value0, value1 and so on. */
 import { SaxesParser } from 'saxes';
+import { DemitensorError, messageOf } from '../../core/errors.js';
 import { FLOAT16 } from '../../formats/dtypes.js';
-import { DemitensorError, messageOf } from '../../support/errors.js';
 import type { FormatReader, FormatWriter } from '../format.js';
 import { decodeUtf8, MOST_LEVELS, MOST_VALUES } from '../json.js';
 import { fileError, lineError, quote, tensorError } from '../messages.js';

@@ -1,9 +1,9 @@
 /** Joins another tool's codes to their scales, and marks those that cannot be read as weights. */
+import { advise, option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
 import { findFormat, FLOAT32, FLOAT8_E8M0FNU, INT8, UINT8 } from '../../formats/dtypes.js';
 import { findScheme } from '../../formats/schemes.js';
 import { sameShape } from '../../ops/shapes.js';
-import { advise, option } from '../../support/audience.js';
-import { show } from '../../support/errors.js';
 import type { ByteSource } from '../bytes/source.js';
 import type { Contents, Role, StoredTensor } from '../format.js';
 import { quote, tensorError } from '../messages.js';

@@ -1,9 +1,10 @@
 /** Which codes of another tool's checkpoint share a scale, and those scales as a quantised tensor has them. */
+import { product, times } from '../../core/numbers.js';
 import { findFormat, FLOAT32, FLOAT8_E8M0FNU, INT32, UINT8 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { sameShape } from '../../ops/shapes.js';
-import { product, times } from '../../support/numbers.js';
-import { fromBytes, tensor } from '../../tensor/creation.js';
+import { fromBytes } from '../../tensor/assembling.js';
+import { tensor } from '../../tensor/creation.js';
 import type { StoredTensor } from '../format.js';
 import type { Block } from './config.js';
 

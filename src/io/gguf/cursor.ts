@@ -1,5 +1,5 @@
 /** Reads a header, whose length is not stated, from start to end through a window. */
-import { clamp } from '../../support/numbers.js';
+import { clamp } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/source.js';
 import { fileError } from '../messages.js';
 import { Tally } from './layout.js';

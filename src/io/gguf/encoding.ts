@@ -1,5 +1,5 @@
 /** Turns keys, values and the places of tensors into the bytes of a header. */
-import { show } from '../../support/errors.js';
+import { show } from '../../core/errors.js';
 import type { Entry } from '../format.js';
 import { fileError, quote } from '../messages.js';
 import type { NumberArray } from '../metadata.js';

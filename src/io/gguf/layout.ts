@@ -4,7 +4,7 @@
  * the alignment, and offsets count from there. A string is its 64-bit length and its bytes. Versions 2 and 3 differ
  * only in that 3 may be big-endian.
  */
-import { show, type ErrorCode } from '../../support/errors.js';
+import { show, type ErrorCode } from '../../core/errors.js';
 import { fileError } from '../messages.js';
 import type { NumberArray } from '../metadata.js';
 

@@ -1,6 +1,6 @@
-import { advise } from '../../support/audience.js';
-import { DemitensorError, show } from '../../support/errors.js';
-import { product, roundUp } from '../../support/numbers.js';
+import { advise } from '../../core/audience.js';
+import { DemitensorError, show } from '../../core/errors.js';
+import { product, roundUp } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/source.js';
 import type { Contents, FormatReader, StoredTensor } from '../format.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';

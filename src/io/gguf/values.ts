@@ -1,5 +1,5 @@
 /** Decides the GGUF type of each metadata value that is a number. */
-import { show } from '../../support/errors.js';
+import { show } from '../../core/errors.js';
 import { Tensor } from '../../tensor/tensor.js';
 import { fileError, quote } from '../messages.js';
 import { metadataEntries, originOf, type Metadata, type NumberArray } from '../metadata.js';

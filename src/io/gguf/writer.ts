@@ -1,6 +1,6 @@
+import { roundUp } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
-import { roundUp } from '../../support/numbers.js';
-import { dtypeLabel, describeEntry, type Entry, type FormatWriter, type Layout } from '../format.js';
+import { describeEntry, dtypeLabel, type Entry, type FormatWriter, type Layout } from '../format.js';
 import { fileError, tensorError } from '../messages.js';
 import { originOf, type Metadata } from '../metadata.js';
 import { encodeHeader } from './encoding.js';

@@ -2,8 +2,8 @@
  * An npy file is a magic string, a version, the header's length, the header and the elements. The header is a Python
  * literal: `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
  */
-import { show } from '../../support/errors.js';
-import { roundUp } from '../../support/numbers.js';
+import { show } from '../../core/errors.js';
+import { roundUp } from '../../core/numbers.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import { isRecord } from '../json.js';
 import { fileError } from '../messages.js';

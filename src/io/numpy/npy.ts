@@ -1,10 +1,10 @@
+import { advise, option } from '../../core/audience.js';
+import { product } from '../../core/numbers.js';
 import { findFormat, type DType } from '../../formats/dtypes.js';
 import { byteLengthOf, isPacked, type Format } from '../../formats/format.js';
-import { product } from '../../support/numbers.js';
 import type { ByteSource } from '../bytes/source.js';
 import type { Chunked, FormatReader, FormatWriter, OutgoingTensor, StoredTensor } from '../format.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { advise, option } from '../../support/audience.js';
 import { rowMajor } from '../stored/column-major.js';
 import { batchesOf, packed, swapped, unpack, type ReadInto } from '../stored/elements.js';
 import { checkStoredShape, elementFormat, SOLE_NAME, soleTensor } from '../stored/entries.js';

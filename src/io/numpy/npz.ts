@@ -1,7 +1,7 @@
 /** An npz file is a zip archive of npy files. */
-import { show } from '../../support/errors.js';
-import { times } from '../../support/numbers.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { show } from '../../core/errors.js';
+import { times } from '../../core/numbers.js';
+import { fromBytes } from '../../tensor/assembling.js';
 import type { ByteSource } from '../bytes/source.js';
 import type { FormatReader, FormatWriter, RowIds, StoredTensor } from '../format.js';
 import { chooseIdName, IdsNotFound } from '../ids.js';

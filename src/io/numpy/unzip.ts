@@ -2,7 +2,7 @@
 import { Reader, ZipReader, type FileEntry } from '@zip.js/zip.js/lib/zip-core-custom.js';
 import crc32 from 'crc-32';
 import { Inflate } from 'fflate';
-import { DemitensorError, messageOf } from '../../support/errors.js';
+import { DemitensorError, messageOf } from '../../core/errors.js';
 import { PieceReader } from '../bytes/pieces.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import { fileError, quote } from '../messages.js';

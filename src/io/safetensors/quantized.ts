@@ -2,12 +2,12 @@
  * Our layout for quantised tensors, which docs/files.md specifies. Codes and their companions are ordinary tensors,
  * and one metadata key for each quantised tensor says how they go together.
  */
+import { show } from '../../core/errors.js';
+import { roundUp } from '../../core/numbers.js';
 import { findFormat, FLOAT32, UINT8 } from '../../formats/dtypes.js';
 import { BIT_ORDERS, type BitOrder } from '../../formats/layouts.js';
 import { findScheme, rowBytesOf, type Scheme } from '../../formats/schemes.js';
 import { sameShape } from '../../ops/shapes.js';
-import { show } from '../../support/errors.js';
-import { roundUp } from '../../support/numbers.js';
 import { zeroPointFormat } from '../../tensor/sides.js';
 import { ROLES, type Contents, type Entry, type Quantization, type Role, type StoredTensor } from '../format.js';
 import { isSizes, parseJsonObject } from '../json.js';

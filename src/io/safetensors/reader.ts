@@ -1,7 +1,7 @@
+import { show } from '../../core/errors.js';
+import { product } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
 import { findScheme } from '../../formats/schemes.js';
-import { show } from '../../support/errors.js';
-import { product } from '../../support/numbers.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, Entry, FormatReader } from '../format.js';
 import { isRecord, isSizes, parseJsonObject } from '../json.js';

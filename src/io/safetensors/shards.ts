@@ -1,6 +1,6 @@
 /** A model in several safetensors files, with an index of the form `{ "weight_map": { tensor: file } }`. */
-import { advise } from '../../support/audience.js';
-import { DemitensorError, show } from '../../support/errors.js';
+import { advise } from '../../core/audience.js';
+import { DemitensorError, show } from '../../core/errors.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, FormatReader } from '../format.js';
 import { isRecord, parseJsonObject } from '../json.js';

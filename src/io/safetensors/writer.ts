@@ -1,5 +1,5 @@
+import { product, roundUp } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
-import { product, roundUp } from '../../support/numbers.js';
 import type { Entry, FormatWriter, OutgoingTensor } from '../format.js';
 import { scanJson } from '../json.js';
 import { fileError, quote, tensorError } from '../messages.js';

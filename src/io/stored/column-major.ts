@@ -1,10 +1,10 @@
 /** Reads a tensor that is stored with its first axis innermost, as Fortran and LBANN store them. */
+import type { ByteSpan } from '../../core/buffers.js';
+import { product } from '../../core/numbers.js';
 import { formatOf } from '../../formats/dtypes.js';
 import { rowMajorStrides } from '../../kernels/view.js';
 import { allocate } from '../../ops/buffers.js';
 import { contiguousCopy } from '../../ops/execute.js';
-import type { ByteSpan } from '../../support/buffers.js';
-import { product } from '../../support/numbers.js';
 import { windowsOf } from '../bytes/windows.js';
 import type { ReadInto } from './elements.js';
 

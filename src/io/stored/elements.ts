@@ -1,7 +1,7 @@
 /** Elements that a file stores otherwise than a tensor does: in the other byte order, or one to a byte. */
+import { spanOf } from '../../core/buffers.js';
 import { byteLengthOf, type Format } from '../../formats/format.js';
 import { swapBytes } from '../../ops/byte-order.js';
-import { spanOf } from '../../support/buffers.js';
 import type { StoredTensor } from '../format.js';
 
 export type ReadInto = StoredTensor['readInto'];

@@ -1,9 +1,9 @@
 /** Checks that the readers and writers of several formats share. */
-import { advise } from '../../support/audience.js';
+import { advise } from '../../core/audience.js';
+import { product } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { checkSize } from '../../ops/shapes.js';
-import { product } from '../../support/numbers.js';
 import type { TensorEntry } from '../format.js';
 import { blaming, fileError, quote, tensorError } from '../messages.js';
 

@@ -1,10 +1,10 @@
 /** Works out from a table's first rows what each column is. */
-import { show } from '../../support/errors.js';
-import { times } from '../../support/numbers.js';
+import { option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
+import { times } from '../../core/numbers.js';
 import { chooseIdName, IdsNotFound } from '../ids.js';
 import { fileError, lineError, quote } from '../messages.js';
-import { option } from '../../support/audience.js';
-import { type ReaderOptions } from '../options.js';
+import type { ReaderOptions } from '../options.js';
 import { hasFraction, isBareVector, isText, isVector, numberIn, SPACES, type Row } from './csv-cells.js';
 import { findHeader, hasNumbers, namesIn, sizesIn, withoutComments, withWordsJoined } from './csv-header.js';
 import { numberedName } from './csv-order.js';

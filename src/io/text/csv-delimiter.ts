@@ -1,5 +1,5 @@
 /** Works out from a table's first rows what separates its cells. */
-import { option } from '../../support/audience.js';
+import { option } from '../../core/audience.js';
 import { lineError, quote } from '../messages.js';
 import { DELIMITERS, type ReaderOptions } from '../options.js';
 import { hasFraction, holdsNumbers, isVector, numberIn, SPACES, splitRows, type Row } from './csv-cells.js';

@@ -1,7 +1,7 @@
 /** Tells a table's titles, comments and header from its data. */
-import { option } from '../../support/audience.js';
-import { type ReaderOptions } from '../options.js';
+import { option } from '../../core/audience.js';
 import { lineError } from '../messages.js';
+import type { ReaderOptions } from '../options.js';
 import {
   bareItemsIn,
   hasFraction,

@@ -1,6 +1,6 @@
 /** Rows as CSV, TSV, or numbers between spaces. */
-import { show } from '../../support/errors.js';
-import { times } from '../../support/numbers.js';
+import { show } from '../../core/errors.js';
+import { times } from '../../core/numbers.js';
 import type { FormatReader } from '../format.js';
 import { lineError } from '../messages.js';
 import type { ReaderOptions } from '../options.js';

@@ -1,6 +1,6 @@
 /** Checks each row of a table against its columns, and adds it. */
-import { option } from '../../support/audience.js';
-import { show } from '../../support/errors.js';
+import { option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
 import type { ReadContext } from '../format.js';
 import { fileError, lineError, quote } from '../messages.js';
 import type { ReaderOptions } from '../options.js';

@@ -1,5 +1,5 @@
-import { show } from '../../support/errors.js';
-import { times } from '../../support/numbers.js';
+import { show } from '../../core/errors.js';
+import { times } from '../../core/numbers.js';
 import type { FormatWriter, RowIds } from '../format.js';
 import { quote, tensorError } from '../messages.js';
 import { FEWEST_SAMPLE_LINES, isText, SAMPLE_LINES, SPACES, textCell } from './csv-cells.js';

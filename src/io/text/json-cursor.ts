@@ -1,5 +1,5 @@
 /** Steps through JSON of any length. It finds where values end, and leaves their syntax to `JSON.parse`. */
-import { messageOf, show } from '../../support/errors.js';
+import { messageOf, show } from '../../core/errors.js';
 import { MOST_LEVELS, parseWithNonFinite } from '../json.js';
 import { lineError } from '../messages.js';
 import { MOST_RECORD_CHARACTERS, type TextWindow } from './window.js';

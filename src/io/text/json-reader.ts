@@ -1,10 +1,10 @@
 /** Rows as JSON: records one after another, an array of them, or an object that holds such an array. */
-import { show } from '../../support/errors.js';
+import { option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
 import type { FormatReader } from '../format.js';
 import { IdsNotFound } from '../ids.js';
 import { isRecord, parseWithNonFinite } from '../json.js';
-import { option } from '../../support/audience.js';
-import { type ReaderOptions } from '../options.js';
+import type { ReaderOptions } from '../options.js';
 import { JsonCursor } from './json-cursor.js';
 import { hasField, isIndexed, isNumbers, likeliest, showsFailure, VECTOR_KEY, vectorsIn } from './json-paths.js';
 import { Records } from './json-records.js';

@@ -1,10 +1,10 @@
 /** Turns JSON records into rows. The first record shows where the vector and the id are. */
+import { option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
 import { findFormat, FLOAT32 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { MOST_AXES, sameShape } from '../../ops/shapes.js';
-import { option } from '../../support/audience.js';
-import { show } from '../../support/errors.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { fromBytes } from '../../tensor/assembling.js';
 import type { Contents, ReadContext, RowId } from '../format.js';
 import { chooseIdName, isRowId } from '../ids.js';
 import { isRecord, parseWithLongIntegers } from '../json.js';

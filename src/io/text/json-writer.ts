@@ -1,6 +1,6 @@
+import { product } from '../../core/numbers.js';
 import { FLOAT32, FLOAT64 } from '../../formats/dtypes.js';
-import { product } from '../../support/numbers.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { fromBytes } from '../../tensor/assembling.js';
 import type { FormatWriter } from '../format.js';
 import { tensorError } from '../messages.js';
 import { Cursor } from '../stored/cursor.js';

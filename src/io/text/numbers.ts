@@ -1,8 +1,8 @@
 /** Numbers as text, both ways. */
+import { times } from '../../core/numbers.js';
 import type { Format } from '../../formats/format.js';
 import { round } from '../../formats/reference.js';
 import { defaultRule } from '../../formats/rounding.js';
-import { times } from '../../support/numbers.js';
 
 const DECIMAL = /^[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?$/i;
 const NON_FINITE = /^([+-]?)(?:(nan)|inf|infinity)$/i;

@@ -1,7 +1,7 @@
 /** Puts the rows of an API's answer in the order of their `index`, since nothing else ties them to their texts. */
+import { times } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
-import { times } from '../../support/numbers.js';
 import type { Contents } from '../format.js';
 import { fileError } from '../messages.js';
 

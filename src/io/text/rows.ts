@@ -1,16 +1,16 @@
 /** Text is parsed once, when it is opened. Its rows are kept as bytes, which can then be read like any tensor's. */
+import { option } from '../../core/audience.js';
+import { show } from '../../core/errors.js';
+import { product } from '../../core/numbers.js';
 import { FLOAT32, formatOf } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { sameShape } from '../../ops/shapes.js';
-import { show } from '../../support/errors.js';
-import { product } from '../../support/numbers.js';
 import { tensor } from '../../tensor/creation.js';
 import { readBytes } from '../bytes/source.js';
 import { Spool } from '../bytes/spool.js';
 import type { Contents, ReadContext, RowId, RowIds } from '../format.js';
 import { fileError } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
-import { option } from '../../support/audience.js';
 import { checkStoredShape } from '../stored/entries.js';
 import { misfitIn } from './numbers.js';
 

@@ -1,8 +1,8 @@
 /** What the writers of text share. */
+import { product } from '../../core/numbers.js';
 import { FLOAT64 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
-import { product } from '../../support/numbers.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { fromBytes } from '../../tensor/assembling.js';
 import type { Chunked, OutgoingTensor } from '../format.js';
 import { Cursor } from '../stored/cursor.js';
 import { batchesOf } from '../stored/elements.js';

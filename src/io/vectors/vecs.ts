@@ -1,6 +1,6 @@
 /** The fvecs, ivecs and bvecs files of nearest-neighbour benchmarks: each row is its length, an int32, and its values. */
+import { show } from '../../core/errors.js';
 import type { Format } from '../../formats/format.js';
-import { show } from '../../support/errors.js';
 import { readBytes } from '../bytes/source.js';
 import type { FormatReader, FormatWriter } from '../format.js';
 import { fileError, tensorError } from '../messages.js';

@@ -1,8 +1,8 @@
 /** What the reader of JSON needs to take a feed, or Vespa's own output, as rows. Their hex would pass for base64. */
-import { isPlainObject } from '../../support/arguments.js';
-import { option } from '../../support/audience.js';
-import { DemitensorError } from '../../support/errors.js';
-import { fromJson } from '../../vespa/json.js';
+import { isPlainObject } from '../../core/arguments.js';
+import { option } from '../../core/audience.js';
+import { DemitensorError } from '../../core/errors.js';
+import { fromJson } from '../../interop/vespa/json.js';
 
 const saysType = (holder: unknown): holder is Record<string, unknown> =>
   isPlainObject(holder) && typeof holder.type === 'string' && /^tensor[<(]/.test(holder.type);

@@ -1,16 +1,17 @@
 /** A feed for Vespa: an operation on one document for each row of a tensor. */
+import { option } from '../../core/audience.js';
+import { product } from '../../core/numbers.js';
 import { formatOf } from '../../formats/dtypes.js';
 import { byteLengthOf } from '../../formats/format.js';
-import { product } from '../../support/numbers.js';
-import { partsIn, type QuantizedTensor } from '../../tensor/quantized.js';
+import { packedBits } from '../../interop/vespa/cells.js';
+import { jsonOf } from '../../interop/vespa/json.js';
+import { checkLimit } from '../../interop/vespa/limits.js';
+import { parseType, type TensorType } from '../../interop/vespa/type.js';
+import { partsIn } from '../../tensor/parts.js';
+import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { packedBits } from '../../vespa/cells.js';
-import { jsonOf } from '../../vespa/json.js';
-import { checkLimit } from '../../vespa/limits.js';
-import { parseType, type TensorType } from '../../vespa/type.js';
 import type { FormatWriter, OutgoingTensor, RowId, RowIds } from '../format.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { option } from '../../support/audience.js';
 import { recut } from '../stored/elements.js';
 import { soleTensor } from '../stored/entries.js';
 import { asUtf8 } from '../text/writing.js';

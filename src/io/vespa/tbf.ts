@@ -1,14 +1,21 @@
 /** A `.tbf` file is one tensor in Vespa's binary format. Its type travels as metadata, and its labels as the rows' ids. */
+import { option } from '../../core/audience.js';
+import { product } from '../../core/numbers.js';
 import { INT8 } from '../../formats/dtypes.js';
-import { product } from '../../support/numbers.js';
-import { checkEnd, Cursor, decodeBytes, encodeBytes, readHeader } from '../../vespa/binary.js';
-import { checkLimit } from '../../vespa/limits.js';
-import { CELL_TYPES, makeType, parseType, type CellType, type Dimension, type TensorType } from '../../vespa/type.js';
+import { checkEnd, Cursor, decodeBytes, encodeBytes, readHeader } from '../../interop/vespa/binary.js';
+import { checkLimit } from '../../interop/vespa/limits.js';
+import {
+  CELL_TYPES,
+  makeType,
+  parseType,
+  type CellType,
+  type Dimension,
+  type TensorType,
+} from '../../interop/vespa/type.js';
 import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, Entry, FormatReader, FormatWriter, RowIds, WriteContext } from '../format.js';
 import { allIds, listedIds } from '../ids.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { option } from '../../support/audience.js';
 import { TBF } from '../registry.js';
 import { swapped } from '../stored/elements.js';
 import { SOLE_NAME, soleTensor } from '../stored/entries.js';

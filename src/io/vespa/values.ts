@@ -1,7 +1,7 @@
 /** What `.tbf` files and feeds share. */
-import { DemitensorError } from '../../support/errors.js';
-import { times } from '../../support/numbers.js';
-import { fromBytes } from '../../tensor/creation.js';
+import { DemitensorError } from '../../core/errors.js';
+import { times } from '../../core/numbers.js';
+import { fromBytes } from '../../tensor/assembling.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import type { Entry } from '../format.js';

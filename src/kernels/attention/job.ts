@@ -1,12 +1,12 @@
+import { product } from '../../core/numbers.js';
 import { BFLOAT16, FLOAT32 } from '../../formats/dtypes.js';
 import type { Layout } from '../../formats/layouts.js';
 import type { Builder } from '../../ir/builder.js';
 import { floatBits } from '../../ir/expressions.js';
 import type { Target } from '../../ir/target.js';
-import { product } from '../../support/numbers.js';
-import { mergeAxes, type Job, type Region } from '../job.js';
 import { chooseMicrokernel, plainMicrokernel } from '../contraction/microkernels.js';
 import { chooseTile } from '../contraction/tile.js';
+import { mergeAxes, type Job, type Region } from '../job.js';
 import { broadcastStrides, regionOf, type View } from '../view.js';
 import { AXES, REGIONS, type AttentionLayout, type AxisName } from './context.js';
 import { buildStreaming } from './streaming.js';

@@ -1,10 +1,10 @@
 /** Reads the rows of a key-value cache as float32. */
+import { times } from '../../core/numbers.js';
 import { FLOAT32, INT8 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import type { Layout, Stored } from '../../formats/layouts.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
-import { times } from '../../support/numbers.js';
 import { valuesAs } from '../codecs/convert.js';
 import { decode } from '../codecs/decode.js';
 import { codeBytes, loadCodes } from '../fused/row.js';

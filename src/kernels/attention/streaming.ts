@@ -1,7 +1,7 @@
 /** Attention for one query at a time, as when a model generates. Keys and values are read once, where they lie. */
+import { times } from '../../core/numbers.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
-import { times } from '../../support/numbers.js';
 import { expOfNegative } from '../maths/exponential.js';
 import { foldLanes } from '../transpose.js';
 import { AttentionContext, LONGEST_ROW, LOWEST_SCORE, type AttentionLayout } from './context.js';

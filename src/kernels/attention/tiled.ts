@@ -4,15 +4,15 @@
  * Everything is transposed, so that each lane has a query of its own. The softmax then needs no sum across lanes, and the
  * weights that it leaves are already laid out as the right-hand panel of the second product.
  */
+import { times } from '../../core/numbers.js';
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Tile } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
-import { codeBytes } from '../fused/row.js';
-import { expOfNegative } from '../maths/exponential.js';
 import type { WordMicrokernel } from '../contraction/microkernels.js';
 import { multiplyTile, withSize } from '../contraction/tile.js';
 import { copyTransposed, packAcross, packAlong, wordContext, type WordContext } from '../contraction/words.js';
+import { codeBytes } from '../fused/row.js';
+import { expOfNegative } from '../maths/exponential.js';
 import { transposeVectors } from '../transpose.js';
 import { AttentionContext, LONGEST_ROW, LOWEST_SCORE, type AttentionLayout } from './context.js';
 import { widenRow } from './rows.js';

@@ -1,8 +1,8 @@
+import { powerOfTwo } from '../../core/numbers.js';
 import { FLOAT16, FLOAT32 } from '../../formats/dtypes.js';
 import type { FloatFormat, Format } from '../../formats/format.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
-import { powerOfTwo } from '../../support/numbers.js';
 import { codeType, type Lanes } from './lanes.js';
 
 function decodeFloat(b: Expressions, format: FloatFormat, codes: Value): Value {

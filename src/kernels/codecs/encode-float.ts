@@ -1,8 +1,8 @@
+import { powerOfTwo } from '../../core/numbers.js';
 import { FLOAT16, FLOAT32 } from '../../formats/dtypes.js';
 import type { FloatFormat } from '../../formats/format.js';
 import type { Expressions, Operand } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
-import { powerOfTwo } from '../../support/numbers.js';
 import { carrierOf, type Encoded, type LaneRule } from './lanes.js';
 import { headsAway, integerToFloat, roundToGrid, roundToWhole, shiftRounded, wholeToInteger } from './round.js';
 

@@ -1,8 +1,8 @@
 /** The six rounding modes, on magnitudes held as integers and as floats. */
+import { powerOfTwo } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Expressions } from '../../ir/expressions.js';
 import { laneBytes, type Value } from '../../ir/nodes.js';
-import { powerOfTwo } from '../../support/numbers.js';
 import type { LaneRule } from './lanes.js';
 
 /** For `up` and `down`: the mask of lanes that round away from zero. */

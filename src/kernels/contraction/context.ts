@@ -6,7 +6,7 @@ import { codeType, valueType, type Lanes } from '../codecs/lanes.js';
 import { Frame } from '../frame.js';
 import { codeBytes, rowReader, writeRow } from '../fused/row.js';
 import { codesOf, termsUnder, type InputTerm, type Term } from '../fused/terms.js';
-import { MatrixReader, type MatrixPlace, type PackedMatrix } from '../quantized/reader.js';
+import { MatrixReader, type MatrixPlace, type PackedMatrix } from '../quantize/reader.js';
 import { foldVectors } from '../vector-loop.js';
 import type { Microkernel } from './microkernels.js';
 

@@ -1,13 +1,13 @@
 /** The driver for a few rows against a plain right operand (a GEMV), where reading that is the whole cost. It is read once, in place. */
+import { times } from '../../core/numbers.js';
 import { CACHE_LINE } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
-import type { WordMicrokernel } from './microkernels.js';
+import { foldLanes } from '../transpose.js';
 import { ContractionContext, type Factor } from './context.js';
 import type { Driver } from './driver.js';
-import { foldLanes } from '../transpose.js';
+import type { WordMicrokernel } from './microkernels.js';
 import { loadWordsAlong, packAlong } from './words.js';
 
 type Context = ContractionContext<WordMicrokernel>;

@@ -1,15 +1,15 @@
 /** The microkernel for packed rows against inputs that are first quantised to int8 in blocks of 32. It sums in integers. */
+import { times } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Field } from '../../formats/layouts.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
-import { Elements, foldTree } from '../quantized/elements.js';
-import type { Encoder } from '../quantized/encode.js';
-import { byteFormOf } from '../quantized/fields.js';
-import { groupSizeOf, type PackedMatrix } from '../quantized/reader.js';
+import { Elements, foldTree } from '../quantize/elements.js';
+import type { Encoder } from '../quantize/encode.js';
+import { byteFormOf } from '../quantize/fields.js';
+import { groupSizeOf, type PackedMatrix } from '../quantize/reader.js';
 import { mergeWord, type PackedMicrokernel, type StepWords, type Sums } from './microkernels.js';
 
 type Coding = Pick<PackedMatrix, 'layout' | 'blockSize'> & { readonly hasZeroPoints: boolean };

@@ -2,13 +2,13 @@
  * Every product and every search is a contraction, made of three independent parts: the operands, plain or packed; a
  * microkernel, which the target and the dtypes decide; and an epilogue of fused terms. A driver gives the loops around them.
  */
+import { clamp, product, roundUp } from '../../core/numbers.js';
 import { INT32 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import type { Target } from '../../ir/target.js';
-import { clamp, product, roundUp } from '../../support/numbers.js';
 import { nameTerms, termsUnder, type Term } from '../fused/terms.js';
 import { mergeAxes, type Chunking, type Job, type Region } from '../job.js';
-import { matrixAxes, matrixRegions, type PackedMatrix } from '../quantized/reader.js';
+import { matrixAxes, matrixRegions, type PackedMatrix } from '../quantize/reader.js';
 import { broadcastStrides, regionOf, type View } from '../view.js';
 import { placeOfRight, SCALARS, type ContractionLayout, type Factor } from './context.js';
 import type { Driver } from './driver.js';

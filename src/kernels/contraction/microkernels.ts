@@ -2,16 +2,16 @@
  * A microkernel is what a contraction does at one step along the summed axis. Both operands come as words, one to a lane,
  * in the form that the target's best instruction takes: a float, two bfloat16s, four bytes, or a block of codes with its scale.
  */
+import { times } from '../../core/numbers.js';
 import { BFLOAT16, FLOAT32, INT16, INT32, INT8, UINT8 } from '../../formats/dtypes.js';
 import { holds, type Format } from '../../formats/format.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Op, Value } from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
 import { valuesAs } from '../codecs/convert.js';
 import { decode } from '../codecs/decode.js';
 import { valueType } from '../codecs/lanes.js';
-import type { Group } from '../quantized/reader.js';
+import type { Group } from '../quantize/reader.js';
 
 /** One step's words, for a tile. */
 export interface StepWords {

@@ -5,7 +5,7 @@
 import { INT32 } from '../../formats/dtypes.js';
 import { CACHE_LINE } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
-import type { PackedMatrix } from '../quantized/reader.js';
+import type { PackedMatrix } from '../quantize/reader.js';
 import { needsNorms, type ContractionContext, type Factor } from './context.js';
 import { plainMicrokernel, type PackedMicrokernel, type WordMicrokernel } from './microkernels.js';
 import { copyTransposed, packAcross, packAlong, wordContext, type WordContext } from './words.js';

@@ -2,9 +2,9 @@
  * The driver for one or two rows against packed rows, where reading those is the whole cost. Each lane has a packed row of
  * its own, and each group of codes goes into the sums as soon as it is decoded.
  */
+import { times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
-import { times } from '../../support/numbers.js';
-import { INTERLEAVED_ROWS, matrixName, runSizeOf, spanOf, type PackedMatrix } from '../quantized/reader.js';
+import { INTERLEAVED_ROWS, matrixName, runSizeOf, spanOf, type PackedMatrix } from '../quantize/reader.js';
 import { ContractionContext, needsNorms } from './context.js';
 import type { Driver } from './driver.js';
 import type { PackedMicrokernel } from './microkernels.js';

@@ -1,8 +1,8 @@
 /** The innermost loop of every tiled kernel: a tile of sums that stays in registers along the whole depth of a block. */
+import { times } from '../../core/numbers.js';
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target, Tile } from '../../ir/target.js';
-import { times } from '../../support/numbers.js';
 import { codeType } from '../codecs/lanes.js';
 import { codeBytes } from '../fused/row.js';
 import type { Source } from './context.js';

@@ -2,10 +2,10 @@
  * The driver for many rows. A block of the right operand is packed into panels that stay in one core's cache. Strips of
  * the left operand, small enough for the first-level cache, then pass over them one register tile at a time.
  */
+import { clamp, roundUp, times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target, Tile } from '../../ir/target.js';
-import { clamp, roundUp, times } from '../../support/numbers.js';
-import { INTERLEAVED_ROWS, matrixName, spanOf, type PackedMatrix } from '../quantized/reader.js';
+import { INTERLEAVED_ROWS, matrixName, spanOf, type PackedMatrix } from '../quantize/reader.js';
 import { ContractionContext, type BlockSize, type Factor, type Source } from './context.js';
 import type { Driver } from './driver.js';
 import type { PackedMicrokernel, WordMicrokernel } from './microkernels.js';

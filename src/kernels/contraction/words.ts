@@ -1,7 +1,7 @@
 /** Reads a factor as words, and packs it into scratch memory in the order that a kernel wants. */
+import { times } from '../../core/numbers.js';
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { IntegerLanes, Value } from '../../ir/nodes.js';
-import { times } from '../../support/numbers.js';
 import { codeType } from '../codecs/lanes.js';
 import { codeBytes, loadCodes } from '../fused/row.js';
 import { loadTransposed } from '../transpose.js';

@@ -1,5 +1,5 @@
+import { clamp, product, roundUp, times } from '../../core/numbers.js';
 import { byteLengthOf, isPacked } from '../../formats/format.js';
-import { clamp, product, roundUp, times } from '../../support/numbers.js';
 import { codeType } from '../codecs/lanes.js';
 import type { Chunking, Job, Region } from '../job.js';
 import { isContiguous, regionOf, strideAlong, type View } from '../view.js';

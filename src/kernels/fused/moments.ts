@@ -2,10 +2,10 @@
  * Means and spreads of rows, for any finite values. A row is first summed plainly. Only where that overflows, underflows
  * or cancels is it passed over again: scaled by a power of two, and measured from one of its own values.
  */
+import { powerOfTwo } from '../../core/numbers.js';
 import type { FloatFormat } from '../../formats/format.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
-import { powerOfTwo } from '../../support/numbers.js';
 import { mapTerm, rowTerm, type Reducer, type Term } from './terms.js';
 
 /** A row's values are `(centre + rest + deviation) / scale`. The mean takes two floats, since one is too coarse. */

@@ -2,10 +2,10 @@
  * What the outer loops of a fused kernel share. Its index space is the kept axes, then the reduced ones; a row is all
  * that shares one kept index. Each row is passed over once for each reduction that waits on another, while it is in cache.
  */
+import { times } from '../../core/numbers.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { IntegerLanes, Value } from '../../ir/nodes.js';
-import { times } from '../../support/numbers.js';
 import { valuesAs } from '../codecs/convert.js';
 import type { Lanes } from '../codecs/lanes.js';
 import type { Frame } from '../frame.js';

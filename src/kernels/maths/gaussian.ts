@@ -1,7 +1,7 @@
 /** erf and gelu, both from the normal distribution's tail. */
+import { times } from '../../core/numbers.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Type, Value } from '../../ir/nodes.js';
-import { times } from '../../support/numbers.js';
 import { exp } from './exponential.js';
 import { halves } from './pairs.js';
 import { factorial, polynomial } from './polynomial.js';

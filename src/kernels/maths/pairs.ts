@@ -1,7 +1,7 @@
 /** Twice the precision of a float, as a sum of two, by Dekker's and Knuth's exact steps. None needs a fused multiply-add. */
+import { powerOfTwo } from '../../core/numbers.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Type, Value } from '../../ir/nodes.js';
-import { powerOfTwo } from '../../support/numbers.js';
 import { carrierOf } from '../codecs/lanes.js';
 
 export type Pair = readonly [high: Value, low: Value];

@@ -1,6 +1,6 @@
+import { powerOfTwo, times } from '../../core/numbers.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
-import { powerOfTwo, times } from '../../support/numbers.js';
 import { carrierOf } from '../codecs/lanes.js';
 import {
   exactSum,

@@ -2,25 +2,26 @@
  * Attention and its gradients, written with products. The queries are taken a block at a time, and the gradients work
  * the weights out again, so that memory grows with the length and not with its square.
  */
+import { clamp, product, times } from '../../core/numbers.js';
 import { BFLOAT16, FLOAT32, INT32 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { computeFormat } from '../../formats/promotion.js';
-import { clamp, product, times } from '../../support/numbers.js';
 import { apply } from '../apply.js';
 import { add, div, maximum, mul, sub } from '../arithmetic.js';
 import { scalarView } from '../buffers.js';
 import { equal, less, where } from '../comparisons.js';
 import { converted } from '../convert.js';
-import { concat, concatAttrs, embed } from '../joining.js';
+import { concat, concatAttrs } from '../joining.js';
 import { map } from '../lanewise.js';
 import type { Spec } from '../op.js';
 import { matmul, swapped } from '../products.js';
 import { dequantize } from '../quantized.js';
 import { reduced, unbroadcast } from '../reductions.js';
 import type { Coding } from '../scoring.js';
+import { embed, slice } from '../slicing.js';
 import { exp } from '../transcendental.js';
 import { countTo, requiredPosition } from '../update.js';
-import { slice, stopGradient, withShape } from '../views.js';
+import { stopGradient, withShape } from '../views.js';
 import { operandsOf, resultShape, type AttentionAttrs, type Operands } from './operands.js';
 
 /** A block has about so many scores, unless that leaves its products too few queries to be fast. */

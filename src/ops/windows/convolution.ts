@@ -2,12 +2,12 @@
  * Convolution and its two gradients, as products of patches. Each gives one of the images, the weights and the result
  * from the other two, so they are also each other's gradients. Weights are `[out, tap rows, tap columns, in / groups]`.
  */
+import { clamp, product } from '../../core/numbers.js';
 import type { Format } from '../../formats/format.js';
-import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import type { ProductOperands } from '../../kernels/contraction/job.js';
 import { codeBytes } from '../../kernels/fused/row.js';
+import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import { expanded, permuted, reshaped, type View } from '../../kernels/view.js';
-import { clamp, product } from '../../support/numbers.js';
 import { apply } from '../apply.js';
 import { add } from '../arithmetic.js';
 import { scalarView, temporary } from '../buffers.js';
@@ -15,7 +15,8 @@ import { copyInto, reshapedOrCopied, temporaryCopy } from '../execute.js';
 import { multiply, multiplyAcrossStack, readableFormat, transposed, withOutputViews } from '../multiply.js';
 import type { KernelOp, ProductOp, Spec } from '../op.js';
 import { gradientFormat, productFormat, productTerms, type ProductAttrs } from '../products.js';
-import { slice, transpose } from '../views.js';
+import { slice } from '../slicing.js';
+import { transpose } from '../views.js';
 import { copyRuns, forSlabs, inSlab, isPointwise, patchesOf, patchMemory, type Slab } from './patches.js';
 import { runPool } from './pooling.js';
 import { mapWindow, spanOf, withExtent, type Window } from './window.js';

@@ -2,10 +2,10 @@
 import { launch } from '../../backends/launch.js';
 import { withTemporaries } from '../../backends/memory.js';
 import { currentRuntime } from '../../backends/runtime.js';
+import { clamp, product, times } from '../../core/numbers.js';
 import type { Format } from '../../formats/format.js';
-import { shortRunsJob } from '../../kernels/short-runs.js';
+import { shortRunsJob } from '../../kernels/movement/short-runs.js';
 import { isContiguous, permuted, reshaped, sliced, type View } from '../../kernels/view.js';
-import { clamp, product, times } from '../../support/numbers.js';
 import { scalarView, temporary } from '../buffers.js';
 import { copyInto } from '../execute.js';
 import { spanOf, type Slide, type Window } from './window.js';

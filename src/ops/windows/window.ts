@@ -1,6 +1,6 @@
 /** A window that slides over images. Here images are always `[images, rows, columns, channels]`. */
+import { times } from '../../core/numbers.js';
 import type { Links } from '../../kernels/pooling.js';
-import { times } from '../../support/numbers.js';
 
 /** Along one axis, tap `t` of window `w` lies on pixel `w·stride + t·dilation - padding`. */
 export interface Slide {

@@ -1,7 +1,7 @@
 /** What llama.cpp needs of a GGUF model whose weights have been converted. */
+import { product } from '../../core/numbers.js';
 import type { TensorEntry } from '../../io/format.js';
 import type { Metadata } from '../../io/metadata.js';
-import { product } from '../../support/numbers.js';
 
 const FILE_TYPE_KEY = 'general.file_type';
 /** The names that llama.cpp shows. It has none for q4_k alone, and calls that Q4_K_M too. */

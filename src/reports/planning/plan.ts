@@ -1,8 +1,8 @@
 /** Decides, from headers alone, what becomes of each tensor. */
+import { product } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
 import type { StoredTensor } from '../../io/format.js';
 import type { OpenContents } from '../../io/reading.js';
-import { product } from '../../support/numbers.js';
 import type { Reason } from '../figures.js';
 import { isFreeWeight } from './llama.js';
 import type { Target } from './target.js';

@@ -1,11 +1,11 @@
 /** One call of an operation on random views, checked against plain values. */
 import assert from 'node:assert/strict';
 import { inspect } from 'node:util';
+import { times } from '../../../src/core/numbers.js';
 import type { Format } from '../../../src/formats/format.js';
 import { decode, encode, round, type Scalar } from '../../../src/formats/reference.js';
 import { defaultRule } from '../../../src/formats/rounding.js';
 import type { OutOptions, Tensor } from '../../../src/index.js';
-import { times } from '../../../src/support/numbers.js';
 import { codesOf, named, randomCodes, valuesOf } from '../../support/codes.js';
 import { seeded, type Random } from '../../support/random.js';
 import { randomView, sizeOf, walk } from '../../support/views.js';

@@ -1,7 +1,7 @@
 /** The requests for one URL: their redirects, time-outs and retries. */
-import { option } from '../../../support/audience.js';
-import { DemitensorError, messageOf } from '../../../support/errors.js';
-import { environment, nodeProcess } from '../../../support/host.js';
+import { option } from '../../../core/audience.js';
+import { DemitensorError, messageOf } from '../../../core/errors.js';
+import { environment, nodeProcess } from '../../../core/host.js';
 import { fileError } from '../../messages.js';
 import { inBackground, unlessAborted } from '../../waiting.js';
 import type { SourceOptions } from '../source.js';

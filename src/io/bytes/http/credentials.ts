@@ -1,6 +1,6 @@
 /** Which secrets go to which origin, and how they are kept out of messages. */
-import { option } from '../../../support/audience.js';
-import { environment } from '../../../support/host.js';
+import { option } from '../../../core/audience.js';
+import { environment } from '../../../core/host.js';
 import { fileError } from '../../messages.js';
 
 /** A shorter value is no secret, and hiding it would garble the message. */

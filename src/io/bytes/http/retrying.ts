@@ -1,6 +1,6 @@
 /** Which failures may pass, and how long to wait for that. */
 import pRetry from 'p-retry';
-import { DemitensorError } from '../../../support/errors.js';
+import { DemitensorError } from '../../../core/errors.js';
 
 const RETRIES = 5;
 const FIRST_PAUSE = 200;

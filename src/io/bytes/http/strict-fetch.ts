@@ -4,7 +4,7 @@
  */
 import type { IncomingMessage } from 'node:http';
 import type { Readable } from 'node:stream';
-import { nodeProcess } from '../../../support/host.js';
+import { nodeProcess } from '../../../core/host.js';
 
 export function mayHideCut({ type, headers }: Response): boolean {
   // Any other type of Response was made by a program, not by the network.

@@ -1,0 +1,90 @@
+/** Lays commands out as the list that the routine `runList` reads, so that they all run in one foreign call. */
+import { times } from '../../core/numbers.js';
+import { addressWord, putSlot, writeFrame } from '../../kernels/frame.js';
+import type { Job, Storage } from '../../kernels/job.js';
+import { isJob, type Command, type Linked, type Run, type Slots } from '../commands.js';
+import { Pool } from './pool.js';
+import { ENTRY } from './x64/routines.js';
+
+/** A word of the list that holds an address within a slot. */
+interface Relocation {
+  readonly word: number;
+  readonly byteOffset: number;
+}
+
+/** An entry's kernel and chunks. */
+const HEAD_WORDS = ENTRY.next / 4;
+
+/** The addresses of buffers that are no slot are fixed here. A buffer does not move while it is live. */
+export function linkList(
+  pool: Pool,
+  entryOf: (job: Job) => number,
+  commands: readonly Command[],
+  slots: Slots,
+  threads: number,
+): Linked {
+  const { system, frame } = pool;
+  const words: number[] = [];
+  const starts: number[] = [];
+  const relocations = times(slots.size, (): Relocation[] => []);
+  let mostChunks = 1;
+
+  function addressOf(storage: Storage | undefined, wordInFrame: number): number {
+    if (!storage) return 0;
+    const { buffer, byteOffset } = storage;
+    const slot = slots.get(buffer);
+    if (slot === undefined) return system.addressOf(buffer) + byteOffset;
+    relocations[slot].push({ word: words.length + ENTRY.frame / 4 + wordInFrame, byteOffset });
+    return 0;
+  }
+
+  function addEntry(kernel: number, chunks: number, frameWords: number): void {
+    const head = new Int32Array(ENTRY.frame / 4);
+    putSlot(head, ENTRY.kernel / 4, kernel);
+    putSlot(head, ENTRY.chunks / 4, chunks);
+    head[ENTRY.next / 4] = ENTRY.frame + 4 * frameWords;
+    head[ENTRY.index / 4] = starts.length;
+    starts.push(4 * words.length);
+    words.push(...head, ...frame.subarray(0, frameWords));
+  }
+
+  for (const command of [...commands, {}]) {
+    if (isJob(command)) {
+      const { shape, regions } = command;
+      const { chunks, scalars } = command.plan(shape, threads);
+      const addresses = regions.map(({ storage }, at) => addressOf(storage, addressWord(shape.length, at)));
+      mostChunks = Math.max(mostChunks, chunks);
+      addEntry(entryOf(command), chunks, writeFrame(frame, { shape, regions, addresses, scalars }));
+    } else {
+      addEntry(0, command.flags?.byteLength ?? 0, putSlot(frame, 0, addressOf(command.flags, 0)));
+    }
+  }
+
+  const list = new Int32Array(new ArrayBuffer(4 * words.length));
+  list.set(words);
+  const listAddress = system.addressOf(list.buffer);
+  const bases = new Float64Array(slots.size).fill(NaN);
+  let stop = commands.length;
+  const run: Run = (first, end) => {
+    // An entry with no kernel and no flags is an exit, so the one at `end` is made one, until another is.
+    if (end !== stop) {
+      for (let word = 0; word < HEAD_WORDS; word++) {
+        list[starts[stop] / 4 + word] = words[starts[stop] / 4 + word];
+        list[starts[end] / 4 + word] = 0;
+      }
+      stop = end;
+    }
+    return pool.runList(listAddress + starts[first], mostChunks, threads);
+  };
+  return (bindings) => {
+    for (let slot = 0; slot < bases.length; slot++) {
+      const own = relocations[slot];
+      if (own.length === 0) continue;
+      const base = system.addressOf(bindings[slot].buffer) + bindings[slot].byteOffset;
+      if (base === bases[slot]) continue;
+      bases[slot] = base;
+      for (const { word, byteOffset } of own) putSlot(list, word, base + byteOffset);
+    }
+    return run;
+  };
+}

@@ -1,0 +1,28 @@
+/** Cutting a tensor out of a larger one, and placing it in one. Each is the other's gradient. */
+import { sliced, type Slice } from '../kernels/view.js';
+import { apply } from './apply.js';
+import { scalarView } from './buffers.js';
+import { copyInto } from './execute.js';
+import type { KernelOp, ViewOp } from './op.js';
+
+export const slice: ViewOp<Slice> = {
+  kind: 'view',
+  name: 'slice',
+  infer: ([{ format, shape }], { axis, count }) => ({ format, shape: shape.with(axis, count) }),
+  view: (input, _, attrs) => sliced(input, attrs),
+  gradient: ({ gradient, inputs: [{ shape }], attrs }) =>
+    apply(embed, [gradient, scalarView(0, gradient.format)], { shape, slices: [attrs] }),
+};
+
+/** Its inputs are the tensor, which fills the slices of the result, and the scalar that fills the rest. */
+export const embed: KernelOp<{ shape: readonly number[]; slices: readonly Slice[] }> = {
+  kind: 'kernel',
+  name: 'pad',
+  onlyLaunches: true,
+  infer: ([{ format }], { shape }) => ({ format, shape }),
+  run([input, filler], output, { slices }) {
+    copyInto('pad', output, filler);
+    copyInto('pad', slices.reduce(sliced, output), input);
+  },
+  gradient: ({ gradient, attrs: { slices } }) => slices.reduce((value, each) => apply(slice, [value], each), gradient),
+};

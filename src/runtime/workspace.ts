@@ -1,0 +1,48 @@
+/** The memory that a compiled function keeps for its intermediates, which follows what its recent calls have needed. */
+import { allocateStorage } from '../backends/memory.js';
+import type { Storage } from '../kernels/job.js';
+
+/** Less than this is not worth giving back. */
+const LARGE_BYTES = 1 << 24;
+/** Memory is given back after so many calls in a row that needed under half of it, or after so long with none that did. */
+const MOST_SMALL_CALLS = 32;
+const MOST_IDLE_MS = 5000;
+
+export class Workspace {
+  #storage?: Storage;
+  #smallCalls = 0;
+  #isWatched = false;
+  #wasNeeded = false;
+
+  /** Results that were lent from earlier memory keep that alive by themselves. */
+  take(bytes: number): Storage {
+    const held = this.#storage?.byteLength ?? -1;
+    this.#smallCalls = held > LARGE_BYTES && 2 * bytes < held ? this.#smallCalls + 1 : 0;
+    if (bytes > held || this.#smallCalls > MOST_SMALL_CALLS) {
+      // The old memory can then be collected to make room for the new.
+      this.#storage = undefined;
+      this.#storage = allocateStorage('compile', bytes);
+      this.#smallCalls = 0;
+    }
+    if (this.#smallCalls === 0) this.#wasNeeded = true;
+    if (bytes > LARGE_BYTES && !this.#isWatched) Workspace.#watch(new WeakRef(this));
+    return this.#storage!;
+  }
+
+  /** The timer keeps neither the function nor the process alive. */
+  static #watch(reference: WeakRef<Workspace>): void {
+    const watched = reference.deref()!;
+    [watched.#isWatched, watched.#wasNeeded] = [true, false];
+    const timer = setTimeout(Workspace.#review, MOST_IDLE_MS, reference) as { unref?(): void };
+    timer.unref?.();
+  }
+
+  static #review(reference: WeakRef<Workspace>): void {
+    const workspace = reference.deref();
+    if (!workspace) return;
+    workspace.#isWatched = false;
+    if ((workspace.#storage?.byteLength ?? 0) <= LARGE_BYTES) return;
+    if (workspace.#wasNeeded) Workspace.#watch(reference);
+    else workspace.#storage = undefined;
+  }
+}

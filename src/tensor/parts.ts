@@ -1,0 +1,83 @@
+/** The ordinary tensors that a `QuantizedTensor` is made of. As in `handles.ts`, the class binds itself here. */
+import { show } from '../core/errors.js';
+import { binaryLayout, type BitOrder } from '../formats/layouts.js';
+import type { Scheme } from '../formats/schemes.js';
+import { SIDES, type Side } from '../kernels/quantize/reader.js';
+import type { Spec } from '../ops/op.js';
+import type { Coding } from '../ops/scoring.js';
+import { invalidShape, readAxis } from '../ops/shapes.js';
+import { valueOf } from './handles.js';
+import type { QuantizedTensor } from './quantized.js';
+import type { Tensor } from './tensor.js';
+
+/** A side has the shape `[...rows, blocks]`, or `[blocks]` if all rows share it. */
+export interface Parts extends Readonly<Partial<Record<Side, Tensor>>> {
+  readonly scheme: Scheme;
+  readonly columns: number;
+  readonly blockSize?: number;
+  readonly bitOrder?: BitOrder;
+  /** uint8, `[...rows, bytes]`. */
+  readonly bytes: Tensor;
+}
+
+interface QuantizedClass {
+  wrap(parts: Parts): QuantizedTensor;
+  unwrap(tensor: object): Parts | undefined;
+}
+
+let quantizedClass: QuantizedClass;
+
+export function bindQuantizedClass(own: QuantizedClass): void {
+  quantizedClass = own;
+}
+
+export function wrapQuantized(parts: Parts): QuantizedTensor {
+  return quantizedClass.wrap(parts);
+}
+
+export function partsIn(tensor: unknown): Parts | undefined {
+  return typeof tensor === 'object' && tensor !== null ? quantizedClass.unwrap(tensor) : undefined;
+}
+
+/** uint8, `[...rows, bytes]`. */
+export function packedRows(tensor: QuantizedTensor): Tensor {
+  return partsIn(tensor)!.bytes;
+}
+
+export function sidesOf(parts: Parts): Side[] {
+  return SIDES.filter((side) => parts[side]);
+}
+
+export function tensorsOf(parts: Parts): Tensor[] {
+  return [parts.bytes, ...sidesOf(parts).map((side) => parts[side]!)];
+}
+
+/** The same kind of tensor over others in the places of `tensorsOf`. */
+export function withTensors(parts: Parts, [bytes, ...sides]: readonly Tensor[]): QuantizedTensor {
+  return wrapQuantized({ ...parts, bytes, ...Object.fromEntries(sidesOf(parts).map((side, at) => [side, sides[at]])) });
+}
+
+/** Equal for tensors whose rows can be mixed. */
+export function describeCoding(parts: Parts): string {
+  const { scheme, blockSize, bitOrder, zeroPoints, columns } = parts;
+  const details = [
+    blockSize && `blocks of ${blockSize}`,
+    bitOrder && `${bitOrder} bit order`,
+    zeroPoints && 'zero points',
+  ];
+  return [`${scheme.name} rows of ${columns}`, ...details.filter(Boolean)].join(' with ');
+}
+
+export function codingOf(parts: Parts): { coding: Coding; values: Spec[] } {
+  const { scheme, columns, blockSize, bitOrder } = parts;
+  return {
+    coding: { layout: bitOrder ? binaryLayout(bitOrder) : scheme.layout, columns, blockSize, sides: sidesOf(parts) },
+    values: tensorsOf(parts).map((part) => valueOf(scheme.name, 'a part', part)),
+  };
+}
+
+export function readRowAxis(operation: string, asked: unknown = 0, shape: readonly number[]): number {
+  const axis = readAxis(operation, asked, shape.length);
+  if (axis < shape.length - 1) return axis;
+  throw invalidShape(operation, `axis ${axis} of shape ${show(shape)} is the quantised one; use an axis before it`);
+}
