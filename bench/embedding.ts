@@ -39,7 +39,10 @@ function embeddingRow(texts: number, tokens: number, precision: Precision): Row 
   return {
     name: `embed ${texts} x ${tokens} tokens with MiniLM in ${precision}`,
     rounds: 9,
-    targets: [faster(precision === 'float32' ? 1 : 1.5, Object.keys(IN_FLOAT32))],
+    targets: [
+      faster(precision === 'float32' ? 1 : 1.5, Object.keys(IN_FLOAT32)),
+      ...(precision === 'int8' && texts === 1 ? [faster(1.1, ['onnxruntime-node in int8'])] : []),
+    ],
     runsOnAvx2: true,
     async prepare({ backend, threads, targetsOnly }) {
       const ids = await inputOf(texts, tokens);

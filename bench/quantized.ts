@@ -13,6 +13,8 @@ export interface Quantizing {
 /** Float32 `rows` × `depth`, times the transpose of weights in one of ggml's formats. */
 export interface QuantizedLinear {
   readonly kind: 'quantizedLinear';
+  /** Whether we rearrange the weight ahead of the call. */
+  readonly prepared?: boolean;
   readonly scheme: string;
   readonly rows: number;
   readonly depth: number;

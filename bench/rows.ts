@@ -5,6 +5,7 @@ import { FILE_ROWS } from './files.js';
 import { inProcessRow } from './in-process.js';
 import type { Row } from './measure.js';
 import type { Operation } from './operations.js';
+import { planRow } from './plans.js';
 import type { QuantizedLinear, Quantizing, Search } from './quantized.js';
 import { TRAINING_ROWS } from './training.js';
 import { EXCHANGES } from './vespa.js';
@@ -53,6 +54,22 @@ function quantizedLinear(scheme: string, rows: number, also?: Lineup['also']): R
   return inProcessRow(`${scheme} linear ${rows}x8192x8192, int8 activations`, work, lineup);
 }
 
+function preparedLinear(scheme: string): Row {
+  const work: QuantizedLinear = {
+    kind: 'quantizedLinear',
+    scheme,
+    rows: 1,
+    depth: 8192,
+    columns: 8192,
+    allocates: false,
+    prepared: true,
+  };
+  return inProcessRow(`${scheme} linear 1x8192x8192, prepared`, work, {
+    speed: 0.95,
+    against: ['ggml', 'ggml repacked'],
+  });
+}
+
 function searches(queries: number, lineupOf: (timesNumpy: number) => Lineup): Row[] {
   const common = { kind: 'search', queries, rows: 500_000, dimensions: 384, k: 10, allocates: true } as const;
   const row = (title: string, timesNumpy: number, work: Pick<Search, 'scheme' | 'activations'>): Row =>
@@ -65,10 +82,9 @@ function searches(queries: number, lineupOf: (timesNumpy: number) => Lineup): Ro
 }
 
 const SQUARE: Shape = ['matmul', 1024, 1024, 1024];
+const ODD: Shape = ['matmul', 1000, 1001, 999];
 
-const SHAPES: readonly Shape[] = [
-  SQUARE,
-  ['matmul', 1000, 1001, 999],
+const THIN_SHAPES: readonly Shape[] = [
   ['matmul', 1, 4096, 4096],
   ['linear', 1, 4096, 4096],
   ['matmul', 8, 4096, 4096],
@@ -78,12 +94,20 @@ const SHAPES: readonly Shape[] = [
   ['matmul', 2048, 16, 2048],
 ];
 
-const PRODUCT_LINEUPS: Record<string, Lineup> = {
-  float32: { speed: 0.9, against: ['numpy'], listed: ['torch', 'onnxruntime-node'] },
-  float16: { speed: 0.85, against: ['numpy'], listed: ['onnxruntime-node'] },
-  bfloat16: { speed: 1, against: ['torch'] },
-  int8: { speed: 0.85, against: ['torch'] },
+/** A product's target is against the fastest of these. */
+const PRODUCT_PEERS: Record<string, Lineup['against']> = {
+  float32: ['numpy', 'torch', 'onnxruntime-node'],
+  float16: ['numpy', 'onnxruntime-node'],
+  bfloat16: ['torch'],
+  int8: ['torch'],
 };
+
+function products(dtype: string, against: Lineup['against']): Row[] {
+  return [
+    ...[SQUARE, ODD].map((shape) => product(dtype, shape, { speed: dtype === 'int8' ? 1 : 1.1, against }, true)),
+    ...THIN_SHAPES.map((shape) => product(dtype, shape, { speed: 0.95, against })),
+  ];
+}
 
 const SECOND_THREAD = { speed: 1.7, against: ['demitensor on one thread'] } as const;
 
@@ -106,7 +130,7 @@ export const ROWS: readonly Row[] = [
     conversion(fp8, 'float32', false, { speed: 5, against: ['torch'], listed: ['ml_dtypes'] }),
   ]),
   conversion('float32', 'float4_e2m1fn', false, { speed: 30, against: ['ml_dtypes'] }),
-  ...Object.entries(PRODUCT_LINEUPS).flatMap(([dtype, lineup]) => SHAPES.map((shape) => product(dtype, shape, lineup))),
+  ...Object.entries(PRODUCT_PEERS).flatMap(([dtype, against]) => products(dtype, against)),
   ...WASM_LINEUPS.map((lineup) => product('float32', SQUARE, { backend: 'wasm', ...lineup }, true)),
   operation('add 16M', 'add', 1, { allocates: false }),
   operation('sum 16M', 'sum', 1),
@@ -115,16 +139,18 @@ export const ROWS: readonly Row[] = [
   operation('compiled gelu(a*b + a) 16M', 'geluChain', 4),
   operation('transposing copy 4096x4096', 'transpose', 1.5),
   operation('transposing copy 4096x4096', 'transpose', 1.5, { allocates: false }),
-  operation('1000 adds of 16', 'add', 0.7, { shape: [16], repeats: 1000 }),
+  operation('1000 adds of 16', 'add', 1, { shape: [16], repeats: 1000 }),
   ...['float32', 'bfloat16'].map((dtype) =>
     operation('causal attention 12x2048x64', 'attention', 1.2, { dtype, shape: [1, 12, 2048, 64] }),
   ),
+  planRow,
   quantizing('q8_0', 4096, 4),
   quantizing('q4_0', 4096, 3),
   quantizing('q4_k', 1024, 3),
   quantizedLinear('q4_0', 1, { speed: 3, against: ['torch'] }),
   quantizedLinear('q4_0', 32),
   ...['q8_0', 'q4_k'].flatMap((scheme) => [1, 32].map((rows) => quantizedLinear(scheme, rows))),
+  ...['q4_0', 'q4_k'].map(preparedLinear),
   ...searches(1, (speed) => ({ speed, against: ['numpy'], also: { speed: 1, against: ['faiss', 'numkong'] } })),
   ...searches(100, () => ({ speed: 1, against: ['faiss'], listed: ['numpy', 'numkong'] })),
   ...TRAINING_ROWS,

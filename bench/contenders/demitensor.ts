@@ -5,6 +5,7 @@ import {
   fromBytes,
   fromCodes,
   linear,
+  prepare,
   quantize,
   runtimeInfo,
   search,
@@ -78,9 +79,10 @@ await serve({
       let result: QuantizedTensor;
       return { run: () => (result = quantize(source, scheme)), result: () => result.to('float32').toFloat32Array() };
     },
-    quantizedLinear({ scheme, rows, depth, columns }, [input, packed]) {
+    quantizedLinear({ scheme, rows, depth, columns, prepared }, [input, packed]) {
       const source = load(input, 'float32');
-      const weight = fromCodes(loadCodes(packed, 'uint8'), { dtype: scheme, shape: [columns, depth] });
+      const stored = fromCodes(loadCodes(packed, 'uint8'), { dtype: scheme, shape: [columns, depth] });
+      const weight = prepared ? prepare(stored) : stored;
       const options = { activations: 'int8', out: zeros([rows, columns]) } as const;
       return keepingResult(() => linear(source, weight, options));
     },

@@ -4,6 +4,7 @@ import type { Format } from '../formats/format.js';
 import { findMatrix } from './cereal/lbann-header.js';
 import type { FileFormat, FormatName, Writable } from './format.js';
 import { looksLikeSafetensors } from './safetensors/layout.js';
+import { TYPE_KEY } from './vespa/type-key.js';
 
 const TEXT = ['dtype', 'field', 'id', 'missing'] as const;
 const DESCRIBED = ['dtype', 'shape', 'layout'] as const;
@@ -46,7 +47,7 @@ export const TBF: FileFormat = {
   recognizes: ({ name, head }) => /\.tbf$/i.test(name) && head[0] <= 7,
   writerOptions: ['vespaType'],
   holds: ['quantized', 'ids'],
-  metadataKey: 'vespa.type',
+  metadataKey: TYPE_KEY,
   reader: async () => (await import('./vespa/tbf.js')).reader,
   writer: async () => (await import('./vespa/tbf.js')).writer,
 };

@@ -44,6 +44,8 @@ const WORKSPACE = 0;
 
 const SLICE_MS = 4;
 
+const isEmpty = (bytes: Uint8Array): boolean => bytes.length === 0;
+
 export class Plan {
   /** Stand-ins for the operands. */
   readonly operands: readonly View[];
@@ -53,8 +55,9 @@ export class Plan {
   readonly #resultBytes: number[] = [];
   readonly #commands: Command[] = [];
   readonly #stageOfExit = new Map<number, Stage>();
-  /** Real memory that commands use, such as captured tensors. */
+  /** Real memory that commands use, such as captured tensors, each with a view of its last byte. */
   readonly #captured = new Set<Storage>();
+  readonly #lastBytes: Uint8Array[] = [];
   #linked?: Linked;
 
   /** The first `plannedBytes` of the workspace are the caller's to place values in. Temporaries follow them. */
@@ -102,7 +105,7 @@ export class Plan {
     for (const command of own) {
       if (!isJob(command)) this.#stageOfExit.set(this.#commands.length, stage);
       for (const { storage } of isJob(command) ? command.regions : [])
-        if (storage && !this.#slots.has(storage.buffer)) this.#captured.add(storage);
+        if (storage && !this.#slots.has(storage.buffer)) this.#capture(storage);
       this.#commands.push(command);
     }
   }
@@ -145,6 +148,13 @@ export class Plan {
     return this.#bound(shown, bindings);
   }
 
+  #capture(storage: Storage): void {
+    if (this.#captured.has(storage) || storage.byteLength === 0) return;
+    checkLive(this.operation, storage);
+    this.#captured.add(storage);
+    this.#lastBytes.push(new Uint8Array(storage.buffer, storage.byteOffset + storage.byteLength - 1, 1));
+  }
+
   #bind(operands: readonly View[], workspace: Storage): Bindings {
     const bindings: Bindings[number][] = [];
     bindings[WORKSPACE] = workspace;
@@ -162,7 +172,8 @@ export class Plan {
   /** Gives the command to go on from. Any other code may have run since the last time, so the buffers are checked afresh. */
   #resume(operands: readonly View[], bindings: Bindings, first: number, deadline?: number): number {
     for (const { storage } of operands) checkLive(this.operation, storage);
-    for (const storage of this.#captured) checkLive(this.operation, storage);
+    // A view is empty once its buffer is transferred or shrunk, which is far quicker to ask than the buffer's length.
+    if (this.#lastBytes.some(isEmpty)) for (const storage of this.#captured) checkLive(this.operation, storage);
     const { at, exited } = launchLinked(
       (this.#linked ??= this.#link()),
       bindings,

@@ -12,6 +12,9 @@ interface Relocation {
   readonly byteOffset: number;
 }
 
+/** Of buffers that have come twice in a row. Remembering each new result's would cost more than asking for it. */
+const addresses = new WeakMap<ArrayBufferLike, number>();
+
 /** An entry's kernel and chunks. */
 const HEAD_WORDS = ENTRY.next / 4;
 
@@ -52,9 +55,9 @@ export function linkList(
     if (isJob(command)) {
       const { shape, regions } = command;
       const { chunks, scalars } = command.plan(shape, threads);
-      const addresses = regions.map(({ storage }, at) => addressOf(storage, addressWord(shape.length, at)));
+      const own = regions.map(({ storage }, at) => addressOf(storage, addressWord(shape.length, at)));
       mostChunks = Math.max(mostChunks, chunks);
-      addEntry(entryOf(command), chunks, writeFrame(frame, { shape, regions, addresses, scalars }));
+      addEntry(entryOf(command), chunks, writeFrame(frame, { shape, regions, addresses: own, scalars }));
     } else {
       addEntry(0, command.flags?.byteLength ?? 0, putSlot(frame, 0, addressOf(command.flags, 0)));
     }
@@ -80,8 +83,13 @@ export function linkList(
     for (let slot = 0; slot < bases.length; slot++) {
       const own = relocations[slot];
       if (own.length === 0) continue;
-      const base = system.addressOf(bindings[slot].buffer) + bindings[slot].byteOffset;
-      if (base === bases[slot]) continue;
+      const { buffer, byteOffset: start } = bindings[slot];
+      const known = addresses.get(buffer);
+      const base = (known ?? system.addressOf(buffer)) + start;
+      if (base === bases[slot]) {
+        if (known === undefined) addresses.set(buffer, base - start);
+        continue;
+      }
       bases[slot] = base;
       for (const { word, byteOffset } of own) putSlot(list, word, base + byteOffset);
     }

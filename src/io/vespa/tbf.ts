@@ -16,12 +16,11 @@ import { readBytes, type ByteSource } from '../bytes/source.js';
 import type { Contents, Entry, FormatReader, FormatWriter, RowIds, WriteContext } from '../format.js';
 import { allIds, listedIds } from '../ids.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { TBF } from '../registry.js';
 import { swapped } from '../stored/elements.js';
 import { SOLE_NAME, soleTensor } from '../stored/entries.js';
+import { TYPE_KEY } from './type-key.js';
 import { aboutFile, numbered, valuesOf } from './values.js';
 
-const TYPE_KEY = TBF.metadataKey!;
 /** More than the longest type takes. */
 const HEADER_BYTES = 1 << 15;
 
