@@ -64,7 +64,7 @@ const longTextRow: Row = {
     const output = join(settings.folder, 'out.npy');
     const entrants = Object.entries({ demitensor: LONG_ROWS, [TENTH]: LONG_ROWS / 10 }).map(([name, rows]) => {
       const input = make(settings.folder, `${rows}.jsonl`, rows);
-      const argv = [process.execPath, pathOf('../dist/cli/main.js'), 'convert', input, output];
+      const argv = [process.execPath, pathOf('../dist/cli/main.js'), 'convert', input, output, '--drop-ids'];
       return enter({ name, argv, output, check: () => void runPython(SCRIPT, ['check', output, `${rows}`]) }, settings);
     });
     return { entrants, rate: rateOf(join(settings.folder, `${LONG_ROWS}.jsonl`)) };

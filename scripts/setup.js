@@ -72,7 +72,11 @@ function hashOfSources() {
 /** Node takes about half a millisecond to load each module, so the entry points share a few large ones. */
 function bundle(outdir, hash) {
   const { exports, bin } = JSON.parse(textOf(join(ROOT, 'package.json')));
-  const entries = [...Object.values(exports).flatMap((entry) => entry.default ?? []), ...Object.values(bin)];
+  const entries = [
+    ...Object.values(exports).flatMap((entry) => entry.default ?? []),
+    ...Object.values(bin),
+    './dist/cli/native-trial.js',
+  ];
   createRequire(import.meta.url)('esbuild').buildSync({
     absWorkingDir: ROOT,
     entryPoints: entries.map((entry) => entry.replace('dist/', 'src/').replace(/js$/, 'ts')),
@@ -130,7 +134,7 @@ export function python() {
  * Installs a package of conda-forge, and any `others`, into a folder of its own, unless it is there. `build` is how its
  * build's name starts.
  */
-function fromCondaForge(folder, name, version, build = '', others = []) {
+export function fromCondaForge(folder, name, version, build = '', others = []) {
   const records = join(folder, 'conda-meta');
   const isPinned = (record) => record.startsWith(`${name}-${version}-${build}`);
   if (fs.existsSync(records) && fs.readdirSync(records).some(isPinned)) return folder;

@@ -43,6 +43,7 @@ export { type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
 export { fromPlain } from './tensor/from-plain.js';
 export { quantize, type QuantizeOptions } from './tensor/quantize.js';
 export { QuantizedTensor } from './tensor/quantized.js';
+export { diagnose, type Diagnosis } from './tensor/diagnosis.js';
 export { prepare, PreparedWeight } from './tensor/prepared.js';
 export { rotary, type RotaryOptions } from './tensor/rotary.js';
 export {

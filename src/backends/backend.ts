@@ -2,8 +2,8 @@ import type { Target } from '../ir/target.js';
 import type { Job } from '../kernels/job.js';
 import type { Command, Linked, Slots } from './commands.js';
 
-/** `avx512` and `avx2` are generated machine code, and `wasm` is WebAssembly SIMD. Later versions may add more. */
-export type BackendName = 'avx512' | 'avx2' | 'wasm' | (string & {});
+/** `avx512`, `avx2` and `neon` are generated machine code, and `wasm` is WebAssembly SIMD. Later versions may add more. */
+export type BackendName = 'avx512' | 'avx2' | 'neon' | 'wasm' | (string & {});
 
 export const MOST_THREADS = 256;
 

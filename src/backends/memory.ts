@@ -3,7 +3,7 @@ import { nodeProcess } from '../core/host.js';
 import { roundUp } from '../core/numbers.js';
 import { CACHE_LINE } from '../ir/builder.js';
 import type { Storage } from '../kernels/job.js';
-import { HUGE_PAGE } from './native/system.js';
+import { HUGE_PAGE } from './native/os/system.js';
 import { currentRuntime } from './runtime.js';
 
 /** From this size on, zeroing and misalignment cost more than avoiding them does. */

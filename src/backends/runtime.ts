@@ -4,7 +4,8 @@ import { DemitensorError, messageOf } from '../core/errors.js';
 import { environment, isWorkerThread, nodeProcess } from '../core/host.js';
 import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
 import { coresToUse, presentSurroundings } from './cores.js';
-import { createNativeBackend, openMachine } from './native/backend.js';
+import { createNativeBackend, fastestNativeName } from './native/backend.js';
+import { NATIVE_BACKENDS } from './native/platforms.js';
 import { createWasmBackend } from './wasm/backend.js';
 
 /** For `configure`. */
@@ -20,7 +21,7 @@ export interface RuntimeInfo {
   readonly backend: BackendName;
   /** How many threads an operation may use. On `wasm`, products, `linear` and `search` do. */
   readonly threads: number;
-  /** Optional instructions in use: `bf16`, `vnni` and `vpopcntdq` on `avx512`, and `relaxed-simd` on `wasm`. */
+  /** Optional instructions in use: `bf16`, `vnni` and `vpopcntdq` on `avx512`, `vnni` on `avx2`, `dotprod` on `neon`, and `relaxed-simd` on `wasm`. */
   readonly features: readonly string[];
   /** Why generated machine code is not in use. Absent when it is. */
   readonly whyNotNative?: string;
@@ -34,13 +35,12 @@ interface Choice {
 }
 
 /** Each throws the reason why it cannot run. */
-const FACTORIES = {
+const FACTORIES: Record<string, () => Backend> = {
   native: () => widestNative(true),
-  avx512: () => createNativeBackend('avx512'),
-  avx2: () => createNativeBackend('avx2'),
+  ...Object.fromEntries(NATIVE_BACKENDS.map((name) => [name, () => createNativeBackend(name)])),
   wasm: createWasmBackend,
 };
-const BACKEND_CHOICES = ['auto', ...(Object.keys(FACTORIES) as (keyof typeof FACTORIES)[])] as const;
+const BACKEND_CHOICES = ['auto', ...Object.keys(FACTORIES)];
 
 const attempts = new Map<() => Backend, Backend | string>();
 let choice: Choice | undefined;
@@ -59,7 +59,7 @@ function attempt(create: () => Backend): Backend | string {
 }
 
 function widestNative(asked: boolean): Backend {
-  const backend = attempt(FACTORIES[openMachine(asked).cpu.avx512 ? 'avx512' : 'avx2']);
+  const backend = attempt(FACTORIES[fastestNativeName(asked)]);
   if (typeof backend === 'string') throw new Error(backend);
   return backend;
 }

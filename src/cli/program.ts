@@ -151,6 +151,14 @@ export function createProgram(): Command {
   defineCompare(program.command('compare'));
   defineSearch(program.command('search'));
   defineTrain(program.command('train'));
+  program
+    .command('doctor')
+    .summary('say which backend runs and why, test it, and time it')
+    .description(
+      'Say which backend runs and why, test its conversions, products and threads, and time a few operations.',
+    )
+    .option('--json', JSON_HELP)
+    .action(async (flags: { json?: boolean }) => (await import('./doctor.js')).doctor(version, flags));
 
   return program;
 }

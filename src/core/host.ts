@@ -12,7 +12,7 @@ const FILES_ON_THE_STACK = `Error.stackTraceLimit = Infinity;
   Error.prepareStackTrace = (_, sites) => sites.map((site) => site.getFileName());
   new Error().stack`;
 
-let ownFile: string | undefined;
+let foundFile: string | undefined;
 
 /**
  * The file that holds this code, which may be a bundle. The stack tells, because a module's own URL is empty in a
@@ -27,10 +27,15 @@ function findOwnFile({ getBuiltinModule }: NodeJS.Process): string {
   return found;
 }
 
+/** A path or a URL. */
+export function ownFile(): string {
+  return (foundFile ??= findOwnFile(nodeProcess!));
+}
+
 /** Loads an installed CommonJS package, or throws. */
 export function requirePackage(name: string): unknown {
   if (!nodeProcess) throw new Error('this is not Node.js 20.19 or later');
-  return nodeProcess.getBuiltinModule('node:module').createRequire((ownFile ??= findOwnFile(nodeProcess)))(name);
+  return nodeProcess.getBuiltinModule('node:module').createRequire(ownFile())(name);
 }
 
 /** A variable of the environment. Deno refuses one that it has no permission to read, which then counts as unset. */

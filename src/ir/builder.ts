@@ -5,6 +5,7 @@ import {
   literalOf,
   type Access,
   type Block,
+  type Effect,
   type Operation,
   type Program,
   type Type,
@@ -101,6 +102,15 @@ export class Builder extends Expressions {
 
   prefetch(address: Value, distant = false): void {
     if (this.target.controlsCache) this.append({ kind: 'prefetch', distant, ...this.#access(address, 1) });
+  }
+
+  effect(effect: Effect['effect'], ...operands: Operand[]): Value {
+    return this.append({
+      kind: 'effect',
+      type: 'int',
+      effect,
+      operands: operands.map((each) => this.operand('int', each)),
+    });
   }
 
   /** A loop whose body decides how far to step. It gives the last values. */

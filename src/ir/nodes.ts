@@ -97,6 +97,7 @@ export const SIGNATURES = {
   dotBf16: signature(['f32'], ['i32', 'i32']),
   dotI16: signature(['i32'], ['same', 'same']),
   dotU8I8: signature(['i32'], ['same', 'same']),
+  dotI8I8: signature(['i32'], ['same', 'same']),
   /** The same for each 16-bit half of a lane, with its 2 bytes. No sum may leave the range of int16. */
   halfDotsU8I8: signature(['i32'], ['same', 'same']),
 
@@ -167,6 +168,21 @@ export interface Carried {
   readonly next: Value;
 }
 
+/**
+ * What only the native thread pool does, on `int`s. The atomics work on 64 bits and are sequentially consistent.
+ * - `atomicLoad(address)`, `atomicAdd(address, amount)`, and `compareExchange(address, expected, wanted)`, which gives what was there.
+ * - `callKernel(kernel, frame, chunk, scratch)`, and `callSystem(function, ...arguments)`.
+ * - `pause()`, between two turns of a spin.
+ * - As a routine's last statement: `return(value)`, or `tailCall(function, ...arguments)`, which never comes back to it.
+ */
+export interface Effect {
+  readonly kind: 'effect';
+  readonly type: 'int';
+  readonly effect:
+    'atomicLoad' | 'atomicAdd' | 'compareExchange' | 'callKernel' | 'callSystem' | 'pause' | 'return' | 'tailCall';
+  readonly operands: readonly Value[];
+}
+
 /** Runs while `index < end`. After it, the carried variables hold their last values. */
 export interface Loop {
   readonly kind: 'loop';
@@ -186,8 +202,8 @@ export interface Branch {
   readonly otherwise: Block;
 }
 
-export type Value = Constant | Variable | Operation | Load;
-export type Statement = Operation | Load | Store | Prefetch | Loop | Branch;
+export type Value = Constant | Variable | Operation | Load | Effect;
+export type Statement = Operation | Load | Store | Prefetch | Effect | Loop | Branch;
 export type Block = readonly Statement[];
 
 /** A function that does one chunk of a job. */
@@ -247,6 +263,7 @@ export function constantBytes({ type, bits, step }: Constant, vectorBytes: numbe
 export function inputsOf(statement: Statement): readonly Value[] {
   switch (statement.kind) {
     case 'operation':
+    case 'effect':
       return statement.operands;
     case 'loop':
       return [statement.end, ...statement.carried.map(({ initial }) => initial)];

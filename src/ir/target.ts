@@ -1,5 +1,5 @@
 /** The dot products that a target may have as instructions. Each makes a microkernel possible. */
-export type Dot = 'dotBf16' | 'dotU8I8' | 'halfDotsU8I8';
+export type Dot = 'dotBf16' | 'dotU8I8' | 'dotI8I8' | 'halfDotsU8I8';
 
 /** A block of sums that stays in registers. */
 export interface Tile {

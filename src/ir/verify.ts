@@ -28,6 +28,8 @@ function isWellTyped(statement: Statement): boolean {
   switch (statement.kind) {
     case 'operation':
       return fitsSignature(statement);
+    case 'effect':
+      return statement.operands.every(({ type }) => type === 'int');
     case 'branch':
       return statement.condition.type === 'int';
     case 'loop':
@@ -66,7 +68,7 @@ export function verify(program: Program): void {
     for (const statement of block) {
       if (!isWellTyped(statement)) fail(statement, 'is ill-typed');
       checkScope(statement, inputsOf(statement));
-      if (statement.kind === 'operation' || statement.kind === 'load') define(statement);
+      if ('type' in statement) define(statement);
       if (statement.kind === 'branch') [statement.taken, statement.otherwise].forEach((inner) => checkBlock(inner));
       if (statement.kind === 'loop') {
         statement.carried.forEach(({ variable }) => define(variable));

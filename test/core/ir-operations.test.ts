@@ -167,6 +167,7 @@ const DEFINITIONS: Record<Op, Definition> = {
   },
   dotI16: { lane: ([sum, a, b]) => sum + dot(parts(a, 16, true), parts(b, 16, true)) },
   dotU8I8: { lane: ([sum, a, b]) => sum + dot(parts(a, 8, false), parts(b, 8, true)), has: hasDot('dotU8I8') },
+  dotI8I8: { lane: ([sum, a, b]) => sum + dot(parts(a, 8, true), parts(b, 8, true)), has: hasDot('dotI8I8') },
   halfDotsU8I8: {
     lane: ([sum, a, b]) =>
       joined(

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { launch } from '../../src/backends/launch.js';
-import { rsp, type Instruction, type Line } from '../../src/backends/native/x64/instruction.js';
-import { lower } from '../../src/backends/native/x64/lower.js';
+import type { Instruction, Line } from '../../src/backends/native/instruction.js';
+import { variantOf } from '../../src/backends/native/backend.js';
+import { lower } from '../../src/backends/native/lower.js';
 import { useBackend } from '../../src/backends/runtime.js';
 import { linear, zeros } from '../../src/index.js';
 import { Builder } from '../../src/ir/builder.js';
@@ -69,7 +70,10 @@ function irLanguage(b: Builder): Language<Value> {
 
 function innermostLoops(lines: readonly Line[]) {
   const loops = lines.flatMap((line, end) => {
-    const top = line.kind === 'instruction' && line.mnemonic === 'jl' ? lines.indexOf(line.operands[0] as Line) : end;
+    const top =
+      line.kind === 'instruction' && ['jl', 'b.lt'].includes(line.mnemonic)
+        ? lines.indexOf(line.operands[0] as Line)
+        : end;
     return top < end ? [lines.slice(top + 1, end)] : [];
   });
   return loops.filter((body) => body.every(({ kind }) => kind === 'instruction')) as Instruction[][];
@@ -134,6 +138,7 @@ onEachBackend(
       'keeps the loops of products out of the stack',
       { skip: backend.name === 'wasm' && 'the engine allocates its registers' },
       () => {
+        const isa = variantOf(backend.name).isaWith(backend.features);
         const jobs = new Map<string, Job>();
         useBackend({ ...backend, run: (job) => void jobs.set(job.name, job) });
         for (const dtype of ['float64', 'float32', 'float16', 'bfloat16', 'int8']) {
@@ -152,13 +157,15 @@ onEachBackend(
         const products = [...jobs.values()].filter(({ name }) => name.startsWith('product'));
         assert.ok(products.length >= 30);
         for (const { name, build } of products) {
-          const loops = innermostLoops(lower(Builder.build(name, backend.target, build), backend.target).lines).filter(
-            (loop) => loop.some(({ mnemonic }) => /^v(fmadd|dp|pdp|pmadd|pmull)/.test(mnemonic)),
+          const loops = innermostLoops(lower(Builder.build(name, backend.target, build), isa).lines).filter((loop) =>
+            loop.some(({ mnemonic }) => /^(v(fmadd|dp|pdp|pmadd|pmull)|fmla|sdot|smull|mul\.)/.test(mnemonic)),
           );
           assert.ok(loops.length > 0, name);
           const spills = loops
             .flat()
-            .filter(({ operands }) => operands.some((each) => each.kind === 'memory' && each.base === rsp.register));
+            .filter(({ operands }) =>
+              operands.some((each) => (each.base ?? each.register) === isa.stackPointer.register),
+            );
           assert.deepEqual(
             spills.map(({ mnemonic }) => mnemonic),
             [],

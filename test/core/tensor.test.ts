@@ -223,7 +223,7 @@ const MISUSES: [call: () => unknown, code: string, message: RegExp][] = [
   [() => x.item(), 'INVALID_SHAPE', /one element/],
   [() => finfo('int8'), 'INVALID_DTYPE', /iinfo/],
   [() => configure({ threads: 0 }), 'INVALID_ARGUMENT', /threads/],
-  [() => configure({ backend: 'neon' }), 'INVALID_ARGUMENT', /avx512/],
+  [() => configure({ backend: 'sve' }), 'INVALID_ARGUMENT', /avx512/],
   [() => Reflect.construct(Tensor, [1]), 'INVALID_ARGUMENT', /tensor\(\)/],
 ];
 

@@ -31,7 +31,7 @@ onEachBackend('random programs', (backend) => {
   // Each backend gets programs of its own, which tries three times as many for the time.
   const seeds = Array.from(
     { length: PROGRAMS },
-    (_, at) => 100_000 * ['avx512', 'avx2', 'wasm'].indexOf(backend.name) + at,
+    (_, at) => 100_000 * ['avx512', 'avx2', 'wasm', 'neon'].indexOf(backend.name) + at,
   );
 
   it('give compiled what they give eagerly, call after call', () => {

@@ -8,7 +8,7 @@ import { MOVING } from './support/moving.js';
 import { ROWS } from './support/rows.js';
 import { range, Trial } from './support/trial.js';
 
-const BACKENDS = ['avx512', 'avx2', 'wasm'];
+const BACKENDS = ['avx512', 'avx2', 'wasm', 'neon'];
 const SHAPES = [[], [0], [1], [3, 0], [0, 2, 3], [37], [1100], [5, 19], [33, 3], [17, 1, 18], [3, 4, 5], [2, 9, 3, 10]];
 
 onEachBackend('operations', (backend) => {

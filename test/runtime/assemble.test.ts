@@ -2,9 +2,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import iced from 'iced-x86';
+import { label, sized } from '../../src/backends/native/instruction.js';
 import { assemble } from '../../src/backends/native/x64/assemble.js';
 import { encodingsOf } from '../../src/backends/native/x64/encodings.js';
-import { label, sized } from '../../src/backends/native/x64/instruction.js';
 import { OPCODES } from '../../src/backends/native/x64/opcodes.js';
 import { SEED, seeded } from '../support/random.js';
 
@@ -76,7 +76,7 @@ for (const mnemonic of Object.keys(OPCODES)) {
         const zeroing = isMasked && operands[0].kind === 'register' && below(2) === 1;
         const lock = /^(inc|dec|cmpxchg)$/.test(mnemonic) && operands[0].kind === 'memory';
         const line = { kind: 'instruction', mnemonic, operands, mask, zeroing, lock };
-        const { code } = assemble([start, line], scheme === 'EVEX', CONSTANT_BYTES);
+        const code = assemble([start, line], () => scheme === 'EVEX', CONSTANT_BYTES);
         const decoder = new Decoder(64, code, DecoderOptions.None);
         decoder.ip = BigInt(CONSTANT_BYTES);
         const read = decoder.decode();
@@ -101,7 +101,7 @@ for (const mnemonic of Object.keys(OPCODES)) {
 it('refuses what it cannot encode', () => {
   const vector = (number, bytes) => sized({ bank: 'vector', number }, bytes);
   const add = (...operands) => [{ kind: 'instruction', mnemonic: 'vaddps', operands }];
-  assert.throws(() => assemble(add(vector(0, 32), vector(1, 32), vector(16, 32)), false), /only EVEX/);
-  assert.throws(() => assemble(add(vector(0, 64), vector(1, 64), vector(2, 64)), false), /no x86 encoding/);
-  assert.throws(() => assemble(add(vector(0, 64), vector(1, 32), vector(2, 64)), true), /no x86 encoding/);
+  assert.throws(() => assemble(add(vector(0, 32), vector(1, 32), vector(16, 32)), () => false), /only EVEX/);
+  assert.throws(() => assemble(add(vector(0, 64), vector(1, 64), vector(2, 64)), () => false), /no x86 encoding/);
+  assert.throws(() => assemble(add(vector(0, 64), vector(1, 32), vector(2, 64)), () => true), /no x86 encoding/);
 });

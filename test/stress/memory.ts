@@ -1,12 +1,12 @@
 /** The allocator and the collector, and what the process holds. It needs `--expose-gc`. */
 import { existsSync, readFileSync } from 'node:fs';
-import { System } from '../../src/backends/native/system.js';
-import { HAS_NATIVE_CODE } from '../support/guard.js';
+import { openSystem } from '../../src/backends/native/platforms.js';
 
 const M_PERTURB = -6;
 const SCRIBBLE = 0xa5;
 
-const mallopt = HAS_NATIVE_CODE ? new System().bind('mallopt', 'int32', 2) : undefined;
+const system = process.platform === 'linux' ? openSystem() : undefined;
+const mallopt = system?.functionAt(system.symbol('mallopt'), 2);
 
 /** Makes glibc fill fresh and freed memory, so that reading either gives wrong values. */
 export const scribbleOnUnusedMemory = () => mallopt?.(M_PERTURB, SCRIBBLE);

@@ -1,31 +1,44 @@
 import { before, describe, it } from 'node:test';
 import type { Backend } from '../../src/backends/backend.js';
-import { createNativeBackend, OPTIONAL_FEATURES } from '../../src/backends/native/backend.js';
+import { createNativeBackend, fastestNativeName, variantOf } from '../../src/backends/native/backend.js';
 import { useBackend } from '../../src/backends/runtime.js';
+import { NATIVE_BACKENDS } from '../../src/backends/native/platforms.js';
 import { createWasmBackend } from '../../src/backends/wasm/backend.js';
+
+const withFeatures = (name: string, features: readonly string[]) => () => {
+  if (`${variantOf(name).features}` === `${features}`) throw new Error(`that is what ${name} has on this processor`);
+  return createNativeBackend(name, features);
+};
+
+/** Under emulation, Wasm would only test the emulator, and slowly. */
+const NATIVE_ONLY = Boolean(process.env.DEMITENSOR_TEST_NATIVE);
+if (NATIVE_ONLY) createNativeBackend(fastestNativeName(true));
+
+const MAIN = {
+  ...Object.fromEntries(NATIVE_BACKENDS.map((name) => [name, () => createNativeBackend(name)])),
+  ...(!NATIVE_ONLY && { wasm: createWasmBackend }),
+};
 
 /** Each throws the reason why it cannot run. */
 export const FACTORIES = {
-  avx512: () => createNativeBackend('avx512'),
-  avx2: () => createNativeBackend('avx2'),
-  wasm: createWasmBackend,
-  'avx512 without its optional features': () => {
-    if (createNativeBackend('avx512').features.length === 0) throw new Error('this processor has none to leave out');
-    return createNativeBackend('avx512', OPTIONAL_FEATURES);
-  },
+  ...MAIN,
+  'avx512 without its optional features': withFeatures('avx512', []),
+  'avx2 with the other choice of VNNI': () =>
+    withFeatures('avx2', variantOf('avx2').features.length > 0 ? [] : ['vnni'])(),
+  'neon without the dot product': withFeatures('neon', []),
 };
 
 function createAll(title: string, reducedFeatures: boolean) {
-  return Object.entries(FACTORIES)
-    .slice(0, reducedFeatures ? 4 : 3)
-    .flatMap(([name, create]): { name: string; backend: Backend }[] => {
+  return Object.entries(reducedFeatures ? FACTORIES : MAIN).flatMap(
+    ([name, create]): { name: string; backend: Backend }[] => {
       try {
         return [{ name, backend: create() }];
       } catch (error) {
         it(`${title} on ${name}`, { skip: (error as Error).message });
         return [];
       }
-    });
+    },
+  );
 }
 
 /** The backends that this CPU has. The others are reported as skipped, with the reason. */

@@ -1,21 +1,28 @@
 import assert from 'node:assert/strict';
-import { PAGE, PROTECTION, System } from '../../src/backends/native/system.js';
+import { openSystem, presentPlatform } from '../../src/backends/native/platforms.js';
 import { requirePackage } from '../../src/core/host.js';
-import { roundUp } from '../../src/core/numbers.js';
 
-export const HAS_NATIVE_CODE = process.platform === 'linux' && process.arch === 'x64';
-if (!HAS_NATIVE_CODE) console.log('# Guard pages are off: this platform runs no native code.');
+function hasPlatform() {
+  try {
+    return Boolean(presentPlatform());
+  } catch (error) {
+    console.log(`# Guard pages are off: ${error.message}.`);
+    return false;
+  }
+}
+
+const HAS_NATIVE_CODE = hasPlatform();
 
 export const SLOT_BYTES = 1 << 24;
 
 function mapSlots(count: number) {
   // Without native code there is nothing for a guard page to catch. With it, a failure here must show.
   if (!HAS_NATIVE_CODE) return undefined;
-  const system = new System();
+  const system = openSystem();
   const koffi = requirePackage('koffi') as typeof import('koffi');
   return Array.from({ length: count }, () => {
-    const address = system.reserve(roundUp(SLOT_BYTES, PAGE) + 2 * PAGE) + PAGE;
-    system.protect(address, SLOT_BYTES, PROTECTION.readWrite);
+    const address = system.reserve(SLOT_BYTES + 2 * system.pageBytes) + system.pageBytes;
+    system.protect(address, SLOT_BYTES, 'writable');
     return koffi.view(BigInt(address), SLOT_BYTES);
   });
 }

@@ -1,127 +1,118 @@
+import { nodeProcess } from '../../core/host.js';
 import { roundUp } from '../../core/numbers.js';
 import { Builder } from '../../ir/builder.js';
-import type { Target } from '../../ir/target.js';
 import { writeFrame } from '../../kernels/frame.js';
 import type { Job } from '../../kernels/job.js';
 import { MOST_THREADS, type Backend } from '../backend.js';
 import type { Linked } from '../commands.js';
 import { dumpKernel } from '../dump.js';
-import { DiskCache, type MachineCode } from './disk-cache.js';
+import { DiskCache } from './disk-cache.js';
+import type { Isa, Variant } from './isa.js';
 import { linkList } from './link.js';
+import { machineCodeOf, type MachineCode } from './lower.js';
+import { HUGE_PAGE } from './os/system.js';
+import { openSystem, presentPlatform } from './platforms.js';
 import { Pool, SCRATCH_BYTES } from './pool.js';
-import { HUGE_PAGE, PAGE, System } from './system.js';
-import { assemble } from './x64/assemble.js';
-import { probeCpu, type Cpu } from './x64/cpu.js';
-import { lower } from './x64/lower.js';
+import { checkInChild } from './trial.js';
 
-function generate(job: Job, target: Target): MachineCode {
-  const program = Builder.build(job.name, target, job.build);
+type KernelIsa = ReturnType<Variant['isaWith']>;
+
+function generate(job: Job, isa: Isa): MachineCode {
+  const program = Builder.build(job.name, isa.target, job.build);
   if (program.scratchBytes > SCRATCH_BYTES)
     throw new Error(`${job.name} needs ${program.scratchBytes} bytes of scratch`);
-  const { lines, constants } = lower(program, target);
-  const entry = constants.length * target.vectorBytes;
-  return { entry, bytes: Buffer.concat([...constants, assemble(lines, target.vectorBytes === 64, entry).code]) };
+  return machineCodeOf(program, isa);
 }
 
 /** What the native backends of one JavaScript thread share. */
 class Machine {
-  readonly cpu: Cpu;
+  readonly pool: Pool;
+  /** Each backend of this processor's family, fastest first, or why it cannot run. */
+  readonly variants: Record<string, Variant | string>;
   /** How often the space for code has been emptied, which spoils every list that was linked. */
   generation = 0;
-  readonly #entries = new Map<Target, Map<string, number>>();
-  readonly #cache = DiskCache.open();
+  readonly #entries = new Map<Isa, Map<string, number>>();
+  readonly #cache: DiskCache | undefined;
   #nextCode: number;
 
-  constructor(readonly pool: Pool) {
-    this.cpu = probeCpu(pool);
+  constructor(asked: boolean) {
+    const { name, architecture, isUnproven } = presentPlatform();
+    const system = openSystem(asked);
+    this.#cache = DiskCache.open();
+    if (isUnproven && !asked) checkInChild(this.#cache);
+    const isa = architecture.routineIsa(nodeProcess!.platform);
+    const pool = (this.pool = new Pool(system, isa, (routine, make) => this.#cached(`${name} ${routine}`, make)));
     this.#nextCode = pool.codeStart;
+    this.variants = architecture.probe({
+      hasArmDotProduct: () => system.hasArmDotProduct(),
+      run(code, frame) {
+        pool.writeCode(pool.codeStart, code);
+        pool.frame.set(frame);
+        pool.run(pool.codeStart, 1, 1);
+        return pool.frame;
+      },
+    });
   }
 
   /** The address of a job's kernel, which is generated on first use. */
-  entryOf(job: Job, target: Target): number {
-    const known = this.#entries.get(target)?.get(job.name);
+  entryOf(job: Job, isa: KernelIsa): number {
+    const known = this.#entries.get(isa)?.get(job.name);
     if (known !== undefined) return known;
 
-    const make = (): MachineCode => generate(job, target);
-    // The target holds all that a kernel knows of the processor.
-    const code = this.#cache?.get(JSON.stringify([target, job.name]), make) ?? make();
-    const bytes = roundUp(code.bytes.length, PAGE);
+    const code = this.#cached(isa.key + job.name, () => generate(job, isa));
+    const bytes = roundUp(code.bytes.length, this.pool.system.pageBytes);
     if (this.#nextCode + bytes > this.pool.codeEnd) {
       // No kernel runs between launches, so a full space can start again from empty.
       this.#entries.clear();
       this.generation++;
       this.#nextCode = this.pool.codeStart;
     }
-    this.pool.system.writeCode(this.#nextCode, [code.bytes]);
+    this.pool.writeCode(this.#nextCode, code.bytes);
     const entry = this.#nextCode + code.entry;
     this.#nextCode += bytes;
-    this.#entries.set(target, (this.#entries.get(target) ?? new Map<string, number>()).set(job.name, entry));
+    this.#entries.set(isa, (this.#entries.get(isa) ?? new Map<string, number>()).set(job.name, entry));
     dumpKernel(job.name, 'bin', code.bytes.subarray(code.entry), entry);
     return entry;
   }
+
+  #cached(name: string, make: () => MachineCode): MachineCode {
+    return this.#cache?.get(name, make) ?? make();
+  }
 }
-
-export const OPTIONAL_FEATURES = ['bf16', 'vnni', 'vpopcntdq'] as const satisfies (keyof Cpu)[];
-
-const DOTS_OF = { bf16: ['dotBf16'], vnni: ['dotU8I8'], vpopcntdq: [] } as const;
-
-const TUNINGS = {
-  avx512: {
-    tiles: [
-      { rows: 12, vectors: 1 },
-      { rows: 12, vectors: 2 },
-      { rows: 6, vectors: 4 },
-    ],
-    tileWithPartials: { rows: 4, vectors: 3 },
-    bandsRows: true,
-    interleaving: 4,
-  },
-  avx2: {
-    tiles: [
-      { rows: 8, vectors: 1 },
-      { rows: 6, vectors: 2 },
-    ],
-    tileWithPartials: { rows: 4, vectors: 2 },
-    interleaving: 2,
-  },
-};
 
 let sharedMachine: Machine | undefined;
 
 /** Readies this thread for native code, or throws the reason why it cannot be. Unless `asked`, it risks no abort. */
-export function openMachine(asked: boolean): Machine {
-  return (sharedMachine ??= new Machine(new Pool(new System(asked))));
+function openMachine(asked: boolean): Machine {
+  return (sharedMachine ??= new Machine(asked));
 }
 
-/** Throws the reason why it cannot run. `without` holds it to fewer features than the processor has. */
-export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly string[] = []): Backend {
+/** The fastest native backend that the processor has, or else the one that asks least of it. */
+export function fastestNativeName(asked: boolean): string {
+  const variants = Object.entries(openMachine(asked).variants);
+  return (variants.find(([, variant]) => typeof variant !== 'string') ?? variants.at(-1)!)[0];
+}
+
+/** Throws the reason why there is none. */
+export function variantOf(name: string): Variant {
+  const variant = openMachine(true).variants[name] ?? `it is not for ${nodeProcess!.arch} processors`;
+  if (typeof variant === 'string') throw new Error(variant);
+  return variant;
+}
+
+/** Throws the reason why it cannot run. By default it uses all the optional `features` that the processor has. */
+export function createNativeBackend(name: string, features = variantOf(name).features): Backend {
   const machine = openMachine(true);
-  const { pool, cpu } = machine;
-  const avx512 = name === 'avx512';
-  if (!cpu[name])
-    throw new Error(`this processor lacks ${avx512 ? 'AVX-512 F, DQ, BW or VL' : 'AVX2, FMA, F16C or BMI2'}`);
-  const features = OPTIONAL_FEATURES.filter((each) => avx512 && cpu[each] && !without.includes(each));
-  const target: Target = {
-    vectorBytes: avx512 ? 64 : 32,
-    vectorRegisters: avx512 ? 32 : 16,
-    fusedMulAdd: true,
-    partialMemory: avx512,
-    controlsCache: true,
-    scale: avx512,
-    rotate: avx512,
-    halfConversion: true,
-    dots: ['halfDotsU8I8', ...features.flatMap((feature) => DOTS_OF[feature])],
-    countBits: features.includes('vpopcntdq'),
-    tuning: { ...TUNINGS[name], cacheBytes: cpu.cacheBytes },
-  };
+  const { pool } = machine;
+  const isa = variantOf(name).isaWith(features);
   return {
     name,
-    target,
+    target: isa.target,
     features,
     mostThreads: MOST_THREADS,
     copiesOperands: false,
     run(job, threads) {
-      const entry = machine.entryOf(job, target);
+      const entry = machine.entryOf(job, isa);
       const { shape, regions } = job;
       const { chunks, scalars } = job.plan(shape, threads);
       const addresses = regions.map(({ storage }) =>
@@ -137,7 +128,7 @@ export function createNativeBackend(name: 'avx512' | 'avx2', without: readonly s
         for (let tries = 0; generation !== machine.generation; tries++) {
           if (tries === 2) throw new Error('the kernels of one call do not fit the space for code');
           generation = machine.generation;
-          linked = linkList(pool, (job) => machine.entryOf(job, target), commands, slots, threads);
+          linked = linkList(pool, (job) => machine.entryOf(job, isa), commands, slots, threads);
         }
         return linked(bindings);
       };

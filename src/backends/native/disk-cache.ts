@@ -4,15 +4,10 @@
  */
 import type { Stats } from 'node:fs';
 import { environment, nodeProcess } from '../../core/host.js';
+import type { MachineCode } from './lower.js';
 
 /** The build defines it. Sources that run as they are have none, and no cache, since they change under the same version. */
 declare const HASH_OF_SOURCES: string | undefined;
-
-/** A kernel's constants and then its instructions, which start at `entry`. */
-export interface MachineCode {
-  readonly bytes: Uint8Array;
-  readonly entry: number;
-}
 
 /** Past this, the older half goes. A kernel takes a few kilobytes. */
 const MOST_FILES = 4096;
@@ -22,6 +17,9 @@ const FILE_NAME = /^[0-9a-f]{64}\.kernel/;
 
 function folderOf(): string | undefined {
   const asked = environment('DEMITENSOR_CACHE');
+  // Node cannot tell who may write to a folder on Windows, so only the user's own profile is trusted there.
+  const profile = environment('LOCALAPPDATA');
+  if (nodeProcess!.platform === 'win32') return profile && !asked ? `${profile}/demitensor/kernels` : undefined;
   if (asked) return asked.toLowerCase() === 'off' ? undefined : asked;
   const home = environment('HOME');
   const caches = environment('XDG_CACHE_HOME') || (home && `${home}/.cache`);
@@ -30,7 +28,7 @@ function folderOf(): string | undefined {
 
 /** Code that another user could have written must never run. */
 function isPrivate({ uid, mode }: Stats): boolean {
-  return uid === nodeProcess!.geteuid!() && (mode & 0o022) === 0;
+  return nodeProcess!.platform === 'win32' || (uid === nodeProcess!.geteuid!() && (mode & 0o022) === 0);
 }
 
 function attempt<T>(work: () => T): T | undefined {

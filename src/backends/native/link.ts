@@ -4,7 +4,7 @@ import { addressWord, putSlot, writeFrame } from '../../kernels/frame.js';
 import type { Job, Storage } from '../../kernels/job.js';
 import { isJob, type Command, type Linked, type Run, type Slots } from '../commands.js';
 import { Pool } from './pool.js';
-import { ENTRY } from './x64/routines.js';
+import { ENTRY } from './routines.js';
 
 /** A word of the list that holds an address within a slot. */
 interface Relocation {

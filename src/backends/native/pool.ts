@@ -1,14 +1,18 @@
 import { roundUp } from '../../core/numbers.js';
-import { FRAME_BYTES } from '../../kernels/frame.js';
-import type { NativeFunction } from './ffi.js';
-import { HUGE_PAGE, PAGE, PROTECTION, type System } from './system.js';
-import { assemble } from './x64/assemble.js';
-import { label } from './x64/instruction.js';
-import { CONTROL, routines, type RoutineName } from './x64/routines.js';
+import { Builder } from '../../ir/builder.js';
+import { FRAME_BYTES, putSlot } from '../../kernels/frame.js';
+import type { Isa } from './isa.js';
+import { machineCodeOf, type MachineCode } from './lower.js';
+import type { NativeFunction } from './os/ffi.js';
+import { HUGE_PAGE, type System } from './os/system.js';
+import { CONTROL, ENTRY, routinesFor, type RoutineName } from './routines.js';
 
 export const SCRATCH_BYTES = 2 * HUGE_PAGE;
 /** Room for tens of thousands of kernels. */
 const CODE_BYTES = 1 << 27;
+/** The control block and the routines each get this, which is a whole number of pages on any system. */
+const HEAD_BYTES = 1 << 16;
+const MAPPING_BYTES = 2 * HEAD_BYTES + CODE_BYTES + HUGE_PAGE + SCRATCH_BYTES;
 
 /**
  * The native side of one JavaScript thread: its pool threads, and one mapping that holds a control block, the
@@ -16,90 +20,99 @@ const CODE_BYTES = 1 << 27;
  * ends. When the JavaScript thread ends, however it ends, a thread-specific destructor joins the pool and unmaps the rest.
  */
 export class Pool {
+  /** A list of one job, and then an exit. */
+  readonly #single = new Int32Array(new ArrayBuffer(2 * ENTRY.frame + FRAME_BYTES));
   /** The argument block of the next `run`. */
-  readonly frame = new Int32Array(new ArrayBuffer(FRAME_BYTES));
-  readonly routines = {} as Record<RoutineName, number>;
+  readonly frame = this.#single.subarray(ENTRY.frame / 4, (ENTRY.frame + FRAME_BYTES) / 4);
   readonly codeStart: number;
   readonly codeEnd: number;
-  readonly #frameAddress: number;
-  readonly #createThread: NativeFunction;
+  readonly #routines = {} as Record<RoutineName, number>;
+  readonly #singleAddress: number;
   readonly #control: number;
-  readonly #run: NativeFunction;
   readonly #runList: NativeFunction;
+  readonly #stop: NativeFunction;
   #helpers = 0;
 
-  constructor(readonly system: System) {
-    this.#frameAddress = system.addressOf(this.frame.buffer);
-    this.#createThread = system.bind('pthread_create', 'int32', 4);
-    const mappingBytes = 2 * PAGE + CODE_BYTES + HUGE_PAGE + SCRATCH_BYTES;
-    const mapping = (this.#control = system.reserve(mappingBytes));
-    this.codeStart = mapping + 2 * PAGE;
+  /** `cached` may have a routine's code from an earlier run. */
+  constructor(
+    readonly system: System,
+    isa: Isa,
+    cached: (name: string, generate: () => MachineCode) => MachineCode,
+  ) {
+    this.#single[ENTRY.next / 4] = ENTRY.frame + FRAME_BYTES;
+    this.#singleAddress = system.addressOf(this.#single.buffer);
+    const control = (this.#control = system.reserve(MAPPING_BYTES));
+    this.codeStart = control + 2 * HEAD_BYTES;
     this.codeEnd = this.codeStart + CODE_BYTES;
     const callerScratch = roundUp(this.codeEnd, HUGE_PAGE);
-    system.protect(mapping, PAGE, PROTECTION.readWrite);
-    system.protect(callerScratch, SCRATCH_BYTES, PROTECTION.readWrite);
+    system.protect(control, HEAD_BYTES, 'writable');
+    system.protect(callerScratch, SCRATCH_BYTES, 'writable');
     system.adviseHugePages(callerScratch, SCRATCH_BYTES);
 
-    const bodies = routines({
-      mapping,
-      mappingBytes,
-      callerScratch,
-      scratchBytes: SCRATCH_BYTES,
-      symbol: (name) => system.symbol(name),
-    });
-    const entries = Object.entries(bodies).map(([name, lines]) => ({
-      name: name as RoutineName,
-      start: label(),
-      lines,
-    }));
-    const { code, labels } = assemble(
-      entries.flatMap(({ start, lines }) => [start, ...lines]),
-      false,
-    );
-    system.writeCode(mapping + PAGE, [code]);
-    for (const { name, start } of entries) this.routines[name] = mapping + PAGE + labels.get(start)!;
-    this.#run = system.functionAt(this.routines.run, 3);
-    this.#runList = system.functionAt(this.routines.runList, 1);
+    const parts: Uint8Array[] = [];
+    let address = control + HEAD_BYTES;
+    const builders = routinesFor(system.calls, { mappingBytes: MAPPING_BYTES, scratchBytes: SCRATCH_BYTES });
+    for (const [name, build] of Object.entries(builders)) {
+      const { bytes } = cached(name, () => machineCodeOf(Builder.build(name, isa.target, build), isa));
+      this.#routines[name as RoutineName] = address;
+      address += bytes.length;
+      parts.push(bytes);
+    }
+    this.writeCode(control + HEAD_BYTES, Buffer.concat(parts));
+    this.#runList = system.functionAt(this.#routines.runList, 2);
+    this.#stop = system.functionAt(this.#routines.stop, 1);
 
-    const key = new Uint32Array(new ArrayBuffer(4));
-    const keyed =
-      system.bind('pthread_key_create', 'int32', 2)(system.addressOf(key.buffer), this.routines.release) === 0;
-    if (!keyed || system.bind('pthread_setspecific', 'int32', 2)(key[0], mapping) !== 0)
-      throw new Error('no thread-specific key is left');
-    system.write(mapping + CONTROL.key, new Uint8Array(key.buffer));
+    this.#write(control + CONTROL.callerScratch, callerScratch);
+    this.#write(control + CONTROL.release, this.#routines.release);
+    this.#write(control + CONTROL.imports, ...system.calls.imports.map((name) => system.symbol(name)));
+    this.#write(
+      control + CONTROL.key,
+      system.atThreadEnd(this.#routines[system.calls.defer ? 'retire' : 'release'], control),
+    );
   }
 
-  /** Calls a kernel once for each chunk, on at most so many threads, and returns when all are done. */
+  /** Fills pages that no thread is running, and makes them executable. They are never both that and writable. */
+  writeCode(address: number, bytes: Uint8Array): void {
+    const { system } = this;
+    system.protect(address, bytes.length, 'writable');
+    system.write(address, bytes);
+    system.protect(address, bytes.length, 'executable');
+    system.flushInstructions(address, bytes.length);
+  }
+
+  /** Calls a kernel once for each chunk, on at most `threads` threads, and returns when all are done. */
   run(kernel: number, chunks: number, threads: number): void {
-    this.#staff(chunks, threads);
-    this.#run(kernel, this.#frameAddress, chunks);
+    putSlot(this.#single, ENTRY.kernel / 4, kernel);
+    putSlot(this.#single, ENTRY.chunks / 4, chunks);
+    this.runList(this.#singleAddress, chunks, threads);
   }
 
   /** The same for the list of entries at an address. It gives the index of the exit that was taken. */
   runList(list: number, mostChunks: number, threads: number): number {
-    this.#staff(mostChunks, threads);
-    return this.#runList(list);
-  }
-
-  #staff(chunks: number, threads: number): void {
     if (this.#helpers >= threads) {
-      this.#run(this.routines.stop, 0, 1);
+      this.#stop(this.#control);
       this.#helpers = 0;
     }
-    while (this.#helpers + 1 < Math.min(threads, chunks) && this.#addHelper());
+    while (this.#helpers + 1 < Math.min(threads, mostChunks) && this.#addHelper());
+    return this.#runList(this.#control, list);
   }
 
   /** False when the system has no thread or memory to give. The work then goes to the threads that there are. */
   #addHelper(): boolean {
-    const scratch = this.system.mapHugePages(SCRATCH_BYTES);
+    const scratch = this.system.allocate(SCRATCH_BYTES);
     if (scratch === undefined) return false;
-    const handle = this.#control + CONTROL.threads + 8 * this.#helpers;
-    if (this.#createThread(handle, 0, this.routines.work, scratch) === 0) {
+    this.#write(scratch, this.#control);
+    const slot = this.#control + CONTROL.threads + 8 * this.#helpers;
+    if (this.system.startThread(slot, this.#routines.work, scratch)) {
       this.#helpers++;
       return true;
     }
-    this.system.write(handle, new Uint8Array(8));
+    this.#write(slot, 0);
     this.system.unmap(scratch, SCRATCH_BYTES);
     return false;
+  }
+
+  #write(address: number, ...values: number[]): void {
+    this.system.write(address, new Uint8Array(BigInt64Array.from(values, BigInt).buffer));
   }
 }

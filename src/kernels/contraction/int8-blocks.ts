@@ -53,7 +53,7 @@ export const ROUNDED_INPUTS: Encoder = {
 const wordsInHalves = (largest: number): number => Math.floor(0x7fff / (2 * 128 * largest));
 
 /**
- * A step is a group. Its codes are unsigned bytes, or 16-bit pairs where the target cannot multiply such bytes, and the
+ * A step is a group. Its codes are bytes, or 16-bit pairs where the target cannot multiply such bytes, and the
  * inputs' codes come in the same order. After the codes the matrix has its scale and any min or zero point, and an input
  * has its scale, what cancels the codes' excess, and its sum.
  */
@@ -61,12 +61,14 @@ export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel
   const { layout, hasZeroPoints: hasZeroPoint } = coding;
   const { byteStep } = layout;
   const size = groupSizeOf(coding);
-  const { excess, unit, largest } = byteFormOf(layout.code(0))!;
+  const wholeDot = dots.find((dot) => dot === 'dotU8I8' || dot === 'dotI8I8');
+  const signed = wholeDot === 'dotI8I8';
+  const { excess, unit, largest } = byteFormOf(layout.code(0), signed)!;
   const quads = times(size / 4, (quad) =>
     times(4, (byte) => (4 * Math.floor(quad / byteStep) + byte) * byteStep + (quad % byteStep)),
   );
-  const inHalves = dots.includes('halfDotsU8I8') && !dots.includes('dotU8I8') ? wordsInHalves(largest) : 0;
-  const inBytes = dots.includes('dotU8I8') || inHalves > 0;
+  const inHalves = dots.includes('halfDotsU8I8') && !wholeDot ? wordsInHalves(largest) : 0;
+  const inBytes = wholeDot !== undefined || inHalves > 0;
   const elementsOfWords = inBytes
     ? quads
     : quads.flatMap(([first, second, third, fourth]) => [
@@ -105,7 +107,7 @@ export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel
 
   /** A step's integer sums, in the shape of `sums`. The last work on each waits until it is asked for, to free registers. */
   function sumCodes(b: Expressions, step: StepWords, sums: Sums): (row: number, vector: number) => Value {
-    const op = inHalves > 0 ? 'halfDotsU8I8' : inBytes ? 'dotU8I8' : 'dotI16';
+    const op = inHalves > 0 ? 'halfDotsU8I8' : (wholeDot ?? 'dotI16');
     const each = (make: (row: number, vector: number) => Value): Value[][] =>
       sums.map((ofRow, row) => ofRow.map((_, vector) => make(row, vector)));
     const merge = (initial: Value[][], first: number, count: number): Value[][] =>
@@ -137,7 +139,7 @@ export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel
     hasPartials: true,
     unpack(b, { scale = b.constant('f32', 1), min, zeroPoint, quad }) {
       const codes = quads.flatMap((four) => {
-        if (inBytes) return [() => quad(four)];
+        if (inBytes) return [() => quad(four, signed)];
         let bytes: Value;
         return [() => b.and((bytes = quad(four)), 0x00ff00ff), () => b.and(b.shr(bytes, 8), 0x00ff00ff)];
       });

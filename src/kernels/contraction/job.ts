@@ -102,7 +102,7 @@ function planBlocks(
     const even = blocks / roundUp(blocks, busy) > 0.9 || (!wide && across >= 4 * busy);
     if (even || !(tall || wide)) {
       const blocksInChunk = Math.ceil(
-        blocks / (busy === 1 ? 1 : busy * clamp(Math.floor(worthwhile / busy / 8), 1, MOST_CHUNKS_PER_THREAD)),
+        blocks / (busy === 1 ? 1 : busy * clamp(Math.floor(worthwhile / busy), 1, MOST_CHUNKS_PER_THREAD)),
       );
       const scalars = { ...block, depth: largest.depth, wholeDepth: depth, blocks, blocksInChunk, lastBits };
       return { chunks: Math.ceil(blocks / blocksInChunk), scalars: SCALARS.map((name) => scalars[name]) };

@@ -35,8 +35,8 @@ export interface Microkernel {
   /** Whether a step takes a register for each sum, beside the sum's own. */
   readonly hasPartials?: boolean;
   /**
-   * A word to xor into the left operand's, which makes signed bytes unsigned by adding 128. Its own product with
-   * the right operand must then be taken off each sum.
+   * A word to xor into the left operand's, which moves its bytes by 128, into the range that the instruction takes. Its own
+   * product with the right operand must then be taken off each sum.
    */
   readonly leftOffset?: number;
   add(b: Expressions, step: StepWords, sums: Sums): Value[][];
@@ -112,6 +112,8 @@ const BYTE_QUADS: WordMicrokernel = {
   field: (_b, _format, codes) => codes,
 };
 
+const SIGNED_QUADS: WordMicrokernel = { ...BYTE_QUADS, ...wordByWord('signed8x4', INT32, 4, dot('dotI8I8')) };
+
 /** The fastest that gives these sums of plain operands. `reused` says whether packing an operand pays for itself. */
 export function chooseMicrokernel(
   { dots }: Target,
@@ -120,6 +122,10 @@ export function chooseMicrokernel(
   sum: Format,
   reused: boolean,
 ): WordMicrokernel {
+  if (sum === INT32 && dots.includes('dotI8I8') && right === INT8) {
+    if (left === INT8) return SIGNED_QUADS;
+    if (left === UINT8) return { ...SIGNED_QUADS, leftOffset: 0x80808080 };
+  }
   if (sum === INT32 && dots.includes('dotU8I8') && right === INT8) {
     if (left === UINT8) return BYTE_QUADS;
     if (left === INT8) return { ...BYTE_QUADS, leftOffset: 0x80808080 };

@@ -27,7 +27,7 @@ function excessOf({ format, zero = 0 }: Stored): number {
   return zero + (format.signed ? 1 << (format.bits - 1) : 0);
 }
 
-/** A number as an unsigned byte, which is what dot products take: its value is `(byte - excess) · unit`. */
+/** A number as a byte, which is what dot products take: its value is `(byte - excess) · unit`. */
 export interface ByteForm {
   readonly excess: number;
   readonly unit: number;
@@ -36,8 +36,11 @@ export interface ByteForm {
   readonly table?: readonly number[];
 }
 
-export function byteFormOf(stored: Stored): ByteForm | undefined {
+/** With `signed`, for a product of signed bytes: those that could pass 127 are made 128 less. */
+export function byteFormOf(stored: Stored, signed = false): ByteForm | undefined {
   const { format, adjusted } = stored;
+  if (format.kind === 'integer' && format.bits === 8 && signed)
+    return { excess: excessOf(stored) - 128, unit: 1, largest: 127 };
   if (format.kind === 'integer' && format.bits <= 8)
     return { excess: excessOf(stored), unit: 1, largest: ones(format.bits) };
   if (format !== FLOAT4_E2M1FN) return undefined;
@@ -87,7 +90,7 @@ export class FieldReader {
   }
 
   /** Four numbers as the bytes of a word, each in its `ByteForm`. */
-  quad(four: readonly Stored[]): Value {
+  quad(four: readonly Stored[], signed = false): Value {
     const { b } = this;
     const [{ format, fields }, second] = four;
     const codes = join(b, fields, (field, at) => {
@@ -99,7 +102,8 @@ export class FieldReader {
     });
     const { table } = byteFormOf(four[0])!;
     if (table) return b.lookup(codes, table);
-    return format.signed ? b.xor(codes, powerOfTwo(format.bits - 1) * EACH_BYTE) : codes;
+    const flips = format.signed !== (signed && format.bits === 8);
+    return flips ? b.xor(codes, powerOfTwo(format.bits - 1) * EACH_BYTE) : codes;
   }
 
   /** Leaves the bits where they are, under the exponent at which they count as whole numbers. */

@@ -67,7 +67,7 @@ export interface Group extends Scaling {
   readonly size: number;
   value(element: number): Value;
   /** See `FieldReader.quad`. */
-  quad(elements: readonly number[]): Value;
+  quad(elements: readonly number[], signed?: boolean): Value;
 }
 
 /** Where a job has a matrix: its first region, the axis of its rows, and the first of two more for its bytes and blocks. */
@@ -235,7 +235,11 @@ export class MatrixReader {
       size: groupSizeOf(matrix),
       ...scaling,
       value: (element) => scaledValue(b, codes.value(layout.code(first + element)), scaling),
-      quad: (four) => codes.quad(four.map((each) => layout.code(first + each))),
+      quad: (four, signed) =>
+        codes.quad(
+          four.map((each) => layout.code(first + each)),
+          signed,
+        ),
     };
   }
 

@@ -1,6 +1,6 @@
 /** Turns instructions over hardware registers into bytes, as chapter 2 of volume 2 of Intel's manual lays them out. */
+import type { Instruction, Label, Line, Memory } from '../instruction.js';
 import { encodingFor, MAPS, PREFIXES, type Encoding } from './encodings.js';
-import type { Instruction, Label, Line, Memory } from './instruction.js';
 
 /** The numbers of an instruction's registers, by their place in the encoding. */
 interface Fields {
@@ -114,9 +114,9 @@ function pushAddress(code: number[], { reg, rm, index, memory, unit, tail }: Fie
 /** The code runs at any address, provided that its constants end where it starts. */
 export function assemble(
   lines: readonly Line[],
-  evex: boolean,
+  usesEvex: (mnemonic: string) => boolean,
   constantBytes = 0,
-): { code: Uint8Array; labels: Map<Label, number> } {
+): Uint8Array {
   const bytes: number[] = [];
   const labels = new Map<Label, number>();
   const jumps: [end: number, target: Label][] = [];
@@ -125,7 +125,7 @@ export function assemble(
       labels.set(line, bytes.length);
       continue;
     }
-    const encoding = encodingFor(line.mnemonic, line.operands, evex);
+    const encoding = encodingFor(line.mnemonic, line.operands, usesEvex(line.mnemonic));
     const fields = fieldsOf(line, encoding);
     pushPrefixes(bytes, line, encoding, fields);
     bytes.push(...encoding.opcode);
@@ -137,5 +137,5 @@ export function assemble(
   const code = Uint8Array.from(bytes);
   const view = new DataView(code.buffer);
   for (const [end, target] of jumps) view.setInt32(end - 4, labels.get(target)! - end, true);
-  return { code, labels };
+  return code;
 }

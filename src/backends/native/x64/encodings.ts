@@ -1,5 +1,5 @@
 /** Reads the table of opcodes, and chooses the encoding that fits an instruction's operands. */
-import type { Bank, MachineOperand } from './instruction.js';
+import type { Bank, MachineOperand } from '../instruction.js';
 import { OPCODES } from './opcodes.js';
 
 /** What one operand may be, and where it goes. */

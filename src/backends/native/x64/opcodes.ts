@@ -25,13 +25,9 @@ export const OPCODES: Readonly<Record<string, readonly string[]>> = {
   bzhi: ['VEX.W1 0F38 F5: rG8 mG8 vG8', 'VEX.W0 0F38 F5: rG4 mG4 vG4'],
   imul: ['0F AF: rG mG'],
   div: ['F7 /6: mG'],
-  inc: ['FF /0: mG'],
-  dec: ['FF /1: mG'],
-  test: ['85: mG rG'],
   mov: ['88: mG1 rG1', '66 89: mG2 rG2', '89: mG rG', '8B: rG mG', 'B8: oG iG', 'C7 /0: MG i4'],
   movzx: ['0F B6: rG mG1', '0F B7: rG mG2'],
   lea: ['8D: rG MG'],
-  xchg: ['87: mG rG'],
   cmpxchg: ['0F B1: mG rG'],
   cmove: ['0F 44: rG mG'],
   cmovl: ['0F 4C: rG mG'],
@@ -44,16 +40,11 @@ export const OPCODES: Readonly<Record<string, readonly string[]>> = {
 
   // Control
   je: ['0F 84: j'],
-  jne: ['0F 85: j'],
-  js: ['0F 88: j'],
   jl: ['0F 8C: j'],
   jge: ['0F 8D: j'],
-  jle: ['0F 8E: j'],
-  jg: ['0F 8F: j'],
   jmp: ['E9: j', 'FF /4: mG8'],
   call: ['E8: j', 'FF /2: mG8'],
   ret: ['C3:'],
-  syscall: ['0F 05:'],
   pause: ['F3 90:'],
   cpuid: ['0F A2:'],
   xgetbv: ['0F 01 D0:'],
@@ -64,6 +55,7 @@ export const OPCODES: Readonly<Record<string, readonly string[]>> = {
   vzeroupper: ['VEX.W0 0F 77:'],
 
   // Moves
+  movups: ['0F 10: rX16 mX16', '0F 11: MX16 rX16'],
   vmovups: ['VEX.W0 EVEX.W0 0F 10: rV mV', 'VEX.W0 EVEX.W0 0F 11: MV rV'],
   vmovntps: ['VEX.W0 EVEX.W0 0F 2B: MV rV'],
   vmovdqu8: ['EVEX.W0 F2 0F 6F: rV mV', 'EVEX.W0 F2 0F 7F: MV rV'],
@@ -174,8 +166,8 @@ export const OPCODES: Readonly<Record<string, readonly string[]>> = {
   // Dot products
   vpmaddubsw: ['VEX.W0 EVEX.W0 66 0F38 04: rV vV mV'],
   vpmaddwd: ['VEX.W0 EVEX.W0 66 0F F5: rV vV mV'],
-  vpdpbusd: ['EVEX.W0 66 0F38 50: rV vV mV'],
-  vpdpwssd: ['EVEX.W0 66 0F38 52: rV vV mV'],
+  vpdpbusd: ['VEX.W0 EVEX.W0 66 0F38 50: rV vV mV'],
+  vpdpwssd: ['VEX.W0 EVEX.W0 66 0F38 52: rV vV mV'],
   vdpbf16ps: ['EVEX.W0 F3 0F38 52: rV vV mV'],
 
   // Shuffles

@@ -1,6 +1,7 @@
 import type { Op, Operation } from '../../../ir/nodes.js';
-import type { Emitter } from './emitter.js';
-import { rax, rdx, sized, type RegisterOperand } from './instruction.js';
+import type { Emitter } from '../emitter.js';
+import { sized, type RegisterOperand } from '../instruction.js';
+import { rax, rdx } from './registers.js';
 
 const TWO_ADDRESS: Partial<Record<Op, string>> = {
   add: 'add',

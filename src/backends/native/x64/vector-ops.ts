@@ -10,8 +10,9 @@ import {
   type Type,
   type Value,
 } from '../../../ir/nodes.js';
-import type { Emitter } from './emitter.js';
-import { low32, rax, sized, type Argument, type RegisterOperand } from './instruction.js';
+import type { Emitter } from '../emitter.js';
+import { sized, type Argument, type RegisterOperand } from '../instruction.js';
+import { low32, rax } from './registers.js';
 
 /** Operations that are one instruction with the same operands. `#` stands for the letters of the lane type. */
 const FLOAT_MNEMONICS: Partial<Record<Op, string>> = {
@@ -42,6 +43,8 @@ const SIZE_LETTERS: Record<number, string> = { 1: 'b', 2: 'w', 4: 'd', 8: 'q' };
 const FLOAT_PREDICATES = { eq: 0x00, lt: 0x11, le: 0x12, isNaN: 0x03 };
 /** Rounding immediates, with the precision exception suppressed. */
 const ROUNDING = { nearest: 0x08, floor: 0x09 };
+
+const hasAvx512 = ({ target }: Emitter): boolean => target.vectorBytes === 64;
 
 const isZero = (value: Value): boolean => value.kind === 'constant' && value.bits === 0n && value.step === 0n;
 
@@ -76,7 +79,7 @@ function countBitsByTable(e: Emitter, lanes: RegisterOperand): RegisterOperand {
     times(16, (nibble) => nibble.toString(2).split('1').length - 1),
   );
   const [low, high] = [lanes, make('vpsrld', lanes, 4)].map((nibbles) =>
-    make('vpshufb', table, make(e.avx512 ? 'vpandd' : 'vpand', nibbles, repeated(0x0f0f0f0fn))),
+    make('vpshufb', table, make(hasAvx512(e) ? 'vpandd' : 'vpand', nibbles, repeated(0x0f0f0f0fn))),
   );
   return make('vpmaddwd', make('vpmaddubsw', make('vpaddb', low, high), repeated(0x01010101n)), repeated(0x00010001n));
 }
@@ -89,7 +92,7 @@ function makePart(e: Emitter, bytes: number, mnemonic: string, ...args: Argument
 
 /** Selects AVX2 or AVX-512 instructions for an operation on vectors. */
 export function lowerVector(e: Emitter, { op, type, operands }: Operation): RegisterOperand {
-  const { avx512 } = e;
+  const avx512 = hasAvx512(e);
   const { vectorBytes } = e.target;
   const input = operands[0].type;
   const letters = LANE_LETTERS[input]!;

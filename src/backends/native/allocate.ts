@@ -1,10 +1,8 @@
 /** Linear scan over lifetimes with holes. What does not fit lives in memory, and takes a register only at each use. */
-import { roundUp, times } from '../../../core/numbers.js';
+import { roundUp, times } from '../../core/numbers.js';
 import {
   fixed,
   memory,
-  moveMnemonic,
-  rsp,
   sized,
   type Bank,
   type Instruction,
@@ -13,36 +11,25 @@ import {
   type Register,
   type RegisterOperand,
 } from './instruction.js';
+import type { Isa } from './isa.js';
 import { lifetimesOf, overlap, type Lifetime } from './liveness.js';
-
-export interface RegisterFile {
-  readonly vectorBytes: number;
-  readonly vectorRegisters: number;
-}
-
-/** Not rax and rdx, which division and scratch moves take, nor rsp and rbp. Mask 0 cannot mask a write. */
-const GENERAL_REGISTERS = [1, 6, 7, 8, 9, 10, 11, 3, 12, 13, 14, 15];
-const MASK_REGISTERS = [1, 2, 3, 4, 5, 6, 7];
 
 /** Lifetimes shorter than this many positions count as about equally short. */
 const SHORT_LIFE = 32;
 
-/** Instructions whose third operand may be a whole vector in memory. */
-const READS_MEMORY_THIRD = /^v(p?(add|sub|mul|min|max|cmp|blendm)|div|fmadd|pand|por|pxor)/;
-
 /** A hardware register, and who holds it at each position. */
-interface Seat {
+interface Physical {
   readonly register: Register;
   readonly holders: Int32Array;
-  /** Where each position's holder next lets go, and from where on the seat is free for good. */
+  /** Where each position's holder next lets go, and from where on the register is free for good. */
   readonly until: Int32Array;
   freeFrom: number;
 }
 
 interface Placement {
-  readonly seats: Map<Lifetime, Seat>;
+  readonly assigned: Map<Lifetime, Physical>;
   /** For each spilled lifetime, the one-line lifetimes that stand in for it, by line. */
-  readonly standIns: Map<Lifetime, Map<number, Lifetime>>;
+  readonly reloads: Map<Lifetime, Map<number, Lifetime>>;
 }
 
 function copied(line: Line): Register[] | undefined {
@@ -55,7 +42,7 @@ function startOf({ ranges }: Lifetime): number {
 }
 
 /** How much use a lifetime makes of a register: a long one that is seldom read should yield to short, busy ones. */
-function claimOf(lifetime: Lifetime): number {
+function spillWeightOf(lifetime: Lifetime): number {
   return (lifetime.weight + 1) / lifetime.ranges.reduce((length, range) => length + range[1] - range[0], SHORT_LIFE);
 }
 
@@ -73,93 +60,93 @@ function coalesce(lines: readonly Line[], depths: readonly number[], lifetimes: 
   }
 }
 
-function scan(lifetimes: readonly Lifetime[], banks: Record<Bank, Seat[]>): Placement {
-  const placement: Placement = { seats: new Map(), standIns: new Map() };
-  /** By the numbers that seats hold. Entry 0 stands for nobody. */
-  const [holders, claims, countedIn] = [[lifetimes[0]], [0], [0]];
+function scan(lifetimes: readonly Lifetime[], banks: Record<Bank, Physical[]>): Placement {
+  const placement: Placement = { assigned: new Map(), reloads: new Map() };
+  /** By the numbers that the physical registers hold. Entry 0 stands for nobody. */
+  const [holders, weights, countedIn] = [[lifetimes[0]], [0], [0]];
   let search = 0;
 
-  function occupy(seat: Seat, holder: number, by: number): void {
+  function occupy(physical: Physical, holder: number, by: number): void {
     for (const range of holders[holder].ranges) {
       for (let position = range[0]; position < range[1]; position++) {
-        seat.holders[position] = by;
-        seat.until[position] = by && range[1];
+        physical.holders[position] = by;
+        physical.until[position] = by && range[1];
       }
-      seat.freeFrom = Math.max(seat.freeFrom, range[1]);
+      physical.freeFrom = Math.max(physical.freeFrom, range[1]);
     }
   }
 
-  /** The claims of those who hold the seat during a lifetime, who are added to `rivals`. It stops at `limit`. */
-  function priceOf(seat: Seat, { ranges }: Lifetime, limit: number, rivals?: number[]): number {
-    let price = 0;
+  /** The spill weights of those who hold the register during a lifetime, who are added to `interfering`. It stops at `limit`. */
+  function evictionCost(physical: Physical, { ranges }: Lifetime, limit: number, interfering?: number[]): number {
+    let cost = 0;
     countedIn[0] = ++search;
     for (const range of ranges) {
-      const end = Math.min(range[1], seat.freeFrom);
-      for (let position = range[0]; position < end; position = seat.until[position] || position + 1) {
-        const holder = seat.holders[position];
+      const end = Math.min(range[1], physical.freeFrom);
+      for (let position = range[0]; position < end; position = physical.until[position] || position + 1) {
+        const holder = physical.holders[position];
         if (countedIn[holder] === search) continue;
         countedIn[holder] = search;
-        rivals?.push(holder);
-        if ((price += claims[holder]) >= limit) return price;
+        interfering?.push(holder);
+        if ((cost += weights[holder]) >= limit) return cost;
       }
     }
-    return price;
+    return cost;
   }
 
   function spill(lifetime: Lifetime): void {
     if (lifetime.weight === Infinity) throw new Error('an instruction needs more registers than there are');
-    const standIns = new Map<number, Lifetime>();
-    placement.standIns.set(lifetime, standIns);
+    const reloads = new Map<number, Lifetime>();
+    placement.reloads.set(lifetime, reloads);
     for (const position of lifetime.uses) {
-      const standIn = standIns.get(position >> 1) ?? {
+      const reload = reloads.get(position >> 1) ?? {
         registers: lifetime.registers,
         ranges: [],
         uses: [],
         weight: Infinity,
       };
-      standIn.ranges.push([position, position + 1]);
-      standIn.uses.push(position);
-      standIns.set(position >> 1, standIn);
+      reload.ranges.push([position, position + 1]);
+      reload.uses.push(position);
+      reloads.set(position >> 1, reload);
     }
-    standIns.forEach(place);
+    reloads.forEach(place);
   }
 
-  /** Takes a free seat, or else that of whatever is cheapest to keep in memory, if that is cheaper than itself. */
+  /** Takes a free register, or else that of whatever is cheapest to keep in memory, if that is cheaper than itself. */
   function place(lifetime: Lifetime): void {
-    const claim = claimOf(lifetime);
-    let best: Seat | undefined;
-    let lowest = claim;
-    for (const seat of banks[lifetime.registers[0].bank]) {
-      const price = priceOf(seat, lifetime, lowest);
-      if (price < lowest) [best, lowest] = [seat, price];
-      if (price === 0) break;
+    const spillWeight = spillWeightOf(lifetime);
+    let best: Physical | undefined;
+    let lowest = spillWeight;
+    for (const physical of banks[lifetime.registers[0].bank]) {
+      const cost = evictionCost(physical, lifetime, lowest);
+      if (cost < lowest) [best, lowest] = [physical, cost];
+      if (cost === 0) break;
     }
     if (!best) return spill(lifetime);
-    const rivals: number[] = [];
-    if (lowest > 0) priceOf(best, lifetime, Infinity, rivals);
-    for (const rival of rivals) occupy(best, rival, 0);
+    const interfering: number[] = [];
+    if (lowest > 0) evictionCost(best, lifetime, Infinity, interfering);
+    for (const other of interfering) occupy(best, other, 0);
     const own = holders.push(lifetime) - 1;
-    claims.push(claim);
+    weights.push(spillWeight);
     countedIn.push(0);
     occupy(best, own, own);
-    placement.seats.set(lifetime, best);
-    for (const rival of rivals) spill(holders[rival]);
+    placement.assigned.set(lifetime, best);
+    for (const other of interfering) spill(holders[other]);
   }
 
   lifetimes.forEach(place);
   return placement;
 }
 
-/** Maps virtual registers to the hardware's. The stack above rsp is used from `reservedBytes` up to `frameBytes`. */
+/** Maps virtual registers to the hardware's. The stack is used from `reservedBytes` up to `frameBytes`. */
 export function allocate(
   lines: readonly Line[],
-  file: RegisterFile,
+  isa: Isa,
   reservedBytes: number,
 ): { lines: Line[]; frameBytes: number } {
   const { lifetimes, depths } = lifetimesOf(lines);
   coalesce(lines, depths, lifetimes);
-  const seatsOf = (bank: Bank, numbers: readonly number[]): Seat[] =>
-    numbers.map((number) => ({
+  const physicalsOf = (bank: Bank): Physical[] =>
+    isa.registers[bank].map((number) => ({
       register: { bank, number },
       holders: new Int32Array(2 * lines.length),
       until: new Int32Array(2 * lines.length),
@@ -168,25 +155,25 @@ export function allocate(
   const inOrder = Array.from(new Set(lifetimes.values()), (lifetime) => ({ lifetime, start: startOf(lifetime) }))
     .sort((left, right) => left.start - right.start)
     .map(({ lifetime }) => lifetime);
-  const { seats, standIns } = scan(inOrder, {
-    general: seatsOf('general', GENERAL_REGISTERS),
-    mask: seatsOf('mask', MASK_REGISTERS),
-    vector: seatsOf(
-      'vector',
-      times(file.vectorRegisters, (number) => number),
-    ),
+  const { assigned, reloads } = scan(inOrder, {
+    general: physicalsOf('general'),
+    mask: physicalsOf('mask'),
+    vector: physicalsOf('vector'),
   });
 
   const whole = (register: Register): RegisterOperand =>
-    sized(register, register.bank === 'vector' ? file.vectorBytes : 8);
-  const homes = new Map<Lifetime, Memory>();
+    sized(register, register.bank === 'vector' ? isa.target.vectorBytes : 8);
+  const stackSlots = new Map<Lifetime, Memory>();
   let frameBytes = reservedBytes;
-  for (const lifetime of standIns.keys()) {
+  for (const lifetime of reloads.keys()) {
     const definition = lines[startOf(lifetime) >> 1] as Instruction;
     const { bytes } = whole(lifetime.registers[0]);
     const repeatable = definition.repeatable && lifetime.registers.length === 1;
     if (!repeatable) frameBytes = roundUp(frameBytes, bytes) + bytes;
-    homes.set(lifetime, repeatable ? (definition.operands[1] as Memory) : memory(rsp, frameBytes - bytes));
+    stackSlots.set(
+      lifetime,
+      repeatable ? (definition.operands[1] as Memory) : memory(isa.stackPointer, frameBytes - bytes),
+    );
   }
 
   /** The line being rewritten, and the moves that its spilled operands need. */
@@ -196,34 +183,36 @@ export function allocate(
 
   function hardware(register: Register): Register {
     const lifetime = lifetimes.get(register);
-    const standIn = lifetime && standIns.get(lifetime)?.get(at);
-    if (!standIn) return lifetime ? seats.get(lifetime)!.register : register;
-    const seated = seats.get(standIn)!.register;
-    if (!moved.includes(standIn)) {
-      const [move, home] = [moveMnemonic(register.bank), homes.get(lifetime)!];
-      if (standIn.uses.includes(2 * at)) before.push(fixed(move, whole(seated), home));
-      if (standIn.uses.includes(2 * at + 1)) after.push(fixed(move, home, whole(seated)));
-      moved.push(standIn);
+    const reload = lifetime && reloads.get(lifetime)?.get(at);
+    if (!reload) return lifetime ? assigned.get(lifetime)!.register : register;
+    const own = assigned.get(reload)!.register;
+    if (!moved.includes(reload)) {
+      const [move, stackSlot] = [isa.moves[register.bank], stackSlots.get(lifetime)!];
+      if (reload.uses.includes(2 * at)) before.push(fixed(move, whole(own), stackSlot));
+      if (reload.uses.includes(2 * at + 1)) after.push(fixed(move, stackSlot, whole(own)));
+      moved.push(reload);
     }
-    return seated;
+    return own;
   }
 
-  /** The home of a spilled vector, for an instruction that can read it from there. */
+  /** The stack slot of a spilled vector, for an instruction that can read it from there. */
   const inMemory = (register: Register): Memory | undefined =>
-    register.bank === 'vector' ? homes.get(lifetimes.get(register)!) : undefined;
+    register.bank === 'vector' ? stackSlots.get(lifetimes.get(register)!) : undefined;
 
   function rewrittenCopy([to, from]: Register[]): Line | undefined {
     if (lifetimes.get(to) === lifetimes.get(from)) return undefined;
-    if (inMemory(from)) return fixed('vmovups', whole(hardware(to)), inMemory(from)!);
+    if (inMemory(from)) return fixed(isa.moves.vector, whole(hardware(to)), inMemory(from)!);
     const [target, source] = [hardware(to), hardware(from)];
-    return target === source ? undefined : fixed(moveMnemonic(to.bank), whole(target), whole(source));
+    return target === source ? undefined : fixed(isa.moves[to.bank], whole(target), whole(source));
   }
 
   function rewritten(line: Instruction): Line {
     const operands = line.operands.map((operand, place) => {
       if (operand.kind === 'register') {
-        const home = place === 2 ? inMemory(operand.register) : undefined;
-        return home && READS_MEMORY_THIRD.test(line.mnemonic) ? home : sized(hardware(operand.register), operand.bytes);
+        const stackSlot = place === 2 ? inMemory(operand.register) : undefined;
+        return stackSlot && isa.readsMemory(line.mnemonic)
+          ? stackSlot
+          : sized(hardware(operand.register), operand.bytes);
       }
       if (operand.kind !== 'memory' || !operand.base) return operand;
       return { ...operand, base: hardware(operand.base), index: operand.index && hardware(operand.index) };

@@ -1,4 +1,4 @@
-/** x86-64 instructions as data, before and after register allocation. */
+/** Machine instructions as data, before and after register allocation. */
 
 export type Bank = 'general' | 'vector' | 'mask';
 
@@ -34,7 +34,7 @@ export type MachineOperand = RegisterOperand | Memory | Label | { readonly kind:
 
 export interface Instruction {
   readonly kind: 'instruction';
-  /** As in Intel's manual, or `copy`, which the allocator removes or turns into the bank's move. */
+  /** The instruction set's own, or `copy`, which the allocator removes or turns into the bank's move. */
   readonly mnemonic: string;
   readonly operands: readonly MachineOperand[];
   /** What happens to a register in first place. All others are read. */
@@ -74,19 +74,4 @@ export function instruction(mnemonic: string, first: Instruction['first'], args:
 /** An instruction over hardware registers, which no allocator will look at. */
 export function fixed(mnemonic: string, ...args: Argument[]): Instruction {
   return instruction(mnemonic, 'read', args);
-}
-
-export function moveMnemonic(bank: Bank): string {
-  return { general: 'mov', vector: 'vmovups', mask: 'kmovq' }[bank];
-}
-
-export const [rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15] = Array.from(
-  { length: 16 },
-  (_, number) => sized({ bank: 'general', number }, 8),
-);
-
-export const CALLEE_SAVED = [rbx, r12, r13, r14, r15];
-
-export function low32(operand: RegisterOperand): RegisterOperand {
-  return sized(operand.register, 4);
 }

@@ -1,16 +1,16 @@
 /** The two ways to call C from JavaScript, behind one interface. */
 import type * as Koffi from 'koffi';
-import { isShared } from '../../core/buffers.js';
-import { messageOf } from '../../core/errors.js';
-import { nodeProcess, requirePackage } from '../../core/host.js';
+import { isShared } from '../../../core/buffers.js';
+import { messageOf } from '../../../core/errors.js';
+import { isWorkerThread, nodeProcess, requirePackage } from '../../../core/host.js';
 
-/** User-space addresses have 47 bits, so numbers hold them. A `pointer` is passed as the bytes that it points to. */
+/** User-space addresses have at most 48 bits, so numbers hold them. A `pointer` is passed as the bytes that it points to. */
 export type NativeType = 'void' | 'int32' | 'int64' | 'pointer';
 export type NativeFunction = (...args: (number | Uint8Array)[]) => number;
 
 export interface Ffi {
-  /** The address of a function of the C library. */
-  symbol(name: string): number;
+  /** The address of a function of a library: by default, of any that the process has loaded. */
+  symbol(name: string, library?: string): number;
   functionAt(address: number, result: NativeType, parameters: readonly NativeType[]): NativeFunction;
   /** For a live buffer that is not empty. */
   addressOf(buffer: ArrayBufferLike): number;
@@ -25,13 +25,16 @@ function loadKoffi(): typeof Koffi {
 }
 
 /** If a Worker is terminated while it does this, the process aborts. */
-export function openKoffi(): Ffi {
+function openKoffi(): Ffi {
   const koffi = loadKoffi();
   // Loading comes first: a thread that calls a decoded pointer before it has loaded a library crashes.
-  const library = koffi.load(null);
+  const libraries = new Map([[undefined as string | undefined, koffi.load(null)]]);
   const spelt = (type: NativeType): string => (type === 'pointer' ? 'const void *' : type);
   return {
-    symbol: (name) => Number(koffi.address(library.symbol(name))),
+    symbol(name, library) {
+      if (!libraries.has(library)) libraries.set(library, koffi.load(library!));
+      return Number(koffi.address(libraries.get(library)!.symbol(name)));
+    },
     // The prototype has no name, since names are global and another copy of this library may have taken it.
     functionAt: (address, result, parameters) =>
       koffi.decode(BigInt(address), koffi.proto(spelt(result), parameters.map(spelt))),
@@ -41,7 +44,7 @@ export function openKoffi(): Ffi {
 }
 
 interface NodeFfi {
-  DynamicLibrary: new (path: null) => {
+  DynamicLibrary: new (path: string | null) => {
     getSymbol(name: string): bigint;
     toFunction(
       address: bigint,
@@ -65,7 +68,7 @@ function loadNodeFfi(process: NodeJS.Process): NodeFfi {
 function overNodeFfi(ffi: NodeFfi): Ffi {
   const library = new ffi.DynamicLibrary(null);
   return {
-    symbol: (name) => Number(library.getSymbol(name)),
+    symbol: (name, path) => Number((path ? new ffi.DynamicLibrary(path) : library).getSymbol(name)),
     functionAt(address, result, parameters) {
       const call = library.toFunction(BigInt(address), { return: result, arguments: parameters });
       return (...args) => Number(call(...args.map((arg) => (typeof arg === 'number' ? BigInt(arg) : arg))));
@@ -75,11 +78,22 @@ function overNodeFfi(ffi: NodeFfi): Ffi {
 }
 
 /** Node's own FFI, where it is present and permitted. Its interface is not settled, so one call is tried first. */
-export function openNodeFfi(): Ffi | undefined {
+function openNodeFfi(): Ffi | undefined {
   try {
     const ffi = overNodeFfi(loadNodeFfi(nodeProcess!));
     return ffi.functionAt(ffi.symbol('labs'), 'int64', ['int64'])(-(2 ** 40)) === 2 ** 40 ? ffi : undefined;
   } catch {
     return undefined;
   }
+}
+
+/** Throws the reason why there is none. In a Worker, koffi is loaded only where native code was `asked` for. */
+export function openFfi(asked: boolean): Ffi {
+  if (!isWorkerThread()) return openKoffi();
+  const own = openNodeFfi();
+  if (own || asked) return own ?? openKoffi();
+  throw new Error(
+    'this Worker has no node:ffi, and the process would abort if it were terminated while it loaded koffi; ' +
+      "where that cannot happen, call configure({ backend: 'native' }) in it",
+  );
 }

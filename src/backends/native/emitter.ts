@@ -1,13 +1,5 @@
-import {
-  constantBytes,
-  isMask,
-  laneBytes,
-  literalOf,
-  type Constant,
-  type Type,
-  type Value,
-} from '../../../ir/nodes.js';
-import type { Target } from '../../../ir/target.js';
+import { constantBytes, laneBytes, literalOf, type Constant, type Type, type Value } from '../../ir/nodes.js';
+import type { Target } from '../../ir/target.js';
 import {
   instruction,
   sized,
@@ -18,6 +10,7 @@ import {
   type Memory,
   type RegisterOperand,
 } from './instruction.js';
+import type { Isa } from './isa.js';
 
 /** The lines of one loop's body, and the constants that are loaded ahead of that loop. */
 interface Scope {
@@ -30,18 +23,18 @@ const newScope = (): Scope => ({ lines: [], ahead: [], constants: new Map() });
 
 /** The state of lowering one program: its lines so far, its constants, and the virtual register of each value. */
 export class Emitter {
-  readonly avx512: boolean;
+  readonly target: Target;
   readonly constants: Uint8Array[] = [];
   readonly #constantOffsets = new Map<string, number>();
   readonly #registers = new Map<Value, RegisterOperand>();
   #scope = newScope();
 
-  constructor(readonly target: Target) {
-    this.avx512 = target.vectorBytes === 64;
+  constructor(readonly isa: Isa) {
+    this.target = isa.target;
   }
 
   fresh(type: Type): RegisterOperand {
-    const bank: Bank = type === 'int' ? 'general' : isMask(type) && this.avx512 ? 'mask' : 'vector';
+    const bank = this.isa.bankOf(type);
     return sized({ bank }, bank === 'vector' ? this.target.vectorBytes : 8);
   }
 
@@ -56,7 +49,7 @@ export class Emitter {
 
   register(value: Value): RegisterOperand {
     if (value.kind !== 'constant') return this.#registers.get(value)!;
-    if (value.type === 'int') return this.make('int', 'mov', BigInt.asIntN(64, value.bits));
+    if (value.type === 'int') return this.make('int', this.isa.moves.general, BigInt.asIntN(64, value.bits));
     return this.vectorConstant(value);
   }
 
@@ -84,7 +77,10 @@ export class Emitter {
       const location = this.constantMemory(bytes());
       register = this.fresh('bytes');
       this.#scope.constants.set(key, register);
-      this.#scope.ahead.push({ ...instruction('vmovups', 'written', [register, location]), repeatable: true });
+      this.#scope.ahead.push({
+        ...instruction(this.isa.moves.vector, 'written', [register, location]),
+        repeatable: true,
+      });
     }
     return register;
   }

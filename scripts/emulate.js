@@ -1,0 +1,110 @@
+/**
+ * `node scripts/emulate.js MACHINE [FILE_OR_FOLDER...]` runs tests on the native code of another platform: `arm64` and
+ * `arm64-no-dot` under qemu, and `windows` under Wine. It fails if no native backend runs there. Without names it runs those
+ * of the IR, conversions, products, quantised tensors and threads.
+ */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import * as fs from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join, relative } from 'node:path';
+import { buildSync } from 'esbuild';
+import { build, fromCondaForge, ROOT, run } from './setup.js';
+import { SEED, testsAt } from './test-files.js';
+
+const NODE = '20.20.2';
+const USUAL = [
+  'core/ir',
+  'core/ir-operations',
+  'core/conversions',
+  'core/products',
+  'quantized/answers',
+  'quantized/linear',
+  'runtime/pool',
+];
+
+const qemu = (cpu, tests) => ({
+  platform: { conda: 'linux-aarch64', os: 'linux', cpu: 'arm64' },
+  command: (node) => ['qemu-aarch64', '-cpu', cpu, '-L', '/usr/aarch64-linux-gnu', join(node, 'bin/node')],
+  tests,
+});
+const MACHINES = {
+  // Its tests run with and without the dot product.
+  arm64: qemu('neoverse-n1', USUAL),
+  // This one would trap on it.
+  'arm64-no-dot': qemu('cortex-a72', ['core/ir-operations', 'quantized/answers']),
+  windows: {
+    platform: { conda: 'win-64', os: 'win32', cpu: 'x64' },
+    command: (node) => ['wine', join(node, 'node.exe')],
+    tests: USUAL,
+  },
+};
+
+const [name, ...named] = process.argv.slice(2);
+const machine = MACHINES[name];
+if (!machine) {
+  console.error(`Name one of ${Object.keys(MACHINES).join(', ')}`);
+  process.exit(2);
+}
+const { conda, os, cpu } = machine.platform;
+const folder = join(ROOT, '.cache', conda);
+const env = { ...process.env, DEMITENSOR_TEST_NATIVE: '1', DEMITENSOR_TEST_SEED: SEED };
+
+build();
+const node = fromCondaForge(join(folder, 'node'), 'nodejs', NODE, '', ['--platform', conda]);
+const { koffi } = JSON.parse(fs.readFileSync(join(ROOT, 'package.json'), 'utf8')).optionalDependencies;
+fs.writeFileSync(join(folder, 'package.json'), JSON.stringify({ type: 'module', dependencies: { koffi } }));
+run('npm', ['install', `--os=${os}`, `--cpu=${cpu}`, '--ignore-scripts', '--no-audit', '--no-fund', '--silent'], {
+  cwd: folder,
+});
+if (os === 'win32') {
+  Object.assign(env, { WINEPREFIX: join(folder, 'wine'), WINEDLLOVERRIDES: 'mscoree=;mshtml=', WINEDEBUG: '-all' });
+  if (!fs.existsSync(env.WINEPREFIX)) run('wine', ['winecfg', '-v', 'win10'], { env });
+}
+
+// The loader of TypeScript is native code too, so the tests are bundled here.
+const files = (named.length > 0 ? named : machine.tests.map((test) => join(ROOT, 'test', `${test}.test.ts`))).flatMap(
+  testsAt,
+);
+fs.rmSync(join(folder, 'dist'), { recursive: true, force: true });
+fs.cpSync(join(ROOT, 'dist'), join(folder, 'dist'), { recursive: true });
+const options = {
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  packages: 'external',
+  ignoreAnnotations: true,
+  logLevel: 'error',
+};
+buildSync({ ...options, entryPoints: files, outdir: folder, outbase: ROOT });
+
+async function passes(file) {
+  const bundle = join(folder, relative(ROOT, file)).replace(/ts$/, 'js');
+  // Under Wine, Node cannot write to a pipe.
+  const log = fs.openSync(`${bundle}.log`, 'w');
+  const [command, ...args] = machine.command(node);
+  const [status, signal] = await once(
+    spawn(command, [...args, '--test-reporter=spec', bundle], { env, stdio: ['ignore', log, log] }),
+    'exit',
+  );
+  fs.closeSync(log);
+  const report = fs.readFileSync(`${bundle}.log`, 'utf8');
+  const totals = report
+    .match(/(pass|fail|skipped|duration_ms) \d+/g)
+    ?.slice(-4)
+    .join(', ');
+  const passed = status === 0 && /pass [1-9]/.test(totals);
+  console.log(
+    passed
+      ? `${name}, ${relative(ROOT, file)}: ${totals}`
+      : `${report}\n${name}, ${relative(ROOT, file)}: FAILED (${signal ?? status})`,
+  );
+  return passed;
+}
+
+console.log(`DEMITENSOR_TEST_SEED=${SEED}`);
+await Promise.all(
+  Array.from({ length: availableParallelism() }, async () => {
+    while (files.length > 0) if (!(await passes(files.shift()))) process.exitCode = 1;
+  }),
+);

@@ -1,0 +1,62 @@
+/** What the neutral parts of the native backend ask of an instruction set. */
+import type { Effect, Load, Operation, Prefetch, Program, Store, Type } from '../../ir/nodes.js';
+import type { Target } from '../../ir/target.js';
+import type { Emitter } from './emitter.js';
+import type { Bank, Line, RegisterOperand } from './instruction.js';
+
+/** Selects the instructions for one program. */
+export interface Selector {
+  operation(e: Emitter, operation: Operation): RegisterOperand;
+  load(e: Emitter, load: Load): RegisterOperand;
+  store(e: Emitter, store: Store): void;
+  prefetch(e: Emitter, prefetch: Prefetch): void;
+  effect(e: Emitter, effect: Effect): RegisterOperand | undefined;
+}
+
+/**
+ * An instruction set, as it is used for one kind of function. A kernel calls nothing and is called only by a routine. A
+ * routine is called by the system, and keeps its values in registers that calls preserve.
+ */
+export interface Isa {
+  readonly target: Target;
+  /** The numbers of the registers to allocate, in order of preference. */
+  readonly registers: Readonly<Record<Bank, readonly number[]>>;
+  readonly stackPointer: RegisterOperand;
+  /** Where the first three arguments arrive. */
+  readonly parameters: readonly RegisterOperand[];
+  /** The bytes at the stack pointer that `wrap` and calls use. */
+  readonly reservedBytes: number;
+  /** They move a whole register to or from another, or memory. That of the general bank takes any immediate too. */
+  readonly moves: Readonly<Record<Bank, string>>;
+  /** They follow a `cmp` of a register with another, or with an immediate of 32 bits. */
+  readonly jumps: Readonly<Record<'less' | 'notLess' | 'equal' | 'always', string>>;
+  bankOf(type: Type): Bank;
+  /** Whether an instruction's third operand may be a whole vector in memory. */
+  readsMemory(mnemonic: string): boolean;
+  selectorFor(program: Program): Selector;
+  /** Adds the prologue and epilogue. With `tailCalls`, the function ends in the jump that its last effect has readied. */
+  wrap(body: readonly Line[], frameBytes: number, tailCalls: boolean): Line[];
+  /** The constants lie right before the code. */
+  assemble(lines: readonly Line[], constantBytes: number): Uint8Array;
+}
+
+/** One backend that a processor can run. */
+export interface Variant {
+  /** The optional instructions that are used unless others are asked for. */
+  readonly features: readonly string[];
+  isaWith(features: readonly string[]): Isa & { readonly key: string };
+}
+
+export interface Architecture {
+  /** Its backends, fastest first. */
+  readonly names: readonly string[];
+  routineIsa(platform: NodeJS.Platform): Isa;
+  /** Each of `names`, or why this processor cannot run it. */
+  probe(host: Host): Record<string, Variant | string>;
+}
+
+export interface Host {
+  /** Runs a kernel that is written by hand on a frame of words, and gives the frame. */
+  run(code: Uint8Array, frame: readonly number[]): Int32Array;
+  hasArmDotProduct(): boolean;
+}
