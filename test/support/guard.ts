@@ -13,7 +13,7 @@ function hasPlatform() {
 
 const HAS_NATIVE_CODE = hasPlatform();
 
-export const SLOT_BYTES = 1 << 24;
+export const SLOT_BYTES = 1 << 26;
 
 function mapSlots(count: number) {
   // Without native code there is nothing for a guard page to catch. With it, a failure here must show.
