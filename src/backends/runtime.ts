@@ -19,7 +19,7 @@ export interface ConfigureOptions {
 /** What `runtimeInfo` gives. */
 export interface RuntimeInfo {
   readonly backend: BackendName;
-  /** How many threads an operation may use. On `wasm`, products, `linear` and `search` do. */
+  /** How many threads an operation may use. On `wasm`, products, `attention` and `search` do. */
   readonly threads: number;
   /** Optional instructions in use: `bf16`, `vnni` and `vpopcntdq` on `avx512`, `vnni` on `avx2`, `dotprod` on `neon`, and `relaxed-simd` on `wasm`. */
   readonly features: readonly string[];

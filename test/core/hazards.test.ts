@@ -106,7 +106,7 @@ it('falls back to Wasm and says why, but not when a backend is named', () => {
     print({ ...d.runtimeInfo(), named, sum: d.tensor(1).add(2).item() });`;
   const { backend, whyNotNative, named, sum } = run(script, ['--no-addons']);
   assert.deepEqual({ backend, named, sum }, { backend: 'wasm', named: 'BACKEND_UNAVAILABLE', sum: 3 });
-  assert.match(whyNotNative, /koffi|x86-64 Linux/);
+  assert.match(whyNotNative, /koffi|machine code is generated/);
 });
 
 it('says so when the engine has no WebAssembly, which native code does not need', () => {

@@ -24,5 +24,5 @@ it('refuses native code that cannot be had', () => {
   const script = `try { d.configure({ backend: 'native' }); } catch ({ code, message }) { print({ code, message }); }`;
   const { code, message } = run(script, ['--no-addons']);
   assert.equal(code, 'BACKEND_UNAVAILABLE');
-  assert.match(message, /the native backend cannot run: .*(koffi|x86-64 Linux)/);
+  assert.match(message, /the native backend cannot run: .*(koffi|machine code is generated)/);
 });

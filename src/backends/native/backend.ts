@@ -63,8 +63,8 @@ class Machine {
     const bytes = roundUp(code.bytes.length, this.pool.system.pageBytes);
     if (this.#nextCode + bytes > this.pool.codeEnd) {
       // No kernel runs between launches, so a full space can start again from empty.
-      this.#entries.clear();
       this.generation++;
+      this.#entries.clear();
       this.#nextCode = this.pool.codeStart;
     }
     this.pool.writeCode(this.#nextCode, code.bytes);
@@ -127,8 +127,9 @@ export function createNativeBackend(name: string, features = variantOf(name).fea
       return (bindings) => {
         for (let tries = 0; generation !== machine.generation; tries++) {
           if (tries === 2) throw new Error('the kernels of one call do not fit the space for code');
-          generation = machine.generation;
+          const before = machine.generation;
           linked = linkList(pool, (job) => machine.entryOf(job, isa), commands, slots, threads);
+          generation = before;
         }
         return linked(bindings);
       };

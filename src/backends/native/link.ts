@@ -70,13 +70,10 @@ export function linkList(
   let stop = commands.length;
   const run: Run = (first, end) => {
     // An entry with no kernel and no flags is an exit, so the one at `end` is made one, until another is.
-    if (end !== stop) {
-      for (let word = 0; word < HEAD_WORDS; word++) {
-        list[starts[stop] / 4 + word] = words[starts[stop] / 4 + word];
-        list[starts[end] / 4 + word] = 0;
-      }
-      stop = end;
-    }
+    // Every call does it all, so that one which is interrupted leaves nothing behind.
+    for (let word = starts[stop] / 4; word < starts[stop] / 4 + HEAD_WORDS; word++) list[word] = words[word];
+    stop = end;
+    for (let word = starts[stop] / 4; word < starts[stop] / 4 + HEAD_WORDS; word++) list[word] = 0;
     return pool.runList(listAddress + starts[first], mostChunks, threads);
   };
   return (bindings) => {
@@ -90,8 +87,10 @@ export function linkList(
         if (known === undefined) addresses.set(buffer, base - start);
         continue;
       }
-      bases[slot] = base;
+      // A time-out may interrupt this, and the slot must then be written again.
+      bases[slot] = NaN;
       for (const { word, byteOffset } of own) putSlot(list, word, base + byteOffset);
+      bases[slot] = base;
     }
     return run;
   };

@@ -89,24 +89,25 @@ export class Pool {
 
   /** The same for the list of entries at an address. It gives the index of the exit that was taken. */
   runList(list: number, mostChunks: number, threads: number): number {
-    if (this.#helpers >= threads) {
+    // The count is unknown while it changes, since a time-out may interrupt that. All threads are then stopped.
+    let helpers = this.#helpers;
+    this.#helpers = Infinity;
+    if (helpers >= threads) {
       this.#stop(this.#control);
-      this.#helpers = 0;
+      helpers = 0;
     }
-    while (this.#helpers + 1 < Math.min(threads, mostChunks) && this.#addHelper());
+    while (helpers + 1 < Math.min(threads, mostChunks) && this.#addHelper(helpers)) helpers++;
+    this.#helpers = helpers;
     return this.#runList(this.#control, list);
   }
 
   /** False when the system has no thread or memory to give. The work then goes to the threads that there are. */
-  #addHelper(): boolean {
+  #addHelper(place: number): boolean {
     const scratch = this.system.allocate(SCRATCH_BYTES);
     if (scratch === undefined) return false;
     this.#write(scratch, this.#control);
-    const slot = this.#control + CONTROL.threads + 8 * this.#helpers;
-    if (this.system.startThread(slot, this.#routines.work, scratch)) {
-      this.#helpers++;
-      return true;
-    }
+    const slot = this.#control + CONTROL.threads + 8 * place;
+    if (this.system.startThread(slot, this.#routines.work, scratch)) return true;
     this.#write(slot, 0);
     this.system.unmap(scratch, SCRATCH_BYTES);
     return false;

@@ -66,7 +66,8 @@ function loadNodeFfi(process: NodeJS.Process): NodeFfi {
 }
 
 function overNodeFfi(ffi: NodeFfi): Ffi {
-  const library = new ffi.DynamicLibrary(null);
+  // Windows has no handle for all that a process has loaded.
+  const library = new ffi.DynamicLibrary(nodeProcess!.platform === 'win32' ? 'ucrtbase.dll' : null);
   return {
     symbol: (name, path) => Number((path ? new ffi.DynamicLibrary(path) : library).getSymbol(name)),
     functionAt(address, result, parameters) {
@@ -81,7 +82,7 @@ function overNodeFfi(ffi: NodeFfi): Ffi {
 function openNodeFfi(): Ffi | undefined {
   try {
     const ffi = overNodeFfi(loadNodeFfi(nodeProcess!));
-    return ffi.functionAt(ffi.symbol('labs'), 'int64', ['int64'])(-(2 ** 40)) === 2 ** 40 ? ffi : undefined;
+    return ffi.functionAt(ffi.symbol('llabs'), 'int64', ['int64'])(-(2 ** 40)) === 2 ** 40 ? ffi : undefined;
   } catch {
     return undefined;
   }

@@ -4,7 +4,7 @@ import { System, type SystemCalls } from './system.js';
 const [MEM_COMMIT, MEM_RESERVE, MEM_RELEASE] = [0x1000, 0x2000, 0x8000];
 const PROTECTION = { none: 1, writable: 4, executable: 0x20 };
 const [INFINITE, THIS_PROCESS, FLS_OUT_OF_INDEXES] = [0xffffffff, -1, -1];
-const WT_EXECUTELONGFUNCTION = 0x10;
+const [CREATE_SUSPENDED, WT_EXECUTELONGFUNCTION] = [4, 0x10];
 const PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE = 43;
 
 const SYNCH = 'api-ms-win-core-synch-l1-2-0.dll';
@@ -18,6 +18,7 @@ export class Windows extends System {
       'WaitOnAddress',
       'WakeByAddressAll',
       'SwitchToThread',
+      'ResumeThread',
       'WaitForSingleObject',
       'CloseHandle',
       'FlsFree',
@@ -28,6 +29,7 @@ export class Windows extends System {
     wake: (address) => ['WakeByAddressAll', address],
     yield: ['SwitchToThread'],
     join: (thread) => [
+      ['ResumeThread', thread],
       ['WaitForSingleObject', thread, INFINITE],
       ['CloseHandle', thread],
     ],
@@ -41,6 +43,7 @@ export class Windows extends System {
   readonly #protect = this.bind('VirtualProtect', 4);
   readonly #flush = this.bind('FlushInstructionCache', 3);
   readonly #createThread = this.bind('CreateThread', 6, 'int64');
+  readonly #resumeThread = this.bind('ResumeThread', 1);
   /** Where `VirtualProtect` puts the old protection. */
   readonly #old = new ArrayBuffer(4);
 
@@ -75,8 +78,10 @@ export class Windows extends System {
   adviseHugePages(): void {}
 
   startThread(slot: number, routine: number, argument: number): boolean {
-    const handle = this.#createThread(0, 0, routine, argument, 0, 0);
+    // It must not run before its handle is where `release` looks, in case this Worker is terminated in between.
+    const handle = this.#createThread(0, 0, routine, argument, CREATE_SUSPENDED, 0);
     this.write(slot, new Uint8Array(BigInt64Array.of(BigInt(handle)).buffer));
+    if (handle !== 0) this.#resumeThread(handle);
     return handle !== 0;
   }
 
