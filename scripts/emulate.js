@@ -1,27 +1,28 @@
 /**
  * `node scripts/emulate.js MACHINE [FILE_OR_FOLDER...]` runs tests on the native code of another platform: `arm64` and
- * `arm64-no-dot` under qemu, and `windows` under Wine. It fails if no native backend runs there. Without names it runs those
- * of the IR, conversions, products, quantised tensors and threads.
+ * `arm64-no-dot` under qemu, and `windows` under Wine. It fails if no native backend runs there. Named files run whole. Without
+ * names it runs the tests of the IR, conversions, products, quantised tensors and threads, or under qemu a share of them.
  */
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { availableParallelism } from 'node:os';
-import { join, relative } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 import { buildSync } from 'esbuild';
 import { build, fromCondaForge, ROOT, run } from './setup.js';
 import { SEED, testsAt } from './test-files.js';
 
 const NODE = '20.20.0';
-const USUAL = [
-  'core/ir',
-  'core/ir-operations',
-  'core/conversions',
-  'core/products',
-  'quantized/answers',
-  'quantized/linear',
-  'runtime/pool',
-];
+/** For each file, qemu runs one test in this many, since JavaScript is some twenty times slower there. */
+const USUAL = {
+  'core/products': 13,
+  'core/conversions': 13,
+  'quantized/linear': 13,
+  'quantized/answers': 3,
+  'core/ir': 1,
+  'core/ir-operations': 1,
+  'runtime/pool': 1,
+};
 
 const qemu = (core, tests) => ({
   os: 'linux',
@@ -42,7 +43,7 @@ const MACHINES = {
   // Its tests run with and without the dot product.
   arm64: qemu('neoverse-n1', USUAL),
   // This one would trap on it.
-  'arm64-no-dot': qemu('cortex-a72', ['core/ir-operations', 'quantized/answers']),
+  'arm64-no-dot': qemu('cortex-a72', { 'core/ir-operations': 1, 'quantized/answers': 7 }),
   windows: {
     os: 'win32',
     cpu: 'x64',
@@ -50,7 +51,7 @@ const MACHINES = {
       'wine',
       join(fromCondaForge(join(folder, 'node'), 'nodejs', NODE, '', ['--platform', 'win-64']), 'node.exe'),
     ],
-    tests: USUAL,
+    tests: Object.fromEntries(Object.keys(USUAL).map((test) => [test, 1])),
   },
 };
 
@@ -85,9 +86,10 @@ if (os === 'win32') {
 }
 
 // The loader of TypeScript is native code too, so the tests are bundled here.
-const files = (named.length > 0 ? named : machine.tests.map((test) => join(ROOT, 'test', `${test}.test.ts`))).flatMap(
-  testsAt,
+const shares = new Map(
+  Object.entries(machine.tests).map(([test, oneIn]) => [join(ROOT, 'test', `${test}.test.ts`), oneIn]),
 );
+const files = named.length > 0 ? named.map((path) => resolve(path)).flatMap(testsAt) : [...shares.keys()];
 fs.rmSync(join(folder, 'dist'), { recursive: true, force: true });
 fs.cpSync(join(ROOT, 'dist'), join(folder, 'dist'), { recursive: true });
 const options = {
@@ -98,14 +100,22 @@ const options = {
   ignoreAnnotations: true,
   logLevel: 'error',
 };
-buildSync({ ...options, entryPoints: files, outdir: folder, outbase: ROOT });
+buildSync({
+  ...options,
+  entryPoints: files,
+  outdir: folder,
+  outbase: ROOT,
+  alias: { 'node:test': './test/support/sampled.ts' },
+  absWorkingDir: ROOT,
+});
 
 async function passes(file) {
   const bundle = join(folder, relative(ROOT, file)).replace(/ts$/, 'js');
+  const own = { ...env, DEMITENSOR_TEST_ONE_IN: named.length > 0 ? 1 : shares.get(file) };
   // Under Wine, Node cannot write to a pipe.
   const log = fs.openSync(`${bundle}.log`, 'w');
   const [status, signal] = await once(
-    spawn(command, [...args, '--test-reporter=spec', bundle], { env, stdio: ['ignore', log, log] }),
+    spawn(command, [...args, '--test-reporter=spec', bundle], { env: own, stdio: ['ignore', log, log] }),
     'exit',
   );
   fs.closeSync(log);
