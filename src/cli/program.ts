@@ -158,6 +158,7 @@ export function createProgram(): Command {
       'Say which backend runs and why, test its conversions, products and threads, and time a few operations.',
     )
     .option('--json', JSON_HELP)
+    .addHelpText('after', '\nExamples:\n  demitensor doctor\n  DEMITENSOR_BACKEND=wasm demitensor doctor --json')
     .action(async (flags: { json?: boolean }) => (await import('./doctor.js')).doctor(version, flags));
 
   return program;

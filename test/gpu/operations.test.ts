@@ -34,7 +34,7 @@ function loosened(name: string, expected: Expected, all: readonly Expected[]): E
 
 /** As docs/gpu.md lists them: these work in 64 bits on integers and bools. */
 const WIDE_ON_INTEGERS =
-  /^(sum|cumsum|mean|variance|std|norm|normalize|standardize|layerNorm|rmsNorm|softmax|logSoftmax|attention)\b/;
+  /^(sum|cumsum|mean|variance|std|norm|normalize|standardize|minMaxNormalize|layerNorm|rmsNorm|softmax|logSoftmax|attention)\b/;
 
 function needs64Bits(name: string, { format, operands }: Trial, made) {
   const formats = [format, named(made.dtype), ...operands.map(({ dtype }) => named(dtype))];

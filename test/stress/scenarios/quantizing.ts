@@ -62,6 +62,8 @@ export function quantizing(random: Random) {
   const values = codes.map((code) => f32(Number(decode(code, format))));
   if (values.some((value) => !Number.isFinite(value))) assert.ok(outcome instanceof Error, `${context}: no error`);
   if (unfit.length > 0) return;
+  if (dtype.startsWith('uint') && options.zeroPoint === false && values.some((value) => value < 0))
+    return assert.match(String(outcome), /must be 0 or more/, context);
   if (outcome instanceof Error) throw outcome;
   if (dtype in ENCODERS) assertSame(outcome[0].toBytes(), chunks(values, 32).flatMap(ENCODERS[dtype]), context);
   if (hasReference(dtype)) {
