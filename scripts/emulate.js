@@ -15,10 +15,10 @@ import { SEED, testsAt } from './test-files.js';
 const NODE = '20.20.0';
 /** For each file, qemu runs one test in this many, since JavaScript is some twenty times slower there. */
 const USUAL = {
-  'core/products': 13,
-  'core/conversions': 13,
-  'quantized/linear': 13,
-  'quantized/answers': 3,
+  'core/products': 5,
+  'core/conversions': 5,
+  'quantized/linear': 5,
+  'quantized/answers': 1,
   'core/ir': 1,
   'core/ir-operations': 1,
   'runtime/pool': 1,
@@ -43,7 +43,7 @@ const MACHINES = {
   // Its tests run with and without the dot product.
   arm64: qemu('neoverse-n1', USUAL),
   // This one would trap on it.
-  'arm64-no-dot': qemu('cortex-a72', { 'core/ir-operations': 1, 'quantized/answers': 7 }),
+  'arm64-no-dot': qemu('cortex-a72', { 'core/ir-operations': 1, 'quantized/answers': 1 }),
   windows: {
     os: 'win32',
     cpu: 'x64',
