@@ -79,7 +79,15 @@ function bundle(outdir, hash) {
   ];
   createRequire(import.meta.url)('esbuild').buildSync({
     absWorkingDir: ROOT,
-    entryPoints: entries.map((entry) => entry.replace('dist/', 'src/').replace(/js$/, 'ts')),
+    entryPoints: [
+      ...entries.map((entry) => ({
+        in: entry.replace('dist/', 'src/').replace(/js$/, 'ts'),
+        out: entry.replace(/^.*dist\/|\.js$/g, ''),
+      })),
+      // The package's `browser` field swaps one for the other. The chunk that imports it is in the folder above.
+      ...['index', 'absent'].map((name) => ({ in: `src/backends/native/${name}.ts`, out: `chunks/native/${name}` })),
+    ],
+    external: ['*/native/index.js'],
     outdir,
     chunkNames: 'chunks/[name]-[hash]',
     bundle: true,

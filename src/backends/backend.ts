@@ -5,6 +5,8 @@ import type { Command, Linked, Slots } from './commands.js';
 /** `avx512`, `avx2` and `neon` are generated machine code, and `wasm` is WebAssembly SIMD. Later versions may add more. */
 export type BackendName = 'avx512' | 'avx2' | 'neon' | 'wasm' | (string & {});
 
+export const NATIVE_BACKENDS: readonly BackendName[] = ['avx512', 'avx2', 'neon'];
+
 export const MOST_THREADS = 256;
 
 export interface Backend {

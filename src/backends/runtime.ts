@@ -2,10 +2,9 @@
 import { checkChoice, checkInteger, readOptions } from '../core/arguments.js';
 import { DemitensorError, messageOf } from '../core/errors.js';
 import { environment, isWorkerThread, nodeProcess } from '../core/host.js';
-import { MOST_THREADS, type Backend, type BackendName } from './backend.js';
+import { MOST_THREADS, NATIVE_BACKENDS, type Backend, type BackendName } from './backend.js';
 import { coresToUse, presentSurroundings } from './cores.js';
-import { createNativeBackend, fastestNativeName } from './native/backend.js';
-import { NATIVE_BACKENDS } from './native/platforms.js';
+import { createNativeBackend, fastestNativeName } from './native/index.js';
 import { createWasmBackend } from './wasm/backend.js';
 
 /** For `configure`. */

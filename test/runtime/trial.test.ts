@@ -1,6 +1,6 @@
 /** The child process in which macOS tries native code first. Here the platform is only said to be unproven. */
 import assert from 'node:assert/strict';
-import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { it } from 'node:test';
@@ -17,8 +17,8 @@ it('runs native code only after a pass, which it remembers', { skip: runtimeInfo
   for (const name of ['dist', 'package.json']) cpSync(join(root, name), join(folder, name), { recursive: true });
   symlinkSync(join(root, 'node_modules'), join(folder, 'node_modules'), 'junction');
   const record = `name: "${presentPlatform().name}",`;
-  for (const path of readdirSync(join(folder, 'dist/chunks')).map((name) => join(folder, 'dist/chunks', name)))
-    writeFileSync(path, readFileSync(path, 'utf8').replace(record, `${record} isUnproven: true,`));
+  const path = join(folder, 'dist/chunks/native/index.js');
+  writeFileSync(path, readFileSync(path, 'utf8').replace(record, `${record} isUnproven: true,`));
   const why = (cache: string, before = '') =>
     run(
       `${before}; print((await import('${pathToFileURL(join(folder, 'dist/index.js'))}')).runtimeInfo().whyNotNative ?? null)`,

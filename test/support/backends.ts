@@ -1,8 +1,7 @@
 import { before, describe, it } from 'node:test';
-import type { Backend } from '../../src/backends/backend.js';
+import { NATIVE_BACKENDS, type Backend } from '../../src/backends/backend.js';
 import { createNativeBackend, fastestNativeName, variantOf } from '../../src/backends/native/backend.js';
 import { useBackend } from '../../src/backends/runtime.js';
-import { NATIVE_BACKENDS } from '../../src/backends/native/platforms.js';
 import { createWasmBackend } from '../../src/backends/wasm/backend.js';
 
 const withFeatures = (name: string, features: readonly string[]) => () => {

@@ -48,10 +48,8 @@ export interface Variant {
 }
 
 export interface Architecture {
-  /** Its backends, fastest first. */
-  readonly names: readonly string[];
   routineIsa(platform: NodeJS.Platform): Isa;
-  /** Each of `names`, or why this processor cannot run it. */
+  /** Each of its backends, fastest first, or why this processor cannot run it. */
   probe(host: Host): Record<string, Variant | string>;
 }
 

@@ -25,8 +25,6 @@ const PLATFORMS: readonly Platform[] = [
   { name: 'darwin-arm64', architecture: ARM64, systemOver: (ffi) => new MacOs(ffi), isUnproven: true },
 ];
 
-export const NATIVE_BACKENDS: readonly string[] = [...X64.names, ...ARM64.names];
-
 /** Throws the reason why there is none. */
 export function presentPlatform(): Platform {
   if (!nodeProcess) throw new Error('machine code is generated only for Node.js 20.19 or later');

@@ -60,6 +60,8 @@ function writeBlock(w: Writer, block: Block, target: Target): void {
       case 'store':
         writeStore(w, statement);
         break;
+      case 'effect':
+        throw new Error('only the native thread pool has effects');
       case 'prefetch':
         break;
       case 'loop':

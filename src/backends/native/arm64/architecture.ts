@@ -125,7 +125,6 @@ export function neonIsa(features: readonly string[]): Isa & { key: string } {
 }
 
 export const ARM64: Architecture = {
-  names: ['neon'],
   routineIsa,
   probe: (host) => ({ neon: { features: host.hasArmDotProduct() ? ['dotprod'] : [], isaWith: neonIsa } }),
 };

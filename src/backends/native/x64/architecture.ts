@@ -68,7 +68,6 @@ function variantOf(name: keyof typeof TUNINGS, cpu: Cpu): Variant {
 }
 
 export const X64: Architecture = {
-  names: ['avx512', 'avx2'],
   routineIsa: (platform) => routineIsa(targetOf('avx2', [], 0), platform),
   probe(host) {
     const cpu = probeCpu(host);
