@@ -4,7 +4,6 @@ import {
   instruction,
   sized,
   type Argument,
-  type Bank,
   type Instruction,
   type Line,
   type Memory,
