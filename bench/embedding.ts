@@ -35,6 +35,31 @@ async function inputOf(texts: number, tokens: number): Promise<number[][]> {
   return ids.slice(0, tokens, { axis: 1 }).toArray() as number[][];
 }
 
+async function enterAll(
+  lineup: Lineup,
+  common: Pick<EmbeddingTask, 'ids' | 'backend' | 'threads'>,
+  start: (module: string) => ReturnType<typeof startAlone>,
+): ReturnType<Row['prepare']> {
+  const entrants: Entrant[] = [];
+  let expected: number[][] | undefined;
+  for (const [name, [module, own]] of Object.entries(lineup)) {
+    const child = start(module);
+    const task: EmbeddingTask = { model: MINILM, precision: own, ...common };
+    const { firstMs, version, vectors } = await child.ask('prepare', task);
+    versions.add(version);
+    const [theirs, reference] = [vectors, (expected ??= vectors)].map((rows) => tensor(rows).normalize());
+    const cosine = Number(theirs.mul(reference).sum({ axis: 1 }).min().item());
+    if (!(cosine > LEAST_COSINE[own])) throw new Error(`${name} has a cosine of ${cosine} to the first peer`);
+    await untilIdle(child);
+    entrants.unshift({
+      name,
+      firstMs,
+      round: async () => ({ ms: median(await child.ask('time', ROUND_MS).finally(() => untilIdle(child))) }),
+    });
+  }
+  return { entrants, rate: (ms) => `${Number(((1000 * common.ids.flat().length) / ms).toPrecision(3))} tokens/s` };
+}
+
 function embeddingRow(texts: number, tokens: number, precision: Precision): Row {
   return {
     name: `embed ${texts} x ${tokens} tokens with MiniLM in ${precision}`,
@@ -53,29 +78,34 @@ function embeddingRow(texts: number, tokens: number, precision: Precision): Row 
       };
       // It cannot be held to AVX2.
       if (backend === 'avx2' && runtimeInfo().backend === 'avx512') delete lineup['onnxruntime-node'];
-      const entrants: Entrant[] = [];
-      let expected: number[][] | undefined;
-      for (const [name, [module, own]] of Object.entries(lineup)) {
-        const child = startAlone(module);
-        const task: EmbeddingTask = { model: MINILM, ids, precision: own, backend, threads };
-        const { firstMs, version, vectors } = await child.ask('prepare', task);
-        versions.add(version);
-        const [theirs, reference] = [vectors, (expected ??= vectors)].map((rows) => tensor(rows).normalize());
-        const cosine = Number(theirs.mul(reference).sum({ axis: 1 }).min().item());
-        if (!(cosine > LEAST_COSINE[own])) throw new Error(`${name} has a cosine of ${cosine} to torch`);
-        await untilIdle(child);
-        entrants.unshift({
-          name,
-          firstMs,
-          round: async () => ({ ms: median(await child.ask('time', ROUND_MS).finally(() => untilIdle(child))) }),
-        });
-      }
-      return { entrants, rate: (ms) => `${Number(((1000 * texts * tokens) / ms).toPrecision(3))} tokens/s` };
+      return enterAll(lineup, { ids, backend, threads }, startAlone);
     },
   };
 }
 
-export const EMBEDDING_ROWS: readonly Row[] = (['float32', 'bfloat16', 'int8'] as const).flatMap((precision) => [
-  embeddingRow(1, 13, precision),
-  embeddingRow(32, 128, precision),
-]);
+function chromiumRow(texts: number, tokens: number, precision: Precision, threads: number): Row {
+  const peer = precision === 'int8' ? 'onnxruntime-web in int8' : 'onnxruntime-web';
+  const lineup: Lineup = {
+    'onnxruntime-web': ['embed-onnxruntime.ts', 'float32'],
+    [peer]: ['embed-onnxruntime.ts', precision],
+    demitensor: ['embed.ts', precision],
+  };
+  // Our threads need a Worker, and the peer's a page.
+  const start = (module: string) => startAlone('chromium.ts', module, module === 'embed.ts' ? 'worker' : 'page');
+  return {
+    name: `Chromium embed ${texts} x ${tokens} tokens with MiniLM in ${precision}, ${threads === 1 ? 'one thread' : `${threads} threads`}`,
+    rounds: 9,
+    targets: [faster(1.2, [peer])],
+    prepare: async () => enterAll(lineup, { ids: await inputOf(texts, tokens), backend: 'wasm', threads }, start),
+  };
+}
+
+export const EMBEDDING_ROWS: readonly Row[] = [
+  ...(['float32', 'bfloat16', 'int8'] as const).flatMap((precision) => [
+    embeddingRow(1, 13, precision),
+    embeddingRow(32, 128, precision),
+  ]),
+  ...(['float32', 'int8'] as const).flatMap((precision) =>
+    [1, 2].flatMap((threads) => [chromiumRow(1, 13, precision, threads), chromiumRow(8, 128, precision, threads)]),
+  ),
+];

@@ -33,7 +33,7 @@ export const planRow: Row = {
       ...backend,
       link(commands, ...rest) {
         if (commands.length !== 2 * LAYERS) throw new Error(`the call has ${commands.length} steps`);
-        const linked = backend.link!(commands, ...rest);
+        const linked = backend.link(commands, ...rest);
         return (bindings) => {
           const run = linked(bindings);
           // The bindings keep the memory that the list points to alive.

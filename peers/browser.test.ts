@@ -4,7 +4,7 @@ import { after, describe, it } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { buildSync } from 'esbuild';
 import type { Page } from 'playwright-core';
-import { launchChromium } from '../scripts/chromium.js';
+import { launchChromium } from '../scripts/browsers.js';
 import { ROOT } from '../scripts/setup.js';
 import { build } from '../test/io/files.js';
 import { bundleSuites } from './browser/bundle.js';

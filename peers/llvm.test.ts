@@ -10,6 +10,7 @@ import { useBackend } from '../src/backends/runtime.js';
 import { zeros } from '../src/index.js';
 import { Builder } from '../src/ir/builder.js';
 import { seeded, SEED } from '../test/support/random.js';
+import { intercepted } from '../test/support/intercept.js';
 
 const llvm = (tool: string, flags: string[], lines: string[]) =>
   execFileSync(`${tool}-19`, ['-mattr=+dotprod', ...flags], { input: lines.join('\n'), encoding: 'utf8' });
@@ -52,14 +53,8 @@ it('encodes every form as llvm-mc does, with random operands', () => {
 function hottestLoop(dtype: string, instruction: string) {
   const isa = neonIsa(['dotprod']);
   const jobs = [];
-  useBackend({
-    name: 'neon',
-    target: isa.target,
-    features: [],
-    mostThreads: 1,
-    copiesOperands: false,
-    run: (job) => jobs.push(job),
-  });
+  const backend = { name: 'neon', target: isa.target, features: [], mostThreads: 1, copiesOperands: false };
+  useBackend(intercepted(backend, (job) => jobs.push(job)));
   zeros([256, 256], { dtype }).matmul(zeros([256, 256], { dtype }));
   const { name, build } = jobs.at(-1);
   const { lines } = lower(Builder.build(name, isa.target, build), isa);

@@ -2,8 +2,9 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { modelFile } from '../../examples/support/hub.js';
 import { ISOLATED, startSite } from '../../peers/support/site.js';
-import { launchChromium } from '../../scripts/chromium.js';
+import { launchChromium } from '../../scripts/browsers.js';
 import { answer, type Task } from './serve.js';
 
 const [module, place] = process.argv.slice(2);
@@ -15,11 +16,15 @@ const { outputFiles } = await build({
   format: 'esm',
   write: false,
   logLevel: 'error',
+  alias: { 'onnxruntime-node': 'onnxruntime-web/wasm' },
+  absWorkingDir: pathOf('.'),
   plugins: [
     {
       name: 'browser',
-      setup: ({ onResolve }) =>
-        onResolve({ filter: /^\.\/serve\.js$/ }, () => ({ path: pathOf('serve-in-browser.ts') })),
+      setup({ onResolve }) {
+        onResolve({ filter: /^\.\/serve\.js$/ }, () => ({ path: pathOf('serve-in-browser.ts') }));
+        onResolve({ filter: /\/hub\.js$|^node:fs\/promises$/ }, () => ({ path: pathOf('hub-in-browser.ts') }));
+      },
     },
   ],
 });
@@ -29,10 +34,11 @@ const files = new Map<string, string | Uint8Array>([
   ['/contender.js', outputFiles[0].text],
   ['/worker.js', "import '/contender.js'; postMessage('ready');"],
 ]);
-const site = await startSite(
-  (path) => (/^\/node_modules\/[\w@/-]+\.wasm$/.test(path) ? readFileSync(pathOf(`..${path}`)) : files.get(path)),
-  ISOLATED,
-);
+const site = await startSite(async (path) => {
+  const [, model, name] = /^\/models\/([\w-]+\/[\w-]+)\/([\w/]+\.\w+)$/.exec(path) ?? [];
+  if (model) return readFileSync(await modelFile(model, name));
+  return /^\/node_modules\/[\w@/-]+\.(wasm|mjs)$/.test(path) ? readFileSync(pathOf(`..${path}`)) : files.get(path);
+}, ISOLATED);
 const browser = await launchChromium();
 // Playwright closes the browser on this signal, but leaves the process running.
 process.once('SIGTERM', () => void browser.close().then(() => process.exit()));
@@ -52,10 +58,10 @@ const ask = (request: string) => (argument: unknown) =>
 const system = await browser.newBrowserCDPSession();
 
 await answer({
-  async prepare(task: Task) {
-    for (const { path } of task.inputs) files.set(`/inputs/${path}`, readFileSync(path));
-    const { firstMs, version } = (await ask('prepare')(task)) as { firstMs: number; version: string };
-    return { firstMs, version: `${version} in Chromium ${browser.version()}` };
+  async prepare(task: Partial<Task>) {
+    for (const { path } of task.inputs ?? []) files.set(`/inputs/${path}`, readFileSync(path));
+    const prepared = (await ask('prepare')(task)) as { version: string };
+    return { ...prepared, version: `${prepared.version} in Chromium ${browser.version()}` };
   },
   sample: ask('sample'),
   time: ask('time'),

@@ -32,10 +32,9 @@ export async function loadModel(model: string, asked: string) {
       params.set(name, quantize(weight.to('float32'), precision));
   }
   const forLinear = (name: string): boolean => /(dense|query|key|value)\.weight$/.test(name);
-  const prepared = () =>
-    new Map([...params].map(([name, weight]) => [name, forLinear(name) ? prepare(weight) : weight]));
+  const prepared = new Map([...params].map(([name, weight]) => [name, forLinear(name) ? prepare(weight) : weight]));
   const context = new Context(
-    precision === 'int8' ? { params: prepared(), activations: 'int8' } : { params, dtype: precision },
+    precision === 'int8' ? { params: prepared, activations: 'int8' } : { params: prepared, dtype: precision },
   );
   const encode = bert(config);
   const embedTokens = compile((tokens: Tokens) => encode(tokens, context));

@@ -1,4 +1,4 @@
-/** Runs code in Chromium, on a page's main thread or in a Worker. */
+/** Runs code in a browser, on a page's main thread or in a Worker. */
 import type { Browser, Page } from 'playwright-core';
 import { startSite } from './site.js';
 

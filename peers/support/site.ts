@@ -1,4 +1,4 @@
-/** A web server on loopback, for pages that Chromium opens. */
+/** A web server on loopback, for pages that a browser opens. */
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -10,13 +10,21 @@ export const ISOLATED = {
   'cross-origin-embedder-policy': 'require-corp',
 };
 
-const TYPES = { '': 'text/html', '.html': 'text/html', '.js': 'text/javascript', '.wasm': 'application/wasm' };
+type Contents = string | Uint8Array | undefined;
+
+const TYPES = {
+  '': 'text/html',
+  '.html': 'text/html',
+  '.js': 'text/javascript',
+  '.mjs': 'text/javascript',
+  '.wasm': 'application/wasm',
+};
 
 /** Serves what `contentsOf` gives for a path, whole or by range. */
-export async function startSite(contentsOf: (path: string) => string | Uint8Array | undefined, headers = {}) {
-  const server = createServer((request, response) => {
+export async function startSite(contentsOf: (path: string) => Contents | Promise<Contents>, headers = {}) {
+  const server = createServer(async (request, response) => {
     const path = decodeURIComponent(request.url!.split('?')[0]);
-    const contents = contentsOf(path);
+    const contents = await contentsOf(path);
     if (contents === undefined) return void response.writeHead(404).end();
     const bytes = Buffer.from(contents);
     const all = { 'content-type': TYPES[extname(path)] ?? 'application/octet-stream', ...headers };

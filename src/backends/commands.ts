@@ -14,7 +14,7 @@ export const isJob = (command: Command): command is Job => 'regions' in command;
 export type Slots = ReadonlyMap<ArrayBufferLike, number>;
 
 /** For each slot, the byte of a real buffer at which it starts. */
-export type Bindings = readonly Pick<Storage, 'buffer' | 'byteOffset'>[];
+export type Bindings = readonly Pick<Storage, 'buffer' | 'byteOffset' | 'lease'>[];
 
 /** Runs the commands from `first` up to `end`. It gives the index of an exit that it took, or else `end`. */
 export type Run = (first: number, end: number) => number;
@@ -25,27 +25,30 @@ export type Linked = (bindings: Bindings) => Run;
 export function boundStorage(storage: Storage, slots: Slots, bindings: Bindings): Storage {
   const slot = slots.get(storage.buffer);
   if (slot === undefined) return storage;
-  const { buffer, byteOffset } = bindings[slot];
-  return { buffer, byteOffset: byteOffset + storage.byteOffset, byteLength: storage.byteLength };
+  const { buffer, byteOffset, lease } = bindings[slot];
+  return { buffer, byteOffset: byteOffset + storage.byteOffset, byteLength: storage.byteLength, lease };
 }
 
 export function isClear({ buffer, byteOffset, byteLength }: Storage): boolean {
   return new Uint8Array(buffer, byteOffset, byteLength).every((byte) => byte === 0);
 }
 
-/** For a backend that takes one job at a time. */
-export function linkOneByOne(commands: readonly Command[], slots: Slots, run: (job: Job) => void): Linked {
+/** For a backend that takes one job at a time. `run` gets the real memory of each of the job's regions. */
+export function linkOneByOne(
+  commands: readonly Command[],
+  slots: Slots,
+  run: (job: Job, storages: readonly (Storage | undefined)[]) => void,
+): Linked {
   return (bindings) => (first, end) => {
     const bound = (storage: Storage): Storage => boundStorage(storage, slots, bindings);
     for (let at = first; at < end; at++) {
       const command = commands[at];
-      if (isJob(command)) {
-        const regions = command.regions.map((region) => ({
-          ...region,
-          storage: region.storage && bound(region.storage),
-        }));
-        run({ ...command, regions });
-      } else if (!command.flags || !isClear(bound(command.flags))) return at;
+      if (isJob(command))
+        run(
+          command,
+          command.regions.map(({ storage }) => storage && bound(storage)),
+        );
+      else if (!command.flags || !isClear(bound(command.flags))) return at;
     }
     return end;
   };

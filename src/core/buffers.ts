@@ -22,11 +22,12 @@ function passes(getter: ((target: object) => number) | undefined, value: object)
 
 /** For a value that is known to be a buffer. A shared one that passes for plain fails at its next use, harmlessly. */
 export function isShared(buffer: ArrayBufferLike): boolean {
-  return Object.getPrototypeOf(buffer) !== ArrayBuffer.prototype && passes(sharedLength, buffer);
+  return Object.getPrototypeOf(buffer) !== ArrayBuffer.prototype && !passes(plainLength, buffer);
 }
 
 export function liveByteLength(buffer: ArrayBufferLike): number {
-  return isShared(buffer) ? sharedLength(buffer) : plainLength(buffer);
+  // A page that is not isolated has no `SharedArrayBuffer`, though a Wasm memory may be one.
+  return isShared(buffer) ? (sharedLength?.(buffer) ?? buffer.byteLength) : plainLength(buffer);
 }
 
 export interface ByteSpan {

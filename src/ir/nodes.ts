@@ -98,7 +98,7 @@ export const SIGNATURES = {
   dotI16: signature(['i32'], ['same', 'same']),
   dotU8I8: signature(['i32'], ['same', 'same']),
   dotI8I8: signature(['i32'], ['same', 'same']),
-  /** The same for each 16-bit half of a lane, with its 2 bytes. No sum may leave the range of int16. */
+  /** The same for each 16-bit half of a lane, with its 2 bytes. Those of a are under 128, and no sum leaves int16. */
   halfDotsU8I8: signature(['i32'], ['same', 'same']),
 
   /** Interleaves the low or the high lanes of each 16-byte block of a and b. */

@@ -3,7 +3,10 @@ import { times } from '../core/numbers.js';
 import type { Builder } from '../ir/builder.js';
 
 /** Bytes that belong to a tensor and its views. */
-export type Storage = ByteSpan;
+export interface Storage extends ByteSpan {
+  /** Where the bytes are part of a backend's own memory, they are used again once nothing refers to this. */
+  readonly lease?: object;
+}
 
 /** Which element an operand has at each point of a job's index space. Offsets and strides count elements. */
 export interface Region {
@@ -31,8 +34,8 @@ export interface Job {
   /** Divides the job, or a box cut from it, into chunks that threads take in any order. */
   plan(shape: readonly number[], threads: number): Chunking;
   /**
-   * For a backend that copies operands: how many bytes to copy at once, and the multiple to cut each axis at. Boxes
-   * that are worth sharing among threads are `shared`: they must run in any order, and twice to no further effect.
+   * For a backend that copies operands: how many bytes to copy at once, and the multiple to cut each axis at. A job
+   * is `shared` if threads speed it up even when one of them must copy all of its operands.
    */
   readonly cut: { readonly bytes: number; readonly shared?: boolean; multiple(axis: number): number };
 }

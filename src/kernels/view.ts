@@ -36,6 +36,7 @@ export function spanOfContiguous({ format, shape, offset, storage }: View): Stor
     buffer: storage.buffer,
     byteOffset: byteLength === 0 ? 0 : storage.byteOffset + byteLengthOf(format, offset),
     byteLength,
+    lease: storage.lease,
   };
 }
 

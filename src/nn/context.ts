@@ -6,7 +6,7 @@ import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js
 import { quote } from '../io/messages.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
 import { readActivations } from '../tensor/linear.js';
-import { preparedIn, type PreparedWeight } from '../tensor/prepared.js';
+import { copyOf, preparedIn, type PreparedWeight } from '../tensor/prepared.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { as } from '../tensor/reductions.js';
 import { valueOf, wrap, type Tensor } from '../tensor/tensor.js';
@@ -131,7 +131,8 @@ export class Context {
         'INVALID_ARGUMENT',
         `Context: ${quote(name)} is prepared, so only linear can read it; pass the original`,
       );
-    return dequantized(prepared?.stored ?? (given as Stored));
+    // Its memory may be the backend's own, which no tensor of a user's can share.
+    return prepared ? copyOf(prepared.stored) : dequantized(given as Stored);
   }
 
   /** A parameter that is stored quantised, and otherwise `undefined`. */
@@ -140,10 +141,12 @@ export class Context {
     return stored instanceof QuantizedTensor ? stored : undefined;
   }
 
-  /** The same, or one that was quantised and then prepared: what `linear` reads as it is packed. */
+  /** The same, or a prepared one that needs no rounding: what `linear` reads as it is stored. */
   packed(name: string): QuantizedTensor | PreparedWeight | undefined {
     const given = lookUp(this.#params, 'params', name);
-    return preparedIn(given)?.stored instanceof QuantizedTensor ? (given as PreparedWeight) : this.quantized(name);
+    const stored = preparedIn(given)?.stored;
+    const isReady = stored instanceof QuantizedTensor || (stored?.dtype === this.dtype && !this.#fakeQuantize.weights);
+    return isReady ? (given as PreparedWeight) : this.quantized(name);
   }
 
   /** A parameter as a product reads it. Each index of its first axis is a row for fake quantisation. */

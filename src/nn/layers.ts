@@ -38,7 +38,7 @@ export function linear(name: string, inputs: number, outputs: number, options?: 
     return multiply(context.input(x, context.dtype, `${name}.weight`), packed ?? context.weight(`${name}.weight`), {
       bias: bias ? context.param(`${name}.bias`) : undefined,
       dtype: context.dtype,
-      activations: packed && context.activations,
+      activations: packed && packed.dtype !== context.dtype ? context.activations : undefined,
     });
   });
 }

@@ -6,7 +6,7 @@
  * Where JavaScript must see values, such as to name an index that is out of range, the list has an exit. That one stage
  * is then done the usual way, and the list goes on after it.
  */
-import { boundStorage, isJob, linkOneByOne, type Bindings, type Command, type Linked } from '../backends/commands.js';
+import { boundStorage, isJob, type Bindings, type Command, type Linked } from '../backends/commands.js';
 import { checkLive, launchLinked, NeedsValues, recording } from '../backends/launch.js';
 import { allocateStorage, reserving, withTemporaries, type Reservation } from '../backends/memory.js';
 import { currentRuntime } from '../backends/runtime.js';
@@ -163,6 +163,7 @@ export class Plan {
       bindings.push({
         buffer: view.storage.buffer,
         byteOffset: byteOf(view, baseOf(view)) - this.operands[at].storage.byteOffset,
+        lease: view.storage.lease,
       });
     }
     for (const bytes of this.#resultBytes) bindings.push(allocateStorage(this.operation, bytes));
@@ -193,10 +194,7 @@ export class Plan {
 
   #link(): Linked {
     const { backend, threads } = this.#runtime;
-    return (
-      backend.link?.(this.#commands, this.#slots, threads) ??
-      linkOneByOne(this.#commands, this.#slots, (job) => backend.run(job, threads))
-    );
+    return backend.link(this.#commands, this.#slots, threads);
   }
 
   #newSlot(): ArrayBuffer {

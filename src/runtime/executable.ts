@@ -1,4 +1,5 @@
 /** A traced graph, fused and with its buffers planned, which is lowered to a plan for each layout of its arguments. */
+import { withWorkspace } from '../backends/resident.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import type { Storage } from '../kernels/job.js';
 import { reshaped, type View } from '../kernels/view.js';
@@ -57,6 +58,7 @@ export class Executable {
   readonly #steps: readonly Step[];
   readonly #inPlace: ReadonlyMap<Spec, Spec>;
   readonly #buffers: BufferPlan;
+  readonly #lendsResults: boolean;
   readonly #plans = new RecentPlans<Lowered>();
 
   constructor(
@@ -65,6 +67,7 @@ export class Executable {
     { lendsResults = false, donated = [] }: MemoryOptions = {},
   ) {
     const graph = (this.graph = shareInputs(traced));
+    this.#lendsResults = lendsResults;
     this.#steps = fuse(graph, { joinsResults: donated.length > 0 });
     this.#inPlace = planDonation(
       this.#steps,
@@ -74,7 +77,7 @@ export class Executable {
     this.#buffers = planBuffers(this.#steps, graph.results, lendsResults, this.#inPlace);
   }
 
-  /** `workspaceOf` gives memory for the intermediates. */
+  /** `workspaceOf` gives memory for the intermediates, if the backend has none of its own. */
   run(inputs: readonly View[], workspaceOf: (bytes: number) => Storage): View[] {
     return this.#run(inputs, workspaceOf);
   }
@@ -101,7 +104,9 @@ export class Executable {
   /** With `given`, the last operand is the memory for that node. */
   #run(operands: readonly View[], workspaceOf: (bytes: number) => Storage, given?: Spec): View[] {
     const { plan, results } = this.#loweredFor(operands, given);
-    return plan.run(operands, workspaceOf(plan.workspaceBytes), results);
+    const run = (workspace: Storage): View[] => plan.run(operands, workspace, results);
+    const bytes = plan.workspaceBytes;
+    return this.#lendsResults ? run(workspaceOf(bytes)) : withWorkspace(bytes, workspaceOf, run);
   }
 
   #loweredFor(operands: readonly View[], given?: Spec): Lowered {

@@ -1,5 +1,6 @@
 /** The memory that a compiled function keeps for its intermediates, which follows what its recent calls have needed. */
 import { allocateStorage } from '../backends/memory.js';
+import { leaseResident, MOST_WORKSPACE_BYTES } from '../backends/resident.js';
 import type { Storage } from '../kernels/job.js';
 
 /** Less than this is not worth giving back. */
@@ -14,6 +15,9 @@ export class Workspace {
   #isWatched = false;
   #wasNeeded = false;
 
+  /** `isHidden` says that no result lies in it, so that it may be in the backend's own memory. */
+  constructor(private readonly isHidden: boolean) {}
+
   /** Results that were lent from earlier memory keep that alive by themselves. */
   take(bytes: number): Storage {
     const held = this.#storage?.byteLength ?? -1;
@@ -21,7 +25,8 @@ export class Workspace {
     if (bytes > held || this.#smallCalls > MOST_SMALL_CALLS) {
       // The old memory can then be collected to make room for the new.
       this.#storage = undefined;
-      this.#storage = allocateStorage('compile', bytes);
+      const resident = this.isHidden && bytes <= MOST_WORKSPACE_BYTES ? leaseResident(bytes) : undefined;
+      this.#storage = resident ?? allocateStorage('compile', bytes);
       this.#smallCalls = 0;
     }
     if (this.#smallCalls === 0) this.#wasNeeded = true;

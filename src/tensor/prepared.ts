@@ -1,14 +1,19 @@
+import { leaseResident } from '../backends/resident.js';
+import { bytesIn } from '../core/buffers.js';
 import { DemitensorError, show } from '../core/errors.js';
 import { product } from '../core/numbers.js';
 import type { DType } from '../formats/dtypes.js';
 import type { QuantizedDType } from '../formats/schemes.js';
+import type { View } from '../kernels/view.js';
+import { currentInterpreter } from '../ops/apply.js';
+import { eager } from '../ops/eager.js';
 import { copy } from '../ops/convert.js';
 import { interleaved } from '../ops/interleaving.js';
 import { invalidShape } from '../ops/shapes.js';
 import { composite } from './composite.js';
 import { codingOf, partsIn, tensorsOf, withTensors } from './parts.js';
 import type { QuantizedTensor } from './quantized.js';
-import { applyOp, valueOf, wrap, type Tensor } from './tensor.js';
+import { applyOp, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
 
 /** What a prepared weight holds. A quantised one's bytes are interleaved and padded, so only `linear` may see it. */
 export interface Prepared {
@@ -82,11 +87,22 @@ export function preparedIn(value: unknown): Prepared | undefined {
 
 const NAME = 'prepare';
 
-const copyOf = (x: Tensor): Tensor => applyOp(copy, [valueOf(NAME, 'the weight', x)], { shape: x.shape });
+export const copyOf = (x: Tensor): Tensor => applyOp(copy, [valueOf(NAME, 'the weight', x)], { shape: x.shape });
+
+/** Moves a tensor that nothing else refers to into the backend's own memory, if it has one. */
+function resident(x: Tensor): Tensor {
+  if (currentInterpreter() !== eager) return x;
+  const view = viewOf(NAME, x);
+  const storage = leaseResident(view.storage.byteLength);
+  if (!storage) return x;
+  bytesIn(storage).set(bytesIn(view.storage));
+  return wrap({ ...view, storage } as View);
+}
 
 /**
  * A copy of a weight of shape `[out, in]`, rearranged once so that `linear` need not do it at each call. Quantised weights
- * gain the most, against few inputs. The results are the same, and later changes to the original do not reach the copy.
+ * gain the most, against few inputs, and on WebAssembly every weight gains, as it stays in Wasm memory.
+ * The results are the same, and later changes to the original do not reach the copy.
  * @example
  * ```ts
  * const weight = prepare(quantize(tensor([[127, 0], [1, 127]]), 'int8'));
@@ -99,7 +115,7 @@ export function prepare(weight: Tensor | QuantizedTensor | PreparedWeight): Prep
   const { shape } = parts ? weight : valueOf(NAME, 'the weight', weight as Tensor);
   if (shape.length !== 2) throw invalidShape(NAME, `the weight must have shape [out, in], not ${show(shape)}`);
   // Consecutive rows are already what the kernels for plain weights read in place.
-  if (!parts) return create({ stored: copyOf(weight as Tensor), rows: shape[0] });
+  if (!parts) return create({ stored: resident(copyOf(weight as Tensor)), rows: shape[0] });
 
   const { coding, values } = codingOf(parts);
   const call = { operation: NAME, inputs: [values[0]], settings: [coding.layout.name, coding.columns] };
@@ -108,5 +124,5 @@ export function prepare(weight: Tensor | QuantizedTensor | PreparedWeight): Prep
   const sides = tensorsOf(parts)
     .slice(1)
     .map((side) => copyOf(side.transpose()).transpose());
-  return create({ stored: withTensors(parts, [bytes, ...sides]), rows: shape[0] });
+  return create({ stored: withTensors(parts, [bytes, ...sides].map(resident)), rows: shape[0] });
 }

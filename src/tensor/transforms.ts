@@ -132,7 +132,7 @@ function callsOf(
   { lendsResults = false, donate = [] }: Memory,
 ): (args: readonly unknown[]) => Call {
   const traces = new BoundedCache<Traced>(MOST_SIGNATURES);
-  const workspace = new Workspace();
+  const workspace = new Workspace(!lendsResults);
   const workspaceOf = (bytes: number): Storage => workspace.take(bytes);
   return (args) => {
     const { values, structure, rebuild } = flattenArguments('compile', 'the arguments', args);

@@ -4,6 +4,7 @@ import { it } from 'node:test';
 import { currentRuntime, useBackend } from '../../src/backends/runtime.js';
 import { diagnose } from '../../src/index.js';
 import { COMMAND } from './command.js';
+import { intercepted } from '../support/intercept.js';
 
 it('doctor says what runs and why, tests it and times it', () => {
   const env = { ...process.env, DEMITENSOR_BACKEND: 'wasm' };
@@ -17,15 +18,7 @@ it('doctor says what runs and why, tests it and times it', () => {
 it('the self-test notices a backend that leaves work undone', (t) => {
   const { backend } = currentRuntime();
   t.after(() => useBackend(backend));
-  const { name, target, features, mostThreads, copiesOperands } = backend;
-  useBackend({
-    name,
-    target,
-    features,
-    mostThreads,
-    copiesOperands,
-    run: (job, threads) => job.name.startsWith('product') || backend.run(job, threads),
-  });
+  useBackend(intercepted(backend, (job, threads) => job.name.startsWith('product') || backend.run(job, threads)));
   const { checks, speeds } = diagnose();
   assert.deepEqual([checks[0], speeds], [{ name: 'conversions' }, []]);
   assert.match(checks[1].failure, /^float32: element 0 is 0, not \d+$/);

@@ -4,6 +4,7 @@ import { useBackend } from '../../src/backends/runtime.js';
 import { tensor, type Tensor } from '../../src/index.js';
 import type { Random } from '../support/random.js';
 import { sizeOf } from '../support/views.js';
+import { intercepted } from '../support/intercept.js';
 
 /** Values between two bounds, from the tests' own generator. */
 export function uniform(random: Random, shape: readonly number[], low = -2, high = 2) {
@@ -29,10 +30,8 @@ export function assertCloseAtUnitScale(actual: Tensor, expected: Tensor, toleran
 /** What `body` asks of the backend: its jobs' names, and the size of each new buffer of 16 KiB or more. */
 export function watch(backend: Backend, body: () => unknown) {
   const [jobs, buffers]: [string[], number[]] = [[], []];
-  const { name, target, features, mostThreads, copiesOperands } = backend;
   useBackend({
-    ...{ name, target, features, mostThreads, copiesOperands },
-    run: (job, threads) => (jobs.push(job.name), backend.run(job, threads)),
+    ...intercepted(backend, (job, threads) => (jobs.push(job.name), backend.run(job, threads))),
     prepareBuffer: (buffer, ...rest) => (
       buffers.push(buffer.byteLength),
       backend.prepareBuffer?.(buffer, ...rest) ?? 0

@@ -81,7 +81,7 @@ function drawCase(random: Random, dtype: string, cache = dtype) {
   return {
     inputs,
     options,
-    name: `${inputs.join(', ')}, ${Object.entries(options).map(([key, value]) => `${key} ${value?.shape ?? value}`)}`,
+    name: `${inputs.map(({ dtype, shape }) => `${dtype} [${shape}]`).join(', ')}, ${Object.entries(options).map(([key, value]) => `${key} ${value?.shape ?? value}`)}`,
   };
 }
 
@@ -103,7 +103,11 @@ onEachBackend(
           const { inputs, options, name } = drawCase(random, dtype, cache);
           const actual = attention(...inputs, options);
           assert.equal(actual.dtype, dtype);
-          assertClose(actual.to('float64'), definition(...inputs, options), tolerance, name, 1);
+          // A score's rounding grows with its terms, of which there are `depth` of about 1.
+          const depth = inputs[0].shape[3];
+          const ofScores =
+            (dtype === 'float64' ? 2 ** -52 : 2 ** -23) * depth * Math.abs(options.scale ?? depth ** -0.5);
+          assertClose(actual.to('float64'), definition(...inputs, options), tolerance + ofScores, name, 1);
         }
       });
     }

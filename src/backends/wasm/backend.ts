@@ -1,63 +1,41 @@
-import { nodeProcess } from '../../core/host.js';
-import { product } from '../../core/numbers.js';
-import { Builder } from '../../ir/builder.js';
 import type { Target } from '../../ir/target.js';
-import type { Job } from '../../kernels/job.js';
-import type { Backend } from '../backend.js';
-import { alone, runBoxes, type Crew } from './boxes.js';
-import { lower } from './lower.js';
+import type { Job, Storage } from '../../kernels/job.js';
+import type { Backend, ResidentMemory } from '../backend.js';
+import { linkOneByOne, type Command, type Linked, type Slots } from '../commands.js';
+import { alone, cutIntoBoxes, runBoxes, type Boxes } from './boxes.js';
+import { Heap, type Kernel } from './heap.js';
 import { Pool } from './pool.js';
 import { MOST_SLOTS } from './protocol.js';
-import { boxShape } from './staging.js';
-import { Workspace } from './workspace.js';
+import { stage } from './staging.js';
+import { presentTarget } from './target.js';
 
-/** Before version 13, V8 moves a loop's loads to its top, where they take registers that the largest tiles need. */
-const HOISTS_LOADS = parseInt(nodeProcess?.versions.v8 ?? '') < 13;
+/** A resident byte saves its whole copy, and shared memory slows the copy of another by about half. */
+const RESIDENT_WEIGHT = 2;
 
-function simdTarget(fusedMulAdd: boolean): Target {
-  return {
-    vectorBytes: 16,
-    vectorRegisters: HOISTS_LOADS ? 15 : 16,
-    fusedMulAdd,
-    partialMemory: false,
-    controlsCache: false,
-    scale: false,
-    rotate: false,
-    halfConversion: false,
-    dots: [],
-    countBits: false,
-    tuning: {
-      // Wasm is slow enough to be fed from the next level where the cache is smaller.
-      cacheBytes: 1 << 20,
-      tiles: [
-        { rows: 8, vectors: 1 },
-        { rows: fusedMulAdd && !HOISTS_LOADS ? 6 : 4, vectors: 2 },
-      ],
-      tileWithPartials: { rows: 2, vectors: 2 },
-      interleaving: 2,
-      costlyLoops: true,
-    },
-  };
+/** How a job runs, given which of its regions are resident. */
+interface Route {
+  readonly resident: readonly boolean[];
+  readonly heap: Heap;
+  readonly kernel: Kernel;
+  readonly boxes: Boxes;
+  readonly threads: number;
 }
 
-function probeOf(target: Target): Uint8Array<ArrayBuffer> {
-  const probe = Builder.build('probe', target, (b) => b.store(b.frame, b.op('mulAdd', b.load(b.frame, 'f32'), 2, 3)));
-  return lower(probe, target, false);
-}
-
-/** V8 copies more slowly to and from shared memory, so work that is not shared has a memory of its own. */
+/** V8 copies to and from shared memory more slowly, so a job that must mostly be copied, by one thread, has a private one. */
 class WasmBackend implements Backend {
   readonly name = 'wasm';
   readonly copiesOperands = true;
   readonly features: readonly string[];
-  readonly #workspace: Workspace;
+  readonly #private = new Heap(false);
 
   constructor(
     readonly target: Target,
     private readonly pool: Pool,
   ) {
-    this.features = target.fusedMulAdd ? ['relaxed-simd'] : [];
-    this.#workspace = new Workspace(target, false);
+    this.features = [
+      ...(target.fusedMulAdd ? ['relaxed-simd'] : []),
+      ...(target.dots.length > 0 ? ['relaxed-dot'] : []),
+    ];
   }
 
   get mostThreads(): number {
@@ -68,22 +46,57 @@ class WasmBackend implements Backend {
     return this.pool.whyNoMore;
   }
 
+  residentMemory(): ResidentMemory | undefined {
+    return this.pool.heap;
+  }
+
   startThreads(threads: number): void {
     this.pool.start(threads);
   }
 
   run(job: Job, threads: number): void {
-    const box = boxShape(job);
-    runBoxes(job, box, this.#sharing(job, box, threads) ?? alone(this.#workspace, job));
+    const storages = job.regions.map(({ storage }) => storage);
+    this.#follow(this.#routeOf(job, this.#residentOf(storages), threads), storages);
   }
 
-  #sharing(job: Job, box: readonly number[], threads: number): Crew | undefined {
-    if (threads === 1 || !job.cut.shared) return undefined;
-    const boxes = product(box.map((size, axis) => Math.ceil(job.shape[axis] / size)));
-    const busy = Math.min(threads, job.plan(box, threads).chunks * Math.min(boxes, MOST_SLOTS));
-    if (busy === 1) return undefined;
-    this.pool.start(busy);
-    return this.pool.crew(job, threads);
+  link(commands: readonly Command[], slots: Slots, threads: number): Linked {
+    const routes = new Map<Job, Route>();
+    return linkOneByOne(commands, slots, (job, storages) => {
+      const resident = this.#residentOf(storages);
+      if (!routes.get(job)?.resident.every((was, at) => was === resident[at]))
+        routes.set(job, this.#routeOf(job, resident, threads));
+      this.#follow(routes.get(job)!, storages);
+    });
+  }
+
+  #residentOf(storages: readonly (Storage | undefined)[]): boolean[] {
+    return storages.map((storage) => storage !== undefined && this.pool.holds(storage));
+  }
+
+  #routeOf(job: Job, resident: readonly boolean[], threads: number): Route {
+    const { shape, regions } = job;
+    const routeIn = (heap: Heap, boxes: Boxes, busy: number): Route => {
+      return { resident, heap, kernel: heap.kernelOf(job, this.target), boxes, threads: busy };
+    };
+    const outside = regions.map(({ storage }, at) => storage !== undefined && !resident[at]);
+    const bytesOf = (chosen: readonly boolean[]): number =>
+      regions.reduce((total, region, at) => total + (chosen[at] ? stage(shape, region).byteLength : 0), 0);
+    const staysShared = resident.includes(true) && RESIDENT_WEIGHT * bytesOf(resident) >= bytesOf(outside);
+    if (staysShared || (threads > 1 && job.cut.shared)) {
+      const boxes = cutIntoBoxes(job, outside, threads);
+      const atOnce = boxes.all[0].chunks * (boxes.independent ? Math.min(boxes.all.length, MOST_SLOTS) : 1);
+      const busy = this.pool.start(Math.min(threads, atOnce));
+      if (staysShared || busy > 1) return routeIn(this.pool.heap!, boxes, busy > 1 ? threads : 1);
+      if (!resident.includes(true)) return routeIn(this.#private, boxes, 1);
+    }
+    const all = regions.map(({ storage }) => storage !== undefined);
+    return routeIn(this.#private, cutIntoBoxes(job, all, 1), 1);
+  }
+
+  #follow({ heap, kernel, boxes, threads }: Route, storages: readonly (Storage | undefined)[]): void {
+    this.pool.settle();
+    const shares = threads > 1 && this.pool.mostThreads > 1;
+    runBoxes(boxes, storages, shares ? this.pool.crew(kernel, boxes, threads) : alone(heap, kernel, boxes));
   }
 }
 
@@ -92,10 +105,5 @@ let sharedPool: Pool | undefined;
 
 /** Throws the reason why it cannot run. */
 export function createWasmBackend(): Backend {
-  if (typeof WebAssembly === 'undefined') throw new Error('this engine has no WebAssembly, as under --jitless');
-  const target = [true, false].map(simdTarget).find((each) => WebAssembly.validate(probeOf(each)));
-  if (!target) throw new Error('this engine has no WebAssembly SIMD');
-  // A Content-Security-Policy lets a module be validated that it does not let be compiled.
-  new WebAssembly.Module(probeOf(target));
-  return new WasmBackend(target, (sharedPool ??= new Pool(target)));
+  return new WasmBackend(presentTarget(), (sharedPool ??= new Pool()));
 }

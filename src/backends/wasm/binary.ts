@@ -58,6 +58,7 @@ const VECTOR_OPCODES: Record<string, number> = {
   'i16x8.extadd_pairwise_i8x16_u': 0x7d,
   'i32x4.extadd_pairwise_i16x8_u': 0x7f,
   'i16x8.extend_low_i8x16_u': 0x89,
+  'i16x8.add': 0x8e,
   'f64x2.nearest': 0x94,
   'i32x4.extend_low_i16x8_u': 0xa9,
   'i32x4.shl': 0xab,
@@ -94,6 +95,8 @@ const VECTOR_OPCODES: Record<string, number> = {
   'f32x4.convert_i32x4_s': 0xfa,
   'f32x4.relaxed_madd': 0x105,
   'f64x2.relaxed_madd': 0x107,
+  'i16x8.relaxed_dot_i8x16_i7x16_s': 0x112,
+  'i32x4.relaxed_dot_i8x16_i7x16_add_s': 0x113,
 };
 
 const SCALAR_OPCODES: Record<string, number> = {

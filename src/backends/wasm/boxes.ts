@@ -1,94 +1,124 @@
 /** Takes a job through Wasm memory a box at a time. With helpers, one box is copied while others are worked on. */
-import { times } from '../../core/numbers.js';
+import { roundUp, times } from '../../core/numbers.js';
+import { CACHE_LINE } from '../../ir/builder.js';
 import { FRAME_BYTES, writeFrame } from '../../kernels/frame.js';
-import type { Job, Region } from '../../kernels/job.js';
-import { copyStaged, forBoxes, stage } from './staging.js';
-import type { Workspace } from './workspace.js';
+import type { Chunking, Job, Region, Storage } from '../../kernels/job.js';
+import type { Heap, Kernel } from './heap.js';
+import { boxShape, copyStaged, stage, type Staged } from './staging.js';
+
+interface Box extends Chunking {
+  readonly shape: readonly number[];
+  readonly regions: readonly Region[];
+  /** Absent for a region that is used where it is. */
+  readonly staged: readonly (Staged | undefined)[];
+}
+
+/** A job, cut up. It depends on which regions are staged, but not on where their memory is. */
+export interface Boxes {
+  /** In row-major order. */
+  readonly all: readonly Box[];
+  /** The most that one needs: its argument block and its staged regions. */
+  readonly bytes: number;
+  /** Whether no two write to the same byte, so that several can be under way at once. */
+  readonly independent: boolean;
+}
+
+export function cutIntoBoxes(job: Job, isStaged: readonly boolean[], threads: number): Boxes {
+  const box = boxShape(
+    job,
+    job.regions.filter((_, at) => isStaged[at]),
+  );
+  const all: Box[] = [];
+  let bytes = 0;
+  const walk = (axis: number, shape: readonly number[], regions: readonly Region[]): void => {
+    if (axis === box.length) {
+      const staged = regions.map((region, at) => (isStaged[at] ? stage(shape, region) : undefined));
+      bytes = Math.max(
+        bytes,
+        staged.reduce((total, each) => total + (each?.byteLength ?? 0), 0),
+      );
+      all.push({ shape, regions, staged, ...job.plan(shape, threads) });
+      return;
+    }
+    for (let start = 0; start < job.shape[axis]; start += box[axis]) {
+      const moved =
+        start === 0 ? regions : regions.map((each) => ({ ...each, offset: each.offset + start * each.strides[axis] }));
+      walk(axis + 1, [...shape, Math.min(box[axis], job.shape[axis] - start)], moved);
+    }
+  };
+  walk(0, [], job.regions);
+  const isOwn = ({ use, bits, strides }: Region): boolean =>
+    use === 'read' || (bits >= 8 && box.every((size, axis) => size === job.shape[axis] || strides[axis] !== 0));
+  return { all, bytes: FRAME_BYTES + roundUp(bytes, CACHE_LINE), independent: job.regions.every(isOwn) };
+}
 
 /** The threads that run one job's chunks. */
 export interface Crew {
-  readonly workspace: Workspace;
-  readonly threads: number;
-  /** How many boxes may be in memory at once. */
-  readonly slots: number;
-  /** Where the memory that is free for boxes starts. */
-  readonly firstFree: number;
-  /** Offers the chunks of the box whose argument block is at `frame`. */
-  post(slot: number, frame: number, chunks: number): void;
+  readonly heap: Heap;
+  /** The addresses of the places that hold a box each. */
+  readonly slots: readonly number[];
+  /** Offers the chunks of the box whose argument block starts the slot. */
+  post(slot: number, chunks: number): void;
   /** Returns when all of that box's chunks are done. */
   finish(slot: number): void;
 }
 
 /** The calling thread on its own. */
-export function alone(workspace: Workspace, job: Job): Crew {
-  const kernel = workspace.kernelOf(job);
+export function alone(heap: Heap, kernel: Kernel, boxes: Boxes): Crew {
+  const scratch = heap.workArea(kernel.scratchBytes + boxes.bytes);
+  const frame = scratch + kernel.scratchBytes;
   return {
-    workspace,
-    threads: 1,
-    slots: 1,
-    firstFree: kernel.scratchBytes,
-    post(_slot, frame, chunks) {
+    heap,
+    slots: [frame],
+    post(_slot, chunks) {
       // One call a chunk, since the engine switches to optimised code only between calls.
-      for (let chunk = 0; chunk < chunks; chunk++) kernel.run(frame, chunk, 0);
+      for (let chunk = 0; chunk < chunks; chunk++) kernel.run(frame, chunk, scratch);
     },
     finish() {},
   };
 }
 
-/** Memory for an argument block, then the staged operands. */
-interface Slot {
-  start: number;
-  end: number;
-  /** What each region's place holds, so that an operand that several boxes share is copied once. */
-  readonly resident: string[];
-  /** Present while the slot holds a box. */
-  copyOut?: () => void;
-}
+/** `storages` has the memory of each region. */
+export function runBoxes({ all }: Boxes, storages: readonly (Storage | undefined)[], crew: Crew): void {
+  const { slots } = crew;
+  const { bytes: memory, shared } = crew.heap;
+  /** The box that each slot last held, and where its regions were. */
+  const held = times(slots.length, (): { box: Box; addresses: number[] } | undefined => undefined);
 
-export function runBoxes(job: Job, box: readonly number[], crew: Crew): void {
-  const { workspace } = crew;
-  const slots = times(crew.slots, (): Slot => ({ start: 0, end: 0, resident: [] }));
-  let [free, turn] = [crew.firstFree, 0];
-
-  function emptyNextSlot(): number {
-    const index = turn++ % slots.length;
-    const slot = slots[index];
-    if (slot.copyOut) {
-      crew.finish(index);
-      slot.copyOut();
-      slot.copyOut = undefined;
-    }
-    return index;
+  function copy(direction: 'in' | 'out', { shape, regions, staged }: Box, at: number, address: number): void {
+    copyStaged(direction, shape, regions[at], staged[at]!, { storage: storages[at]!, memory, shared, address });
   }
 
-  forBoxes(job, box, (shape, regions) => {
-    const index = emptyNextSlot();
-    const slot = slots[index];
-    const layouts = regions.map((region) => stage(shape, region));
-    const needed = layouts.reduce((total, { byteLength }) => total + byteLength, FRAME_BYTES);
-    if (needed > slot.end - slot.start) [slot.start, slot.end] = [free, (free += needed)];
-    let end = slot.start + FRAME_BYTES;
-    const addresses = layouts.map(({ byteLength }, at) => (regions[at].storage ? (end += byteLength) - byteLength : 0));
-    // Only a shared memory grows while a box is in it, and views of that stay valid.
-    const memory = workspace.bytes(end);
-    const copy = (direction: 'in' | 'out', region: Region, at: number): void =>
-      copyStaged(direction, shape, region, layouts[at], { memory, shared: workspace.shared, address: addresses[at] });
+  function empty(slot: number): void {
+    if (!held[slot]) return;
+    const { box, addresses } = held[slot];
+    crew.finish(slot);
+    box.regions.forEach(({ use }, at) => box.staged[at] && use !== 'read' && copy('out', box, at, addresses[at]));
+  }
 
+  all.forEach((box, turn) => {
+    const slot = turn % slots.length;
+    const { shape, regions, staged, scalars } = box;
+    const last = held[slot];
+    empty(slot);
+    let end = slots[slot] + FRAME_BYTES;
+    const addresses = staged.map((each, at) =>
+      each ? (end += each.byteLength) - each.byteLength : (storages[at]?.byteOffset ?? 0),
+    );
+    // An operand that several boxes share is copied once.
+    const isThere = ({ offset, strides }: Region, at: number): boolean =>
+      last?.addresses[at] === addresses[at] &&
+      last.box.regions[at].offset === offset &&
+      shape.every((size, axis) => strides[axis] === 0 || size === last.box.shape[axis]);
     regions.forEach((region, at) => {
-      const contents = `${addresses[at]} ${region.offset} ${shape.filter((_, axis) => region.strides[axis] !== 0).join()}`;
       // A packed output shares its first and last bytes, and any gaps, with other elements.
-      if (region.use === 'written' ? region.bits < 8 : contents !== slot.resident[at]) copy('in', region, at);
-      slot.resident[at] = contents;
+      if (staged[at] && (region.use === 'written' ? region.bits < 8 : !isThere(region, at)))
+        copy('in', box, at, addresses[at]);
     });
-    const { chunks, scalars } = job.plan(shape, crew.threads);
-    writeFrame(new Int32Array(memory.buffer, slot.start, FRAME_BYTES / 4), {
-      shape,
-      regions: layouts,
-      addresses,
-      scalars,
-    });
-    crew.post(index, slot.start, chunks);
-    slot.copyOut = () => regions.forEach((region, at) => region.use !== 'read' && copy('out', region, at));
+    const frame = new Int32Array(memory.buffer, slots[slot], FRAME_BYTES / 4);
+    writeFrame(frame, { shape, regions: staged.map((each, at) => each ?? regions[at]), addresses, scalars });
+    crew.post(slot, box.chunks);
+    held[slot] = { box, addresses };
   });
-  slots.forEach(emptyNextSlot);
+  for (let turn = 0; turn < slots.length; turn++) empty((all.length + turn) % slots.length);
 }

@@ -108,6 +108,11 @@ export function writeVector(w: Writer, { op, type, operands }: Operation, target
         .emit('i8x16.swizzle');
     case 'dotI16':
       return w.get(a, b, c).emit('i32x4.dot_i16x8_s').emit('i32x4.add');
+    case 'dotU8I8':
+    case 'dotI8I8':
+      return w.get(c, b, a).emit('i32x4.relaxed_dot_i8x16_i7x16_add_s');
+    case 'halfDotsU8I8':
+      return w.get(a, c, b).emit('i16x8.relaxed_dot_i8x16_i7x16_s').emit('i16x8.add');
     case 'zipLow':
     case 'zipHigh': {
       const source = (lane: number): number => (lane % 2) * 16 + (op === 'zipHigh' ? 8 : 0) + (lane >> 1) * width;

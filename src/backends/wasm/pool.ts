@@ -1,14 +1,14 @@
 /** The calling thread's side of `protocol.ts`. */
 import { messageOf } from '../../core/errors.js';
-import { clamp, roundUp } from '../../core/numbers.js';
+import { clamp, roundUp, times } from '../../core/numbers.js';
 import { CACHE_LINE } from '../../ir/builder.js';
-import type { Target } from '../../ir/target.js';
-import type { Job } from '../../kernels/job.js';
+import type { Storage } from '../../kernels/job.js';
 import { MOST_THREADS } from '../backend.js';
-import type { Crew } from './boxes.js';
+import { WASM_PAGE } from './binary.js';
+import type { Boxes, Crew } from './boxes.js';
+import { Heap, type Kernel } from './heap.js';
 import { startHelper, whyNoHelpers } from './helpers.js';
 import { CONTROL, MOST_SLOTS, SLOT, slotAt, SPINS } from './protocol.js';
-import { Workspace, type Kernel } from './workspace.js';
 
 /** Two boxes are in memory at once, or more if they fit in this. */
 const SLOTS_BYTES = 1 << 24;
@@ -17,68 +17,76 @@ export class Pool {
   /** Why there can be no more than `mostThreads`. */
   whyNoMore = whyNoHelpers();
   mostThreads = this.whyNoMore ? 1 : MOST_THREADS;
-  #workspace?: Workspace;
+  #heap?: Heap | null;
   #control!: Int32Array;
   #helpers = 0;
   #kernel?: Kernel;
   readonly #ids = new WeakMap<Kernel, number>();
   #nextId = 0;
 
-  constructor(private readonly target: Target) {}
-
-  /** Starts helpers until there are so many threads, or no more can be had. It does not wait for them. */
-  start(threads: number): void {
+  /** The memory that helpers can see. A page that can have no helpers may still have this. */
+  get heap(): Heap | undefined {
     try {
-      while (this.#helpers + 1 < Math.min(threads, this.mostThreads)) {
-        this.#control ??= new Int32Array(new SharedArrayBuffer(4 * slotAt(MOST_SLOTS)));
-        const { memory } = (this.#workspace ??= new Workspace(this.target, true));
-        const number = ++this.#helpers;
-        startHelper({ control: this.#control, memory, number }, (reason) => this.#limit(number, reason));
-      }
+      if (this.#heap === undefined) this.#heap = new Heap(true);
     } catch (error) {
+      this.#heap = null;
       this.#limit(1, `there is no shared memory: ${messageOf(error)}`);
     }
+    return this.#heap ?? undefined;
   }
 
-  /** At most `threads` of the threads that have been started, ready for a job. Absent if that is only this one. */
-  crew(job: Job, threads: number): Crew | undefined {
-    threads = Math.min(threads, this.mostThreads, this.#helpers + 1);
-    if (threads === 1) return undefined;
-    const [workspace, control] = [this.#workspace!, this.#control];
-    // A `vm` time-out may have cut the last job short.
-    for (let slot = 0; slot < MOST_SLOTS; slot++) this.#abandon(slotAt(slot));
+  holds(storage: Storage): boolean {
+    return this.#heap?.holds(storage) ?? false;
+  }
 
-    const kernel = workspace.kernelOf(job);
-    const scratch = roundUp(kernel.code!.length, CACHE_LINE);
+  /** Starts helpers until there are so many threads, or no more can be had, and gives how many of them there are. It does not wait. */
+  start(threads: number): number {
+    while (this.#helpers + 1 < Math.min(threads, this.mostThreads) && this.heap) {
+      this.#control ??= new Int32Array(new SharedArrayBuffer(4 * slotAt(MOST_SLOTS)));
+      const number = ++this.#helpers;
+      startHelper({ control: this.#control, memory: this.heap.memory, number }, (reason) =>
+        this.#limit(number, reason),
+      );
+    }
+    return Math.min(threads, this.mostThreads);
+  }
+
+  /** Takes back any chunks of a job that a `vm` time-out cut short, before their memory is used again. */
+  settle(): void {
+    if (this.#helpers > 0) for (let slot = 0; slot < MOST_SLOTS; slot++) this.#abandon(slotAt(slot));
+  }
+
+  /** So many of the threads that have been started, ready for a job. */
+  crew(kernel: Kernel, boxes: Boxes, threads: number): Crew {
+    const [heap, control, code] = [this.heap!, this.#control, kernel.code!];
+    const together = clamp(Math.floor(SLOTS_BYTES / boxes.bytes), 2, Math.min(2 * threads, MOST_SLOTS));
+    const slots = boxes.independent ? Math.min(together, boxes.all.length) : 1;
+    const codeBytes = roundUp(code.length, CACHE_LINE);
     // A helper that is no longer wanted may take one more chunk before it notices.
-    const firstFree = scratch + (this.#helpers + 1) * kernel.scratchBytes;
-    if (kernel !== this.#kernel) this.#publish(kernel, scratch);
+    const scratchBytes = (this.#helpers + 1) * kernel.scratchBytes;
+    const start = heap.workArea(codeBytes + scratchBytes + slots * boxes.bytes);
+    const addresses = times(slots, (slot) => start + codeBytes + scratchBytes + slot * boxes.bytes);
+
+    if (!this.#ids.has(kernel)) this.#ids.set(kernel, this.#nextId++);
+    heap.bytes.set(code, start);
+    this.#kernel = kernel;
+    control[CONTROL.kernel] = this.#ids.get(kernel)!;
+    control[CONTROL.code] = start;
+    control[CONTROL.codeBytes] = code.length;
+    control[CONTROL.scratch] = start + codeBytes;
+    control[CONTROL.scratchPitch] = kernel.scratchBytes;
+    control[CONTROL.pages] = heap.bytes.length / WASM_PAGE;
     if (Atomics.exchange(control, CONTROL.wanted, threads - 1) !== threads - 1) Atomics.notify(control, CONTROL.wanted);
     return {
-      workspace,
-      threads,
-      slots: clamp(Math.floor(SLOTS_BYTES / job.cut.bytes), 2, Math.min(2 * threads, MOST_SLOTS)),
-      firstFree,
-      post: (slot, frame, chunks) => this.#post(slotAt(slot), frame, chunks),
+      heap,
+      slots: addresses,
+      post: (slot, chunks) => this.#post(slotAt(slot), addresses[slot], chunks),
       finish: (slot) => this.#finish(slot),
     };
   }
 
   #limit(threads: number, reason: string): void {
     if (threads < this.mostThreads) [this.mostThreads, this.whyNoMore] = [threads, reason];
-  }
-
-  #publish(kernel: Kernel, scratch: number): void {
-    const control = this.#control;
-    const code = kernel.code!;
-    this.#kernel = undefined;
-    if (!this.#ids.has(kernel)) this.#ids.set(kernel, this.#nextId++);
-    this.#workspace!.bytes(scratch).set(code);
-    control[CONTROL.kernel] = this.#ids.get(kernel)!;
-    control[CONTROL.codeBytes] = code.length;
-    control[CONTROL.scratch] = scratch;
-    control[CONTROL.scratchPitch] = kernel.scratchBytes;
-    this.#kernel = kernel;
   }
 
   #post(slot: number, frame: number, chunks: number): void {
@@ -100,10 +108,8 @@ export class Pool {
     }
     this.#waitUntilLeft(slot);
     Atomics.store(control, CONTROL.oldest, index + 1);
-    if (control[slot + SLOT.failed] === 0) return;
-    // The inputs are as they were. If the kernel is at fault, it throws here too.
-    for (let chunk = 0; chunk < control[slot + SLOT.chunks]; chunk++) this.#call(slot, chunk);
-    this.#limit(1, 'a Worker could not run WebAssembly');
+    if (control[CONTROL.resigned]) this.#limit(1, 'a Worker could not run WebAssembly');
+    if (control[slot + SLOT.failed]) throw new Error('a WebAssembly kernel failed in a Worker');
   }
 
   /** False if there was none left to claim. */

@@ -1,7 +1,7 @@
 /**
  * How the calling thread and its helpers share work. The caller stages a box in a slot and posts its chunks; any thread
  * claims one by counting down. The caller waits only for helpers that are inside a slot, so one that has not started, or
- * never will, holds nothing up.
+ * never will, holds nothing up. A helper compiles the kernel before it claims a chunk, so that each chunk runs just once.
  */
 
 export const MOST_SLOTS = 8;
@@ -14,12 +14,17 @@ export const CONTROL = {
   wanted: 1,
   /** The slot that the caller needs back first. */
   oldest: 2,
-  /** An id for the module at the start of memory. Each helper compiles it, since one that waits gets no messages. */
-  kernel: 3,
-  codeBytes: 4,
+  /** Set by a helper that could not compile a kernel. All then end. */
+  resigned: 3,
+  /** An id for the module at `code`. Each helper compiles it, since one that waits gets no messages. */
+  kernel: 4,
+  code: 5,
+  codeBytes: 6,
   /** Thread n's scratch memory is n pitches on, and the caller is thread 0. */
-  scratch: 5,
-  scratchPitch: 6,
+  scratch: 7,
+  scratchPitch: 8,
+  /** The memory's size. An engine tells other threads of a growth in its own time, unless they ask. */
+  pages: 9,
 } as const;
 
 /** Words of a slot. */
@@ -44,11 +49,13 @@ export interface HelperData {
 export const HELPER_SOURCE = `({ control, memory, number }) => {
   const word = (at) => Atomics.load(control, at) >>> 0;
   const kernels = new Map();
+  let pages = 0;
   function kernel() {
+    if (pages !== word(${CONTROL.pages})) (pages = word(${CONTROL.pages})), memory.grow(0);
     const id = word(${CONTROL.kernel});
     if (!kernels.has(id)) {
       if (kernels.size >= ${MOST_HELPER_KERNELS}) kernels.clear();
-      const code = new Uint8Array(memory.buffer, 0, word(${CONTROL.codeBytes})).slice();
+      const code = new Uint8Array(memory.buffer, word(${CONTROL.code}), word(${CONTROL.codeBytes})).slice();
       kernels.set(id, new WebAssembly.Instance(new WebAssembly.Module(code), { env: { memory } }).exports.run);
     }
     return kernels.get(id);
@@ -56,12 +63,14 @@ export const HELPER_SOURCE = `({ control, memory, number }) => {
   function runChunk(slot) {
     if (Atomics.load(control, slot + ${SLOT.unclaimed}) <= 0) return false;
     Atomics.add(control, slot + ${SLOT.inside}, 1);
+    let left = 0;
     try {
-      const left = Atomics.sub(control, slot + ${SLOT.unclaimed}, 1);
+      const run = Atomics.load(control, slot + ${SLOT.unclaimed}) > 0 && kernel();
+      if (run) left = Atomics.sub(control, slot + ${SLOT.unclaimed}, 1);
       const scratch = word(${CONTROL.scratch}) + number * word(${CONTROL.scratchPitch});
-      if (left > 0) kernel()(word(slot + ${SLOT.frame}), word(slot + ${SLOT.chunks}) - left, scratch);
+      if (left > 0) run(word(slot + ${SLOT.frame}), word(slot + ${SLOT.chunks}) - left, scratch);
     } catch {
-      Atomics.store(control, slot + ${SLOT.failed}, 1);
+      Atomics.store(control, left > 0 ? slot + ${SLOT.failed} : ${CONTROL.resigned}, 1);
     }
     if (Atomics.sub(control, slot + ${SLOT.inside}, 1) === 1) Atomics.notify(control, slot + ${SLOT.inside});
     return true;
@@ -72,7 +81,7 @@ export const HELPER_SOURCE = `({ control, memory, number }) => {
     }
     return false;
   }
-  for (;;) {
+  while (!word(${CONTROL.resigned})) {
     const posts = Atomics.load(control, ${CONTROL.posts});
     const wanted = word(${CONTROL.wanted});
     if (number > wanted) Atomics.wait(control, ${CONTROL.wanted}, wanted);

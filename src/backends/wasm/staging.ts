@@ -1,7 +1,7 @@
-/** Wasm code sees only its own memory, so a job is cut into boxes whose operands are copied in and out. */
+/** Wasm code sees only its own memory, so other operands are staged: copied in and out, a box of the job at a time. */
 import { roundUp, times } from '../../core/numbers.js';
 import { CACHE_LINE } from '../../ir/builder.js';
-import { byteRange, reach, type Job, type Region } from '../../kernels/job.js';
+import { byteRange, reach, type Job, type Region, type Storage } from '../../kernels/job.js';
 
 /** Copying a gap this long costs less than starting another copy after it. */
 const CHEAP_GAP_BYTES = 512;
@@ -19,8 +19,6 @@ export interface Staged {
 
 export function stage(shape: readonly number[], region: Region): Staged {
   const { bits, use } = region;
-  if (!region.storage)
-    return { offset: region.offset, strides: region.strides, byteLength: 0, outerAxes: [], run: [0, 0] };
   // Gaps in an output belong to others, who may be writing to them. Packed elements share bytes, so they stay in one run.
   const gap = use === 'read' ? (8 * CHEAP_GAP_BYTES) / bits : bits < 8 ? Infinity : 0;
   const axes = times(shape.length, (axis) => axis)
@@ -68,10 +66,9 @@ export function copyStaged(
   shape: readonly number[],
   region: Region,
   staged: Staged,
-  { memory, shared, address }: { memory: Uint8Array; shared: boolean; address: number },
+  { storage, memory, shared, address }: { storage: Storage; memory: Uint8Array; shared: boolean; address: number },
 ): void {
-  const { storage, bits } = region;
-  if (!storage) return;
+  const { bits } = region;
   const { outerAxes, run } = staged;
   const copy = (level: number, outside: number, inside: number): void => {
     if (level >= 0) {
@@ -93,35 +90,19 @@ export function copyStaged(
   copy(outerAxes.length - 1, region.offset, staged.offset);
 }
 
-/** Halves whichever axis saves the most, until a box's operands fit the job's budget or nothing can be cut. */
-export function boxShape({ shape, regions, cut }: Job): readonly number[] {
+/** Halves whichever axis saves the most, until the staged regions of a box fit the job's budget or nothing can be cut. */
+export function boxShape({ shape, cut }: Job, staged: readonly Region[]): readonly number[] {
   const bytesOf = (box: readonly number[]): number =>
-    regions.reduce((total, region) => total + stage(box, region).byteLength, 0);
+    staged.reduce((total, region) => total + stage(box, region).byteLength, 0);
+  const canCut = (size: number, axis: number): boolean =>
+    size > cut.multiple(axis) && staged.some(({ strides }) => strides[axis] !== 0);
   let best = { box: shape, bytes: bytesOf(shape) };
   while (best.bytes > cut.bytes) {
     const halves = best.box
-      .flatMap((size, axis) =>
-        size > cut.multiple(axis) ? [best.box.with(axis, roundUp(size / 2, cut.multiple(axis)))] : [],
-      )
+      .flatMap((size, axis) => (canCut(size, axis) ? [best.box.with(axis, roundUp(size / 2, cut.multiple(axis)))] : []))
       .map((box) => ({ box, bytes: bytesOf(box) }));
     if (halves.length === 0) break;
     best = halves.reduce((smallest, half) => (half.bytes < smallest.bytes ? half : smallest));
   }
   return best.box;
-}
-
-/** Visits boxes of at most that shape that cover a job, in row-major order. */
-export function forBoxes(
-  job: Job,
-  box: readonly number[],
-  visit: (shape: readonly number[], regions: readonly Region[]) => void,
-): void {
-  const walk = (axis: number, shape: readonly number[], regions: readonly Region[]): void => {
-    if (axis === box.length) return visit(shape, regions);
-    for (let start = 0; start < job.shape[axis]; start += box[axis]) {
-      const moved = regions.map((region) => ({ ...region, offset: region.offset + start * region.strides[axis] }));
-      walk(axis + 1, [...shape, Math.min(box[axis], job.shape[axis] - start)], moved);
-    }
-  };
-  walk(0, [], job.regions);
 }
