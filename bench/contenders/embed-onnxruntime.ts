@@ -9,7 +9,10 @@ await serveEmbeddings(async ({ ids, precision, threads }) => {
   const inBrowser = 'location' in globalThis;
   if (inBrowser) Object.assign(env.wasm, { numThreads: threads, wasmPaths: '/node_modules/onnxruntime-web/dist/' });
   const file = await modelFile('Xenova/all-MiniLM-L6-v2', `onnx/model${precision === 'int8' ? '_quantized' : ''}.onnx`);
-  const session = await InferenceSession.create(file, { intraOpNumThreads: threads, graphOptimizationLevel: 'all' });
+  const session = await InferenceSession.create(String(file), {
+    intraOpNumThreads: threads,
+    graphOptimizationLevel: 'all',
+  });
   const input = (valueOf: (id: number) => number): Tensor =>
     new Tensor('int64', ids.flat().map(valueOf), [ids.length, ids[0].length]);
   const feeds = { input_ids: input((id) => id), attention_mask: input(() => 1), token_type_ids: input(() => 0) };

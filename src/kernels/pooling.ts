@@ -184,6 +184,6 @@ export function poolJob(vectorBytes: number, operands: PoolOperands): Job {
       );
       return { chunks: Math.ceil((box[IMAGE] * box[ROW]) / perChunk), scalars: [perChunk, tapColumns] };
     },
-    cut: { bytes: 1 << 20, multiple: (axis) => (axis === IMAGE ? 1 : Infinity) },
+    cut: { bytes: 1 << 20, shared: true, multiple: (axis) => (axis === IMAGE ? 1 : Infinity) },
   };
 }

@@ -52,6 +52,6 @@ export function runningSumJob(values: View): Job {
       const outerBlock = Math.ceil(CHUNK_ELEMENTS / (length * inner));
       return { chunks: Math.ceil(outer / outerBlock) * Math.ceil(inner / INNER_BLOCK), scalars: [outerBlock] };
     },
-    cut: { bytes: 1 << 20, multiple: (axis) => [1, Infinity, 16][axis] },
+    cut: { bytes: 1 << 20, shared: true, multiple: (axis) => [1, Infinity, 16][axis] },
   };
 }

@@ -27,7 +27,7 @@ function simdTarget(fusedMulAdd: boolean, dots: readonly Dot[] = []): Target {
         { rows: 8, vectors: 1 },
         { rows: fusedMulAdd && !HOISTS_LOADS ? 6 : 4, vectors: 2 },
       ],
-      tileWithPartials: { rows: 2, vectors: 2 },
+      tileWithPartials: { rows: 2, vectors: dots.some((dot) => dot !== 'halfDotsU8I8') ? 4 : 2 },
       interleaving: 2,
       costlyLoops: true,
     },

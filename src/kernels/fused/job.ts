@@ -102,6 +102,19 @@ function isHuge(views: readonly View[], runLength: number): boolean {
   return large && views.findIndex((view) => view.storage.buffer === storage.buffer) === views.length - 1;
 }
 
+/** A step or two on a type that the machine has costs less than a copy of its operands. */
+function outweighsCopying(terms: readonly Term[]): boolean {
+  const steps = terms.filter((term) => term.kind === 'map');
+  const isNarrowFloat = ({ format }: Term): boolean => format.kind === 'float' && format.bits < 32;
+  const drawsNoise = terms.some((term) => term.kind === 'input' && term.view.counts);
+  return (
+    steps.length > 2 ||
+    drawsNoise ||
+    steps.some(({ costly }) => costly) ||
+    (steps.length > 0 && terms.some(isNarrowFloat))
+  );
+}
+
 /** Chunks of whole rows. `multiple` rows go together, to fill vectors and bytes. */
 function planRows(shape: readonly number[], keptRank: number, multiple: number): Chunking {
   let [rows, rowLength] = [1, 1];
@@ -163,6 +176,10 @@ export function fusedJob(fused: Fused): Job {
     shape,
     regions,
     plan: (piece) => planRows(piece, keptRank, multiple),
-    cut: { bytes: STAGING_BYTES, multiple: (axis) => (axis >= keptRank ? Infinity : axis === vectorAxis ? 64 : 1) },
+    cut: {
+      bytes: STAGING_BYTES,
+      shared: outweighsCopying(terms),
+      multiple: (axis) => (axis >= keptRank ? Infinity : axis === vectorAxis ? 64 : 1),
+    },
   };
 }

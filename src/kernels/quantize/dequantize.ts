@@ -71,6 +71,6 @@ export function dequantizeJob(matrix: PackedMatrix, output: View): Job {
       const block = roundUp(CHUNK_ELEMENTS / matrix.columns, INTERLEAVED_ROWS);
       return { chunks: Math.ceil(rows / block), scalars: [block] };
     },
-    cut: { bytes: 1 << 20, multiple: (axis) => (axis === ROW_AXIS ? INTERLEAVED_ROWS : Infinity) },
+    cut: { bytes: 1 << 20, shared: true, multiple: (axis) => (axis === ROW_AXIS ? INTERLEAVED_ROWS : Infinity) },
   };
 }

@@ -62,6 +62,6 @@ export function encodeJob(encoder: Encoder, count: number, values: View, blocks:
       regionOf(failed, [0, 0, 0], 'updated'),
     ],
     plan: ([total]) => ({ chunks: Math.ceil((total * size) / CHUNK_ELEMENTS), scalars: [CHUNK_ELEMENTS / size] }),
-    cut: { bytes: 1 << 18, multiple: (axis) => (axis === 0 ? 4 : Infinity) },
+    cut: { bytes: 1 << 20, shared: true, multiple: (axis) => (axis === 0 ? 4 : Infinity) },
   };
 }

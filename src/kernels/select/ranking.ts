@@ -105,6 +105,6 @@ export function rankingJob(operands: RankingOperands): Job {
       const block = Math.ceil(CHUNK_ELEMENTS / rows);
       return { chunks: Math.ceil(queries / block), scalars: [block, first] };
     },
-    cut: { bytes: 1 << 18, multiple: (axis) => (axis === QUERY_AXIS ? 1 : Infinity) },
+    cut: { bytes: 1 << 18, shared: true, multiple: (axis) => (axis === QUERY_AXIS ? 1 : Infinity) },
   };
 }

@@ -63,6 +63,6 @@ export function selectionJob(keys: View, best: View): Job {
       const rowBlock = Math.ceil(CHUNK_ELEMENTS / length);
       return { chunks: Math.ceil(rows / rowBlock), scalars: [rowBlock] };
     },
-    cut: { bytes: 1 << 18, multiple: (axis) => (axis === ROWS ? 1 : Infinity) },
+    cut: { bytes: 1 << 18, shared: true, multiple: (axis) => (axis === ROWS ? 1 : Infinity) },
   };
 }
