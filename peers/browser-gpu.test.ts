@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { buildSync } from 'esbuild';
-import { launchChromium } from '../scripts/browsers.js';
+import { launchChromium } from '../scripts/chromium.js';
 import { ROOT } from '../scripts/setup.js';
 import { callInPage, callInWorker, openSite } from './support/pages.js';
 

@@ -1,15 +1,16 @@
-/** The tests of test/ in headless Chromium, and when a browser has threads. DEMITENSOR_TEST_ALL=1 leaves none out. */
+/** The tests of test/ in headless Chromium and Firefox, and when a browser has threads. DEMITENSOR_TEST_ALL=1 leaves none out. */
 import assert from 'node:assert/strict';
 import { after, describe, it } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { buildSync } from 'esbuild';
 import type { Page } from 'playwright-core';
-import { launchChromium } from '../scripts/browsers.js';
+import { launchChromium } from '../scripts/chromium.js';
 import { ROOT } from '../scripts/setup.js';
 import { build } from '../test/io/files.js';
 import { bundleSuites } from './browser/bundle.js';
 import type { Outcome } from './browser/test.js';
 import { verdicts } from './browser/verdicts.js';
+import { inFirefox } from './support/firefox.js';
 import { callInPage, callInWorker, openSite } from './support/pages.js';
 import { ISOLATED } from './support/site.js';
 
@@ -25,17 +26,20 @@ it("has stand-ins that judge as Node's assertions do", async () => {
   assert.deepEqual(await callInPage(await openSite(browser, SUITES), '/suites.js', 'verdicts'), await verdicts());
 });
 
+const inChromium = (files, headers) => openSite(browser, files, headers);
+
 describe('the conformance suite', { concurrency: true }, () => {
   const places = [
-    ["on a page's main thread", callInPage, {}, 1],
-    ['in a Worker of an isolated page, on two threads', callInWorker, ISOLATED, 2],
+    ["in Chromium, on a page's main thread", inChromium, callInPage, {}, 1],
+    ['in Chromium, in a Worker of an isolated page, on two threads', inChromium, callInWorker, ISOLATED, 2],
+    ['in Firefox, in a Worker of an isolated page, on two threads', inFirefox, callInWorker, ISOLATED, 2],
   ] as const;
-  places.forEach(([place, call, headers, threads], turn) => {
+  places.forEach(([place, open, call, headers, threads], turn) => {
     it(place, async (t) => {
-      const page = await openSite(browser, SUITES, headers);
+      const page = await open(SUITES, headers);
       const share = process.env.DEMITENSOR_TEST_ALL ? [] : [turn];
       const { outcomes, info } = await call(page, '/suites.js', 'runSuites', ...share);
-      await page.close();
+      await page.close?.();
       assert.deepEqual([info.backend, info.threads], ['wasm', threads]);
       for (const [suite, tests] of Object.entries<Outcome[]>(outcomes)) {
         await t.test(`${suite}: ${tests.length} tests`, () => {
@@ -54,6 +58,11 @@ describe('threads', { concurrency: 2 }, () => {
   const contents = `import { sharedWork, workOf } from './test/package/sharing.js';
     import * as d from './dist/index.js';
     export const share = (tries) => sharedWork(d, tries);
+    export function resident() {
+      const weight = d.prepare(d.quantize(d.full([64, 64], -8), 'q4_0'));
+      const layer = (x) => d.linear(x, weight, { activations: 'int8' });
+      return d.compile((x) => layer(x).softmax().add(layer(x).abs().sqrt()))(d.full([5, 64], 2)).data[0];
+    }
     export const unconfigured = () => d.runtimeInfo();
     export function withoutYielding() {
       d.configure({ threads: 4 });
@@ -86,6 +95,8 @@ describe('threads', { concurrency: 2 }, () => {
     return result;
   }
 
+  const onFirefox = (headers: object, use) => use(inFirefox({ '/main.js': outputFiles[0].text }, headers));
+
   it('are one by default, and do not wait for helpers that have yet to start', () =>
     on(ISOLATED, async (page) => {
       const { threads, whyFewerThreads } = await callInWorker(page, '/main.js', 'unconfigured');
@@ -93,11 +104,18 @@ describe('threads', { concurrency: 2 }, () => {
       assert.equal(await callInWorker(page, '/main.js', 'withoutYielding'), 300 * 500 * 300);
     }));
 
-  it('share the work in a Worker of an isolated page, under a policy that allows blob: Workers', async () => {
-    const headers = policy("script-src 'self' 'wasm-unsafe-eval'; worker-src 'self' blob:");
-    const { unshared, threads } = await on(headers, (page) => callInWorker(page, '/main.js', 'share'));
-    assert.deepEqual({ unshared, threads }, { unshared: [], threads: 2 });
-  });
+  for (const [name, onPage] of Object.entries({ Chromium: on, Firefox: onFirefox })) {
+    it(`share the work in a Worker of an isolated page, under a policy that allows blob: Workers, in ${name}`, async () => {
+      const headers = policy("script-src 'self' 'wasm-unsafe-eval'; worker-src 'self' blob:");
+      const { unshared, threads } = await onPage(headers, (page) => callInWorker(page, '/main.js', 'share'));
+      assert.deepEqual({ unshared, threads }, { unshared: [], threads: 2 });
+    });
+
+    it(`are not needed for prepared weights, in a page that is not isolated, in ${name}`, async () => {
+      const value = await onPage({}, (page) => callInPage(page, '/main.js', 'resident'));
+      assert.ok(Math.abs(value - (1 / 64 + Math.sqrt(64 * 8 * 2))) < 1e-4, `${value}`);
+    });
+  }
 
   for (const [place, call, headers, reason] of [
     ["on an isolated page's main thread", callInPage, ISOLATED, /main thread/],

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { after, it } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import manifest from '../package.json' with { type: 'json' };
-import { launchChromium } from '../scripts/browsers.js';
+import { launchChromium } from '../scripts/chromium.js';
 import { ROOT } from '../scripts/setup.js';
 import { checkJob, IMPORTS, JOB } from '../test/package/uses.js';
 import { openSite } from './support/pages.js';

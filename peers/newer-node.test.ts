@@ -9,7 +9,7 @@ const node = programOf(NEWEST_NODE);
 
 itRunsThePackage(NEWEST_NODE, [node]);
 
-for (const file of ['peers/newer-node/checks.ts', 'peers/onnxruntime.test.ts']) {
+for (const file of ['peers/newer-node/checks.ts', 'peers/onnxruntime.test.ts', 'test/core/ir-operations.test.ts']) {
   it(`${file} passes on ${NEWEST_NODE}`, () => {
     const args = ['--import', 'tsx', '--test-reporter=tap', file];
     const env = { ...process.env, NODE_TEST_CONTEXT: undefined };

@@ -11,7 +11,7 @@ import { after, describe, it, type TestContext } from 'node:test';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import type { Page } from 'playwright-core';
-import { launchChromium } from '../scripts/browsers.js';
+import { launchChromium } from '../scripts/chromium.js';
 import { times } from '../src/core/numbers.js';
 import { randn, tensor } from '../src/index.js';
 import { succeeds } from '../test/cli/command.js';

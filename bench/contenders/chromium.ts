@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
 import { modelFile } from '../../examples/support/hub.js';
 import { ISOLATED, startSite } from '../../peers/support/site.js';
-import { launchChromium } from '../../scripts/browsers.js';
+import { launchChromium } from '../../scripts/chromium.js';
 import { answer, type Task } from './serve.js';
 
 const [module, place] = process.argv.slice(2);

@@ -1,6 +1,6 @@
 /** A web server on loopback, for pages that a browser opens. */
 import { once } from 'node:events';
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { extname } from 'node:path';
 
@@ -21,10 +21,13 @@ const TYPES = {
 };
 
 /** Serves what `contentsOf` gives for a path, whole or by range. */
-export async function startSite(contentsOf: (path: string) => Contents | Promise<Contents>, headers = {}) {
+export async function startSite(
+  contentsOf: (path: string, request: IncomingMessage) => Contents | Promise<Contents>,
+  headers = {},
+) {
   const server = createServer(async (request, response) => {
     const path = decodeURIComponent(request.url!.split('?')[0]);
-    const contents = await contentsOf(path);
+    const contents = await contentsOf(path, request);
     if (contents === undefined) return void response.writeHead(404).end();
     const bytes = Buffer.from(contents);
     const all = { 'content-type': TYPES[extname(path)] ?? 'application/octet-stream', ...headers };

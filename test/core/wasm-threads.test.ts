@@ -15,14 +15,14 @@ const sabotaged = (prefix: string) => `process.getBuiltinModule('node:worker_thr
   constructor(source, options) { super(${JSON.stringify(prefix)} + source, options); }
 };`;
 
-it('shares products, linear and search, changes no bit, and lets the process end', () => {
+it('shares heavy work of each kind, changes no bit, and lets the process end', () => {
   const { unshared, threads, whyFewerThreads } = runSharing('print(await sharedWork(d));');
   assert.deepEqual({ unshared, threads, whyFewerThreads }, { unshared: [], threads: 2, whyFewerThreads: undefined });
 });
 
 it('starts helpers only for work that is worth sharing, and only once', linux, () => {
   const counts = runSharing(`const [small, large] = [d.ones([8, 8]), d.ones([400, 400])];
-    const steps = [[3, () => {}], [3, () => small.matmul(small)], [3, () => large.gelu()]];
+    const steps = [[3, () => {}], [3, () => small.matmul(small)], [3, () => large.add(large)]];
     steps.push(...[2, 4, 1, 4].map((threads) => [threads, () => large.matmul(large)]));
     const counts = steps.map(([threads, step]) => (d.configure({ threads }), step(), threadCount()));
     print(counts.map((count) => count - counts[0]));`);
@@ -56,7 +56,7 @@ for (const [fault, script, flags, threads, reason] of [
       [...flags],
     );
     assert.equal(info.threads, threads);
-    if (threads > 1) assert.equal(info.unshared.length, 4);
+    if (threads > 1) assert.equal(info.unshared.length, 7);
     assert.match(info.whyFewerThreads ?? '', reason);
   });
 }
@@ -96,8 +96,8 @@ it('carries on after a vm time-out lands in the middle of shared work', () => {
     const expected = work.map((each) => each().toBytes());
     let wrong = 0;
     for (let n = 0; n < 24; n++) {
-      try { vm.runInNewContext('for (;;) work()', { work: work[n % 4] }, { timeout: 3 }); } catch {}
-      const next = (n + (n >> 2)) % 4;
+      try { vm.runInNewContext('for (;;) work()', { work: work[n % work.length] }, { timeout: 3 }); } catch {}
+      const next = (n + (n >> 2)) % work.length;
       wrong += Math.abs(Buffer.compare(work[next]().toBytes(), expected[next]));
     }
     print(wrong);`);

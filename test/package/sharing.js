@@ -1,20 +1,26 @@
 /** Shows that Wasm helpers take part of the work. It runs in any runtime, on whichever build it is given. */
 
-let callsHere = 0;
+let [callsHere, nextChunk, skipped] = [0, 0, false];
 
-// Before any kernel is made: counts the chunks that this thread runs itself.
+// Before any kernel is made: watches the chunks that this thread runs itself. They are claimed in order.
 const { Instance } = WebAssembly;
 WebAssembly.Instance = function (module, imports) {
   const instance = new Instance(module, imports);
   const { run } = instance.exports;
   if (!run) return instance;
-  return { exports: { run: (...args) => (callsHere++, run(...args)) } };
+  function watched(frame, chunk, scratch) {
+    callsHere++;
+    skipped ||= chunk !== 0 && chunk !== nextChunk;
+    nextChunk = chunk + 1;
+    run(frame, chunk, scratch);
+  }
+  return { exports: { run: watched } };
 };
 
 const idle = () => new Promise((resolve) => setTimeout(resolve, 5));
 
 function counted(work) {
-  callsHere = 0;
+  [callsHere, skipped] = [0, false];
   return { bytes: work().toBytes(), calls: callsHere };
 }
 
@@ -32,10 +38,13 @@ export function workOf({ linear, quantize, randn, search }) {
       linear(inputs.slice(0, 2), weights, { bias: weights.slice(7, 8, { axis: 1 }).reshape([-1]) }),
     'quantised linear': () => linear(inputs, packed),
     search: () => search(vector, weights, { k: 5 }).scores,
+    softmax: () => weights.slice(0, 700).softmax(),
+    'a conversion to four bits': () => weights.slice(0, 700).to('float4_e2m1fn'),
+    quantize: () => quantize(weights.slice(0, 700), 'q4_k'),
   };
 }
 
-/** Lists the work of which this thread always ran as many chunks as it does alone. Throws if any bit differs. */
+/** Lists the work of which no helper ever took a chunk. Throws if any bit differs. */
 export async function sharedWork(library, tries = 2000) {
   const shared = {};
   for (const [name, work] of Object.entries(workOf(library))) {
@@ -45,7 +54,7 @@ export async function sharedWork(library, tries = 2000) {
     for (let tried = 0; tried < tries && !shared[name]; tried++) {
       const { bytes, calls } = counted(work);
       if (bytes.some((byte, at) => byte !== alone.bytes[at])) throw new Error(`${name} differs on two threads`);
-      shared[name] = calls < alone.calls;
+      shared[name] = skipped || calls < alone.calls;
       await idle();
     }
   }
