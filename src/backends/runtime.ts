@@ -18,9 +18,9 @@ export interface ConfigureOptions {
 /** What `runtimeInfo` gives. */
 export interface RuntimeInfo {
   readonly backend: BackendName;
-  /** How many threads an operation may use. On `wasm`, products, `attention` and `search` do. */
+  /** How many threads an operation may use. */
   readonly threads: number;
-  /** Optional instructions in use: `bf16`, `vnni` and `vpopcntdq` on `avx512`, `vnni` on `avx2`, `dotprod` on `neon`, and `relaxed-simd` on `wasm`. */
+  /** Optional instructions in use: `bf16`, `vnni` and `vpopcntdq` on `avx512`, `vnni` on `avx2`, `dotprod` on `neon`, and `relaxed-simd` and `relaxed-dot` on `wasm`. */
   readonly features: readonly string[];
   /** Why generated machine code is not in use. Absent when it is. */
   readonly whyNotNative?: string;

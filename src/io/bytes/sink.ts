@@ -5,6 +5,7 @@ import { invalidArgument } from '../../core/arguments.js';
 import { fileError } from '../messages.js';
 import { inBackground, unlessAborted } from '../waiting.js';
 import { diskFor, onDisk, pathIn, sync, syncFolder, writeFully } from './disk.js';
+import { replaceFile } from './replace.js';
 
 /** A path, a `file:` URL, or a stream of bytes. */
 export type Destination = string | URL | WritableStream<Uint8Array<ArrayBuffer>>;
@@ -53,7 +54,7 @@ async function occupantOf(path: string, replace: boolean): Promise<Stats | undef
   const occupant = await diskFor(path)
     .fs.stat(path)
     .catch((error: NodeJS.ErrnoException) => (error.code === 'ENOENT' ? undefined : Promise.reject(error)));
-  if (occupant?.isDirectory() || path.endsWith('/')) {
+  if (occupant?.isDirectory() || ['/', diskFor(path).paths.sep].includes(path.at(-1)!)) {
     throw fileError('IO_ERROR', path, 'is a folder; name the file to write, such as model.safetensors in it');
   }
   if (occupant?.isFile() && !replace) throw fileError('FILE_EXISTS', path, 'exists already');
@@ -90,7 +91,7 @@ async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
         await handle.close();
         await occupantOf(path, replace);
       }),
-    finish: () => onDisk('write', path, () => fs.rename(partial, final).then(() => syncFolder(paths.dirname(final)))),
+    finish: () => onDisk('write', path, () => replaceFile(partial, final).then(() => syncFolder(paths.dirname(final)))),
     abort: () => handle.close().finally(() => fs.rm(partial, { force: true })),
   };
 }
