@@ -18,7 +18,7 @@ import {
 } from '../tensor/transforms.js';
 import { flatten, type Flattened } from '../tensor/trees.js';
 import { abilitiesOf, requestDevice } from './device.js';
-import { expanding } from './expansions.js';
+import { expanding } from './expanding.js';
 import { lower } from './lowering.js';
 import { bytesOnDevice } from './plan.js';
 import { Runner } from './runner.js';

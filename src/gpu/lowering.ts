@@ -3,30 +3,15 @@ import { DemitensorError } from '../core/errors.js';
 import { product } from '../core/numbers.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import type { Storage } from '../kernels/job.js';
-import { sliced, type View } from '../kernels/view.js';
-import * as indexing from '../ops/indexing.js';
-import { concat } from '../ops/joining.js';
-import { momentsPass, stackedMoments } from '../ops/moments.js';
-import { transposed } from '../ops/multiply.js';
-import type { KernelOp, ProductOp, Spec, ViewOp } from '../ops/op.js';
-import * as products from '../ops/products.js';
-import { dequantize, quantizedLinear } from '../ops/quantized.js';
-import * as scans from '../ops/scans.js';
-import { embed } from '../ops/slicing.js';
+import type { View } from '../kernels/view.js';
+import type { KernelOp, Spec, ViewOp } from '../ops/op.js';
 import { update } from '../ops/update.js';
 import { planDonation } from '../runtime/donation.js';
 import { fuse, isBulky, termsOfStep, type Step } from '../runtime/fuse.js';
 import { isNode, type Graph, type Node } from '../runtime/trace.js';
-import { encodeBlocks, unfitValues } from '../tensor/encoding.js';
-import { nearest } from '../tensor/search.js';
-import { byElement, contiguousCopy, copyInto, fillsSlot, write } from './kernels/elementwise.js';
-import { scatterAdd, take, update as updateSlices, withinAxis } from './kernels/indexing.js';
-import { packedRows } from './kernels/packed-rows.js';
-import { multiply } from './kernels/products.js';
-import { decodeInto, encodeInto, linear, packedMatrix } from './kernels/quantized.js';
-import { topIndices } from './kernels/ranking.js';
+import { deviceOf } from './kernels/device.js';
+import { contiguousCopy, copyInto, fillsSlot, write } from './kernels/elementwise.js';
 import { runFused } from './kernels/reduction.js';
-import { search } from './kernels/search.js';
 import { checkCount, Plan } from './plan.js';
 import { refuse64Bits } from './wgsl/lanes.js';
 import { constantOf, isOnDevice, type HostScalar } from './wgsl/memory.js';
@@ -43,54 +28,6 @@ export interface Program {
   /** Each fills its slot. */
   readonly results: readonly View[];
 }
-
-/** `then` gives the terms that follow a product. */
-type Lowering<Attrs> = (
-  plan: Plan,
-  inputs: View[],
-  output: View,
-  attrs: Attrs,
-  then: (result: Term) => Term,
-) => unknown;
-
-/** It stands in for the record's `run`, which records that differ only in name share. */
-const lowering = <Attrs>(
-  { run }: KernelOp<Attrs> | ProductOp<Attrs>,
-  lower: Lowering<Attrs>,
-): [unknown, Lowering<never>] => [run, lower];
-
-const LOWERINGS = new Map([
-  lowering(products.matmul, (plan, ...rest) => multiply(plan, products.asMatrices('matmul', ...rest))),
-  lowering(products.linear, (plan, inputs, ...rest) =>
-    multiply(plan, products.asMatrices('linear', inputs.with(1, transposed(inputs[1])), ...rest)),
-  ),
-  lowering(quantizedLinear, linear),
-  lowering(dequantize, (plan, inputs, output, { coding }) =>
-    decodeInto(plan, packedRows(packedMatrix(plan, coding, inputs), true), output),
-  ),
-  lowering(encodeBlocks, (plan, [values], output, attrs) =>
-    encodeInto(plan, attrs.encoder, values, output, unfitValues(attrs)),
-  ),
-  lowering(nearest, search),
-  lowering(stackedMoments, (plan, inputs, output, spread) => runFused(plan, momentsPass(inputs, output, spread))),
-  lowering(indexing.take, (plan, inputs, output, { axis }) => take(plan, inputs, output, axis)),
-  lowering(indexing.scatterAdd, (plan, inputs, output, { axis }) => scatterAdd(plan, inputs, output, axis)),
-  lowering(update, (plan, inputs, output, { axis }) => updateSlices(plan, inputs, output, axis)),
-  lowering(scans.topIndices, (plan, [input], output, { axis, largest }) =>
-    topIndices(plan, input, output, axis, largest),
-  ),
-  lowering(embed, (plan, [input, filler], output, { slices }) =>
-    byElement(plan, output, (words) => {
-      copyInto(plan, words, filler, output.format);
-      copyInto(plan, slices.reduce(sliced, words), input, output.format);
-    }),
-  ),
-  lowering(concat, (plan, inputs, output, { parts }) =>
-    byElement(plan, output, (words) =>
-      inputs.forEach((input, at) => copyInto(plan, sliced(words, parts[at]), input, output.format)),
-    ),
-  ),
-]);
 
 /** A shader binds its output, its status and, for packed weights, a rearranged copy of its inputs. */
 const OTHER_BUFFERS = 3;
@@ -132,15 +69,14 @@ function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: R
     else write(plan, output, then());
     return output;
   }
-  const lower = LOWERINGS.get((op as KernelOp<unknown>).run) as Lowering<unknown> | undefined;
-  if (!lower)
+  const record = op as KernelOp<unknown>;
+  if (!record.lower)
     throw new DemitensorError(
       'UNSUPPORTED_OPERATION',
       `gpu: ${op.name} has no shader; run it on the CPU, and pass its result in`,
     );
-  if (product(root.shape) > 0) lower(plan, inputs.map(viewOf), output, attrs, then);
-  else if (op === indexing.take || op === indexing.scatterAdd)
-    withinAxis(plan, op.name, inputs.map(viewOf), (attrs as indexing.AxisAttrs).axis);
+  if (product(root.shape) > 0) record.lower(deviceOf(plan), inputs.map(viewOf), output, attrs, then);
+  else record.check?.(deviceOf(plan), inputs.map(viewOf), attrs);
   return output;
 }
 

@@ -3,12 +3,12 @@ import { areClear } from '../backends/launch.js';
 import { DemitensorError, type ErrorCode } from '../core/errors.js';
 import { INT32, INT64 } from '../formats/dtypes.js';
 import { termAs } from '../kernels/fused/conversion.js';
-import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
+import { inputTerm, mapTerm, type MapTerm, type Term } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { scalarView, temporary } from './buffers.js';
 import { copyInto, runFused } from './execute.js';
-import type { KernelOp, Spec } from './op.js';
+import type { KernelOp, MapOp, Spec } from './op.js';
 
 export interface Refusal {
   readonly code: ErrorCode;
@@ -35,12 +35,31 @@ export function areWithin(operation: string, values: View, most: number): boolea
   return isNever(operation, values.shape, outside);
 }
 
+/** Its first argument, once the second is found to be true. Only a shader can run it, since that can set a status. */
+export interface GuardTerm extends MapTerm {
+  readonly refusal: Refusal;
+}
+
+export function guardTerm(values: Term, good: Term, refusal: Refusal): GuardTerm {
+  const lanes: MapTerm['lanes'] = (_, [{ value, codes }]) => (codes ? { codes } : value);
+  return { kind: 'map', name: 'guard', format: values.format, args: [values, good], refusal, lanes };
+}
+
+const guard: MapOp<Refusal> = {
+  kind: 'map',
+  name: 'check',
+  infer: ([{ format, shape }]) => ({ format, shape }),
+  term: ([values, good], _, refusal) => guardTerm(values, good, refusal),
+  isCheap: () => true,
+};
+
 /** Its inputs are the values, which it passes on, and bools that broadcast to them and must all be true. */
 export const requireAll: KernelOp<Refusal> = {
   kind: 'kernel',
   name: 'check',
   onlyLaunches: true,
-  infer: ([{ format, shape }]) => ({ format, shape }),
+  infer: guard.infer,
+  expand: (inputs, refusal) => apply(guard, inputs, refusal),
   run([values, good], output, { code, message, explain }) {
     const fails = mapTerm('fails', INT32, [termAs(inputTerm(good), INT32)], (b, [value]) => b.xor(value, 1));
     if (!isNever('check', good.shape, fails)) throw explain?.(values, good) ?? new DemitensorError(code, message);

@@ -1,14 +1,16 @@
 import { DemitensorError, show } from '../core/errors.js';
-import { INT32, INT64 } from '../formats/dtypes.js';
+import { BOOL, FLOAT32, INT32, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { defaultRule, type RoundingRule } from '../formats/rounding.js';
+import { valuesAs } from '../kernels/codecs/convert.js';
 import { conversionTerm } from '../kernels/fused/conversion.js';
-import { positionTerm, refusedAt } from '../kernels/fused/measures.js';
-import { inputTerm } from '../kernels/fused/terms.js';
+import { positionTerm, refusedAt, refusedMask } from '../kernels/fused/measures.js';
+import { inputTerm, type MapTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { positionViews } from './buffers.js';
+import { guardTerm } from './checks.js';
 import { write } from './execute.js';
 import type { KernelOp, MapOp, Spec } from './op.js';
 import { elementAt, totalsOf } from './totals.js';
@@ -38,6 +40,20 @@ function refusal(input: View, position: number, target: Format): DemitensorError
   );
 }
 
+const checkedConvert: MapOp<ConvertAttrs> = {
+  kind: 'map',
+  name: 'to',
+  infer: convert.infer,
+  term(args, { format }, rule) {
+    const conversion = conversionTerm(args, format, rule);
+    const lanes: MapTerm['lanes'] = (b, [input, { overflowed = b.lt(b.constant('i32', 0), 0) }]) =>
+      b.select(refusedMask(b, valuesAs(b, input, FLOAT32), overflowed, format), 0, 1);
+    const message = `to: a value does not fit ${format.name}; overflow: 'saturate' would clamp it`;
+    const fits = { kind: 'map', name: 'fits', format: BOOL, args: [args[0], conversion], lanes } as const;
+    return guardTerm(conversion, fits, { code: 'OVERFLOW', message });
+  },
+};
+
 /** For `overflow: 'throw'`, which looks at every value before it writes any. */
 export const convertOrThrow: KernelOp<ConvertAttrs> = {
   kind: 'kernel',
@@ -52,6 +68,7 @@ export const convertOrThrow: KernelOp<ConvertAttrs> = {
     if (first !== Infinity) throw refusal(input, first, attrs.target);
     write('to', output, converted);
   },
+  expand: (inputs, attrs) => apply(checkedConvert, inputs, attrs),
   gradient: convert.gradient,
 };
 

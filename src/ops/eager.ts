@@ -6,6 +6,7 @@ import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import type { Interpreter } from './apply.js';
 import { allocate, NO_STORAGE, scalarView, temporary } from './buffers.js';
+import { CPU, runOnCpu } from './cpu.js';
 import { contiguousCopy, copyInto, runFused, SMALL, write } from './execute.js';
 import { mayOverwrite, type Op, type Spec, type ViewOp } from './op.js';
 import { coincides, mayOverlap } from './overlap.js';
@@ -47,14 +48,14 @@ export function compute<Attrs>(
   attrs: Attrs,
   output: View,
 ): View {
-  if ('run' in op && !op.onlyLaunches) needValues();
+  if ((op.kind === 'kernel' || op.kind === 'product') && !op.onlyLaunches) needValues();
   if (output.shape.includes(0)) {
-    if (op.kind === 'kernel') withTemporaries(() => op.check?.(inputs, attrs));
+    if (op.kind === 'kernel') withTemporaries(() => op.check?.(CPU, inputs, attrs));
     return output;
   }
   if (op.kind === 'map') return write(op.name, output, op.term(inputs.map(inputTerm), output, attrs));
   if (op.kind !== 'reduce') {
-    withTemporaries(() => op.run(inputs, output, attrs));
+    withTemporaries(() => runOnCpu(op, inputs, output, attrs));
   } else if (inputs[0].shape.includes(0)) {
     // Only a sum can be of nothing.
     copyInto(op.name, output, scalarView(0, output.format));

@@ -60,7 +60,7 @@ function elementsOf({ storage, shape }: View): BigInt64Array {
 }
 
 /** A flat, private copy. The copy is what is checked, since the original may be shared. */
-function checkedIndices(operation: string, [table, indices]: readonly View[], axis: number): View {
+export function checkedIndices(operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
   // A plan assumes that the indices are good, which none can be.
   if (size === 0) needValues();
@@ -73,42 +73,67 @@ function checkedIndices(operation: string, [table, indices]: readonly View[], ax
   return flat;
 }
 
+export function takeSlices(inputs: readonly View[], output: View, axis: number): void {
+  const [source] = inputs;
+  const around = aroundAxis(source.shape, axis);
+  const indices = checkedIndices('take', inputs, axis);
+  const [count] = indices.shape;
+  const slicesShape = around.with(1, count);
+  const direct = inPlace(output, slicesShape);
+  const slices = direct ?? temporary('take', { format: unpacked(output.format), shape: slicesShape });
+
+  const copiesTable = currentRuntime().backend.copiesOperands || !inPlace(source, around);
+  if (copiesTable && count * JOB_COST_BYTES < bytesOf('take', source)) {
+    // A few slices of a large table cost less one by one than a copy of the table would.
+    needValues();
+    const parts = reshaped(slices, source.shape.with(axis, count))!;
+    elementsOf(indices).forEach((index, at) => {
+      const one = (view: View, start: number): View => sliced(view, { axis, start, count: 1, step: 1 });
+      write('take', one(parts, at), inputTerm(one(source, Number(index))));
+    });
+  } else {
+    launch('take', indexedJob({ action: 'take', table: readableAs('take', source, around), slices, indices }));
+  }
+  if (!direct) write('take', output, inputTerm(reshaped(slices, output.shape)!));
+}
+
 /** Its inputs are the table and the indices. */
 export const take: KernelOp<AxisAttrs> = {
   kind: 'kernel',
   name: 'take',
   onlyLaunches: true,
   infer: (inputs, { axis }) => ({ format: inputs[0].format, shape: takenShape('take', inputs, axis) }),
-  check: (inputs, { axis }) => checkedIndices('take', inputs, axis),
-  run(inputs, output, { axis }) {
-    const [source] = inputs;
-    const around = aroundAxis(source.shape, axis);
-    const indices = checkedIndices('take', inputs, axis);
-    const [count] = indices.shape;
-    const slicesShape = around.with(1, count);
-    const direct = inPlace(output, slicesShape);
-    const slices = direct ?? temporary('take', { format: unpacked(output.format), shape: slicesShape });
-
-    const copiesTable = currentRuntime().backend.copiesOperands || !inPlace(source, around);
-    if (copiesTable && count * JOB_COST_BYTES < bytesOf('take', source)) {
-      // A few slices of a large table cost less one by one than a copy of the table would.
-      needValues();
-      const parts = reshaped(slices, source.shape.with(axis, count))!;
-      elementsOf(indices).forEach((index, at) => {
-        const one = (view: View, start: number): View => sliced(view, { axis, start, count: 1, step: 1 });
-        write('take', one(parts, at), inputTerm(one(source, Number(index))));
-      });
-    } else {
-      launch('take', indexedJob({ action: 'take', table: readableAs('take', source, around), slices, indices }));
-    }
-    if (!direct) write('take', output, inputTerm(reshaped(slices, output.shape)!));
-  },
+  check: (device, inputs, { axis }) => device.checkIndices('take', inputs, axis),
+  lower: (device, inputs, output, { axis }) => device.take(inputs, output, axis),
   gradient({ gradient, inputs: [{ shape }, indices], attrs }, at) {
     if (at > 0) return undefined;
     const wide = widened(gradient);
     return apply(scatterAdd, [apply(broadcastTo, [scalarView(0, wide.format)], { shape }), indices, wide], attrs);
   },
 };
+
+export function addSlices(inputs: readonly View[], output: View, axis: number): void {
+  const [source, , updates] = inputs;
+  const format = computeFormat(output.format);
+  const around = aroundAxis(source.shape, axis);
+  const indices = checkedIndices('scatterAdd', inputs, axis);
+  const direct = format === output.format && inPlace(output, around);
+  const sums = copyInto(
+    'scatterAdd',
+    direct ? output : temporary('scatterAdd', { format, shape: source.shape }),
+    source,
+  );
+  if (indices.shape[0] > 0) {
+    const slices = readableAs(
+      'scatterAdd',
+      expanded(updates, takenShape('scatterAdd', inputs, axis)),
+      around.with(1, indices.shape[0]),
+      format,
+    );
+    launch('scatterAdd', indexedJob({ action: 'add', table: reshaped(sums, around)!, slices, indices }));
+  }
+  if (!direct) write('scatterAdd', output, resultAs(inputTerm(sums), output.format));
+}
 
 /** Its inputs are the table, the indices and the slices, which broadcast to what `take` would give. */
 export const scatterAdd: KernelOp<AxisAttrs> = {
@@ -123,29 +148,8 @@ export const scatterAdd: KernelOp<AxisAttrs> = {
       shape: table.shape,
     };
   },
-  check: (inputs, { axis }) => checkedIndices('scatterAdd', inputs, axis),
-  run(inputs, output, { axis }) {
-    const [source, , updates] = inputs;
-    const format = computeFormat(output.format);
-    const around = aroundAxis(source.shape, axis);
-    const indices = checkedIndices('scatterAdd', inputs, axis);
-    const direct = format === output.format && inPlace(output, around);
-    const sums = copyInto(
-      'scatterAdd',
-      direct ? output : temporary('scatterAdd', { format, shape: source.shape }),
-      source,
-    );
-    if (indices.shape[0] > 0) {
-      const slices = readableAs(
-        'scatterAdd',
-        expanded(updates, takenShape('scatterAdd', inputs, axis)),
-        around.with(1, indices.shape[0]),
-        format,
-      );
-      launch('scatterAdd', indexedJob({ action: 'add', table: reshaped(sums, around)!, slices, indices }));
-    }
-    if (!direct) write('scatterAdd', output, resultAs(inputTerm(sums), output.format));
-  },
+  check: (device, inputs, { axis }) => device.checkIndices('scatterAdd', inputs, axis),
+  lower: (device, inputs, output, { axis }) => device.scatterAdd(inputs, output, axis),
   gradient: ({ gradient, inputs: [, indices], attrs }, at) =>
     at === 0 ? gradient : at === 2 ? apply(take, [gradient, indices], attrs) : undefined,
 };

@@ -1,8 +1,7 @@
 /** Operations that place tensors inside a larger one. */
 import { show } from '../core/errors.js';
-import { sliced, type Slice } from '../kernels/view.js';
+import type { Slice } from '../kernels/view.js';
 import { apply } from './apply.js';
-import { copyInto } from './execute.js';
 import { commonFormat } from './lanewise.js';
 import type { KernelOp, Spec } from './op.js';
 import { invalidShape, sameShape } from './shapes.js';
@@ -43,8 +42,12 @@ export const concat: KernelOp<ConcatAttrs> = {
       shape: first.shape.with(axis, start + count),
     };
   },
-  run(inputs, output, { parts }) {
-    inputs.forEach((input, at) => copyInto(this.name, sliced(output, parts[at]), input));
+  lower(device, inputs, output, { parts }) {
+    device.assemble(
+      this.name,
+      inputs.map((input, at) => [input, [parts[at]]]),
+      output,
+    );
   },
   gradient: ({ gradient, attrs: { parts } }, at) => apply(slice, [gradient], parts[at]),
 };

@@ -8,7 +8,6 @@ import { apply } from './apply.js';
 import { div, mul, mulAdd, sub } from './arithmetic.js';
 import { scalarView } from './buffers.js';
 import { equal, less, where } from './comparisons.js';
-import { runFused } from './execute.js';
 import { map } from './lanewise.js';
 import type { KernelOp, ReduceOp, Spec } from './op.js';
 import { reduced } from './reductions.js';
@@ -152,7 +151,7 @@ export type StoredMoments = Record<(typeof STORED)[number], Spec>;
 const STORED = ['scale', 'centre', 'rest', 'variance'] as const;
 
 /** One pass fills all the stored moments, which lie along a new first axis. */
-export function momentsPass(inputs: readonly View[], output: View, spread: Spread): Fused {
+function momentsPass(inputs: readonly View[], output: View, spread: Spread): Fused {
   const args = inputs.map(inputTerm);
   const { scale, mean: parts, squares } = momentsOf(args, spread);
   const terms = { scale, ...parts!, variance: rowTerm('div', [squares, args[2]], (b, [sum, n]) => b.div(sum, n)) };
@@ -179,7 +178,7 @@ export const stackedMoments: KernelOp<Spread> = {
   name: 'moments',
   onlyLaunches: true,
   infer: ([{ format, shape }], { axes }) => ({ format, shape: [STORED.length, ...reducedShape(shape, axes)] }),
-  run: (inputs, output, spread) => runFused('moments', momentsPass(inputs, output, spread)),
+  lower: (device, inputs, output, spread) => device.runFused('moments', momentsPass(inputs, output, spread)),
   gradient({ gradient, inputs: [x], output, attrs: { divisor } }, at) {
     if (at > 0) return undefined;
     const [g, moments] = [gradient, output].map(unstacked);

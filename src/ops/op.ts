@@ -1,6 +1,7 @@
 import type { Format } from '../formats/format.js';
 import type { Term } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
+import type { Device } from './device.js';
 
 /** What is known of a value without its elements. An interpreter's values carry more: eager ones are `View`s. */
 export interface Spec {
@@ -27,7 +28,7 @@ interface Rule<Attrs> {
    * An operation without this rule stops gradients.
    */
   gradient?(backward: Backward<Attrs>, input: number): Spec | undefined;
-  /** For one that has a `run`: JavaScript touches no values in it but by `areClear` or after `needValues`, so it can be planned. */
+  /** For one that has kernels of its own: JavaScript touches no values in it but by `areClear` or after `needValues`, so it can be planned. */
   readonly onlyLaunches?: boolean;
 }
 
@@ -57,25 +58,30 @@ export interface ReduceOp<Attrs> extends Rule<Attrs> {
   term(args: readonly Term[], result: Spec, attrs: Attrs): Term;
 }
 
-/** Launches kernels of its own. The output is not empty and overlaps no input. */
-export interface KernelOp<Attrs> extends Rule<Attrs> {
-  readonly kind: 'kernel';
-  run(inputs: readonly View[], output: View, attrs: Attrs): void;
-  /** The output may also be the very memory of the first input, which then saves a copy. */
-  readonly updatesFirst?: boolean;
-  /** Stands in for `run` where the output is empty, to throw what it would have for the inputs' values. */
-  check?(inputs: readonly View[], attrs: Attrs): void;
-  /** The same result from other operations, for an executor that cannot call `run`. */
+/**
+ * An operation with kernels of its own has a `lower`, for every device. Or it has a `run`, for the CPU, and an `expand`. The
+ * output is not empty and overlaps no input. Only a product is given `then`: the terms to apply to its result.
+ */
+interface Launching<Attrs> extends Rule<Attrs> {
+  lower?(device: Device, inputs: readonly View[], output: View, attrs: Attrs, then?: (result: Term) => Term): void;
+  run?(inputs: readonly View[], output: View, attrs: Attrs, then?: (result: Term) => Term): void;
+  /** The same result from other operations, which a GPU takes in its place. */
   expand?(inputs: readonly Spec[], attrs: Attrs): Spec;
 }
 
-/** Like a `KernelOp`, but further terms can be applied to its result before that is stored. */
-export interface ProductOp<Attrs> extends Rule<Attrs> {
+export interface KernelOp<Attrs> extends Launching<Attrs> {
+  readonly kind: 'kernel';
+  /** The output may also be the very memory of the first input, which then saves a copy. */
+  readonly updatesFirst?: boolean;
+  /** Stands in for `lower` where the output is empty, to fail as that would have for the inputs' values. */
+  check?(device: Device, inputs: readonly View[], attrs: Attrs): void;
+}
+
+/** Further terms can be applied to its result before that is stored. */
+export interface ProductOp<Attrs> extends Launching<Attrs> {
   readonly kind: 'product';
-  run(inputs: readonly View[], output: View, attrs: Attrs, then?: (result: Term) => Term): void;
   /** Work on the first input alone, which a graph does once for all the products that name the same `key`. */
   shareable?(inputs: readonly Spec[], attrs: Attrs): SharedWork<Attrs> | undefined;
-  expand?: KernelOp<Attrs>['expand'];
 }
 
 export interface SharedWork<Attrs> {

@@ -9,7 +9,7 @@ import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import { expanded, reshaped, type View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
-import { lastTwoSwapped, multiply, transposed, withOutputViews } from './multiply.js';
+import { lastTwoSwapped, transposed, withOutputViews } from './multiply.js';
 import type { Backward, ProductOp, Spec } from './op.js';
 import { broadcastShapes, checkBroadcastsTo, invalidShape, sameShape } from './shapes.js';
 import { transpose, withShape } from './views.js';
@@ -82,7 +82,7 @@ export function productTerms(
 }
 
 /** A product as one of stacks of matrices, whose operands are those of `matmul`. */
-export function asMatrices(
+function asMatrices(
   operation: string,
   inputs: readonly View[],
   output: View,
@@ -146,7 +146,8 @@ export const matmul: ProductOp<ProductAttrs> = {
     if (bias) checkBroadcastsTo('matmul', 'bias', bias, shape);
     return { format: productFormat('matmul', inputs, attrs), shape };
   },
-  run: (inputs, output, attrs, then) => multiply('matmul', asMatrices('matmul', inputs, output, attrs, then)),
+  lower: (device, inputs, output, attrs, then) =>
+    device.multiply('matmul', asMatrices('matmul', inputs, output, attrs, then)),
   gradient: matmulGradient,
 };
 
@@ -171,8 +172,8 @@ export const linear: ProductOp<ProductAttrs> = {
     const shape = linearShape(inputs[0].shape, inputs[1].shape, inputs[2]?.shape);
     return { format: productFormat('linear', inputs, attrs), shape };
   },
-  run: (inputs, output, attrs, then) =>
-    multiply('linear', asMatrices('linear', inputs.with(1, transposed(inputs[1])), output, attrs, then)),
+  lower: (device, inputs, output, attrs, then) =>
+    device.multiply('linear', asMatrices('linear', inputs.with(1, transposed(inputs[1])), output, attrs, then)),
   gradient: ({ gradient, inputs: [input, weight] }, at) =>
     at === 0 ? unrounded(gradient, weight) : at === 1 ? unrounded(swapped(asRows(gradient)), asRows(input)) : gradient,
 };

@@ -14,11 +14,12 @@ import { apply } from './apply.js';
 import { add } from './arithmetic.js';
 import { inPlace } from './axis.js';
 import { scalarView, temporary, viewOver } from './buffers.js';
+import type { PackedProduct } from './device.js';
 import { copyInto, reshapedOrCopied, write } from './execute.js';
 import { deinterleaved } from './interleaving.js';
 import { contract, multiply, withSums } from './multiply.js';
 import type { KernelOp, ProductOp, Spec } from './op.js';
-import { linearShape } from './products.js';
+import { linearShape, matmul } from './products.js';
 import {
   encodedInputs,
   int8MicrokernelFor,
@@ -29,9 +30,10 @@ import {
   type Coding,
   type Inputs,
 } from './scoring.js';
+import { part } from './slicing.js';
 
-/** How many weights the gradient of `linear` widens at a time. */
-const SLAB_ELEMENTS = 1 << 18;
+/** How many weights the gradient of `linear` widens at a time: what suits a cache, and what keeps a GPU busy. */
+const [SLAB_ELEMENTS, EXPANDED_SLAB_ELEMENTS] = [1 << 18, 1 << 24];
 
 function asMatrix(operation: string, view: View): View {
   return reshapedOrCopied(operation, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
@@ -48,13 +50,16 @@ function fillRows(operation: string, output: View, fill: (matrix: View) => void)
 
 export const DEQUANTIZED_FORMATS: readonly Format[] = [FLOAT32, FLOAT16, BFLOAT16];
 
+export function dequantizeInto(weight: readonly View[], output: View, coding: Coding): void {
+  fillRows('to', output, (rows) => launch('to', dequantizeJob(packedMatrix('to', coding, weight), rows)));
+}
+
 export const dequantize: KernelOp<{ coding: Coding; format: Format }> = {
   kind: 'kernel',
   name: 'to',
   onlyLaunches: true,
   infer: ([{ shape }], { coding, format }) => ({ format, shape: shape.with(-1, coding.columns) }),
-  run: (inputs, output, { coding }) =>
-    fillRows('to', output, (rows) => launch('to', dequantizeJob(packedMatrix('to', coding, inputs), rows))),
+  lower: (device, inputs, output, { coding }) => device.dequantize(inputs, output, coding),
 };
 
 export interface QuantizedLinearAttrs {
@@ -66,10 +71,7 @@ export interface QuantizedLinearAttrs {
   readonly quantizedFrom?: Format;
 }
 
-export function operandsOf<T extends Spec>(
-  inputs: readonly T[],
-  { sides }: Coding,
-): { input: T; bias?: T; weight: T[] } {
+function operandsOf<T extends Spec>(inputs: readonly T[], { sides }: Coding): { input: T; bias?: T; weight: T[] } {
   const own = inputs.length - sides.length - 1;
   return { input: inputs[0], bias: own > 1 ? inputs[1] : undefined, weight: inputs.slice(own) };
 }
@@ -80,7 +82,7 @@ function resultFormat({ format }: Pick<Spec, 'format'>, bias: Spec | undefined, 
 }
 
 /** What becomes of the float32 sums. */
-export function linearResult(
+function linearResult(
   sums: Term,
   input: Pick<Spec, 'format'>,
   bias: View | undefined,
@@ -107,6 +109,24 @@ function sharedInputs(input: View, coding: Coding): Inputs {
   return { microkernel, left: viewOver(spanOfContiguous(input), wordsOf(inputs, [input.shape[0], coding.columns])) };
 }
 
+export function multiplyPacked({
+  input,
+  weight,
+  coding,
+  int8,
+  quantizedFrom,
+  result: whole,
+  output,
+}: PackedProduct): void {
+  if (coding.columns === 0) return void write('linear', output, withSums(whole, inputTerm(scalarView(0, FLOAT32))));
+  const right = packedMatrix('linear', coding, weight);
+  const [result] = withViews([whole], (view) => asMatrix('linear', expanded(view, output.shape)));
+  const left = quantizedFrom
+    ? sharedInputs(input, coding)
+    : productInputs('linear', right, asMatrix('linear', input), int8);
+  fillRows('linear', output, (rows) => contract('linear', { ...left, right, output: rows, result }));
+}
+
 /** Its first inputs are the values and, optionally, the bias. */
 export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
   kind: 'product',
@@ -121,17 +141,10 @@ export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
     );
     return { format: resultFormat(input, bias, format), shape };
   },
-  run(inputs, output, { coding, int8 = false, format: asked, quantizedFrom }, then) {
+  lower(device, inputs, output, { coding, int8 = false, format: asked, quantizedFrom }, then) {
     const { input, bias, weight } = operandsOf(inputs, coding);
     const own = linearResult({ kind: 'sums', format: FLOAT32 }, { format: quantizedFrom ?? input.format }, bias, asked);
-    const whole = then?.(own) ?? own;
-    if (coding.columns === 0) return void write('linear', output, withSums(whole, inputTerm(scalarView(0, FLOAT32))));
-    const right = packedMatrix('linear', coding, weight);
-    const [result] = withViews([whole], (view) => asMatrix('linear', expanded(view, output.shape)));
-    const left = quantizedFrom
-      ? sharedInputs(input, coding)
-      : productInputs('linear', right, asMatrix('linear', input), int8);
-    fillRows('linear', output, (rows) => contract('linear', { ...left, right, output: rows, result }));
+    device.multiplyPacked({ input, weight, coding, int8, quantizedFrom, result: then?.(own) ?? own, output });
   },
   shareable([input], attrs) {
     const { coding, int8 } = attrs;
@@ -195,6 +208,20 @@ export const timesQuantized: KernelOp<{ coding: Coding }> = {
       });
     }
     copyInto('linear', output, reshaped(sofar, output.shape)!);
+  },
+  expand([values, ...weight], { coding }) {
+    const [[depth], step] = [weight[0].shape, Math.ceil(EXPANDED_SLAB_ELEMENTS / Math.max(coding.columns, 1))];
+    let sums: Spec | undefined;
+    for (let start = 0; start < depth || !sums; start += step) {
+      const count = Math.min(depth - start, step);
+      const rows = weight.map((each) => (each.shape.length === 1 ? each : part(each, 0, start, count)));
+      const factors = [
+        part(values, values.shape.length - 1, start, count),
+        apply(dequantize, rows, { coding, format: FLOAT32 }),
+      ];
+      sums = apply(matmul, sums ? [...factors, sums] : factors, { format: FLOAT32 });
+    }
+    return sums;
   },
   gradient: ({ gradient, inputs: [, ...weight], attrs }, at) =>
     at === 0 ? apply(quantizedLinear, [gradient, ...weight], { ...attrs, format: FLOAT32 }) : undefined,

@@ -1,7 +1,7 @@
 /** Operations that go along one axis in order. */
 import { launch } from '../backends/launch.js';
 import { product, times } from '../core/numbers.js';
-import { FLOAT64, INT32, INT64 } from '../formats/dtypes.js';
+import { FLOAT32, FLOAT64, INT32, INT64 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, sumFormat } from '../formats/promotion.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
@@ -11,11 +11,14 @@ import { orderedBits } from '../kernels/select/ranking.js';
 import { selectionJob } from '../kernels/select/selection.js';
 import { permuted, reshaped, sliced, type View } from '../kernels/view.js';
 import { apply } from './apply.js';
+import { add } from './arithmetic.js';
 import { aroundAxis } from './axis.js';
-import { temporary } from './buffers.js';
+import { scalarView, temporary } from './buffers.js';
+import { converted } from './convert.js';
 import { copyInto, temporaryCopy, write } from './execute.js';
+import { map } from './lanewise.js';
 import type { KernelOp, Spec } from './op.js';
-import { slice } from './slicing.js';
+import { embed, part, slice } from './slicing.js';
 
 /** A longer axis is done in slabs, which bounds what Wasm must hold at once. */
 const LONGEST_SLAB = 1 << 16;
@@ -34,6 +37,18 @@ export const cumsum: KernelOp<{ axis: number; format: Format }> = {
       launch('cumsum', runningSumJob(sliced(around, { axis: 1, start, count, step: 1 })));
     }
     copyInto('cumsum', output, sums);
+  },
+  /** Each round adds the sums from twice as far back, so errors grow only with the logarithm of the length. */
+  expand([input], { axis, format }) {
+    const { shape } = input;
+    // Integers are summed in 64 bits, which a GPU refuses.
+    let sums = converted(input, input.format.kind === 'float' ? FLOAT32 : sumFormat(input.format));
+    for (let back = 1; back < shape[axis]; back *= 2) {
+      const count = shape[axis] - back;
+      const slices = [{ axis, start: back, count, step: 1 }];
+      sums = map(add, sums, apply(embed, [part(sums, axis, 0, count), scalarView(-0, sums.format)], { shape, slices }));
+    }
+    return converted(sums, format);
   },
   gradient({ gradient, attrs: { axis } }) {
     const count = gradient.shape[axis];
@@ -62,19 +77,21 @@ export function orderingTerm(input: View, largest: boolean): Term {
   };
 }
 
+export function selectTop(input: View, output: View, axis: number, largest: boolean): void {
+  const axisLast = [...times(input.shape.length, (each) => each).toSpliced(axis, 1), axis];
+  const [rows, result] = [input, output].map((view) => permuted(view, axisLast));
+  const term = orderingTerm(rows, largest);
+  const keys = write('topk', temporary('topk', { format: term.format, shape: rows.shape }), term);
+  const best = temporary('topk', result);
+  const flat = (view: View): View => reshaped(view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!])!;
+  launch('topk', selectionJob(flat(keys), flat(best)));
+  copyInto('topk', result, best);
+}
+
 /** The indices of the best `k` along an axis, best first, with ties to the lower index. */
 export const topIndices: KernelOp<{ axis: number; k: number; largest: boolean }> = {
   kind: 'kernel',
   name: 'topk',
   infer: ([{ shape }], { axis, k }) => ({ format: INT32, shape: shape.with(axis, k) }),
-  run([input], output, { axis, largest }) {
-    const axisLast = [...times(input.shape.length, (each) => each).toSpliced(axis, 1), axis];
-    const [rows, result] = [input, output].map((view) => permuted(view, axisLast));
-    const term = orderingTerm(rows, largest);
-    const keys = write('topk', temporary('topk', { format: term.format, shape: rows.shape }), term);
-    const best = temporary('topk', result);
-    const flat = (view: View): View => reshaped(view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!])!;
-    launch('topk', selectionJob(flat(keys), flat(best)));
-    copyInto('topk', result, best);
-  },
+  lower: (device, [input], output, { axis, largest }) => device.topIndices(input, output, axis, largest),
 };

@@ -2,8 +2,7 @@
 import { sliced, type Slice } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
-import { copyInto } from './execute.js';
-import type { KernelOp, ViewOp } from './op.js';
+import type { KernelOp, Spec, ViewOp } from './op.js';
 
 export const slice: ViewOp<Slice> = {
   kind: 'view',
@@ -20,9 +19,17 @@ export const embed: KernelOp<{ shape: readonly number[]; slices: readonly Slice[
   name: 'pad',
   onlyLaunches: true,
   infer: ([{ format }], { shape }) => ({ format, shape }),
-  run([input, filler], output, { slices }) {
-    copyInto('pad', output, filler);
-    copyInto('pad', slices.reduce(sliced, output), input);
-  },
+  lower: (device, [input, filler], output, { slices }) =>
+    device.assemble(
+      'pad',
+      [
+        [filler, []],
+        [input, slices],
+      ],
+      output,
+    ),
   gradient: ({ gradient, attrs: { slices } }) => slices.reduce((value, each) => apply(slice, [value], each), gradient),
 };
+
+export const part = (value: Spec, axis: number, start: number, count: number): Spec =>
+  apply(slice, [value], { axis, start, count, step: 1 });

@@ -57,6 +57,24 @@ const NAME = 'update';
 /** 0, 1, 2 and so on. */
 export const countTo = (count: number): Spec => positionIn(INT32, positionViews([count]));
 
+export function updateSlices([source, values, at]: readonly View[], output: View, axis: number): void {
+  const count = values.shape[axis];
+  const start = checkedPosition(NAME, 'at', at, source.shape[axis] - count);
+  if (!(source.storage.buffer === output.storage.buffer && coincides(source, output))) copyInto(NAME, output, source);
+  if (count === 0) return;
+  const around = aroundAxis(source.shape, axis);
+  const table = inPlace(output, around);
+  // A backend that copies operands would copy all of the tensor for a job that may touch any of it.
+  if (!table || currentRuntime().backend.copiesOperands) {
+    copyInto(NAME, sliced(output, { axis, start: positionsIn(start)[0], count, step: 1 }), values);
+    return;
+  }
+  const spec = { format: INT64, shape: [count] };
+  const places = add.term([inputTerm(start), termAs(inputTerm(positionViews([count])[0]), INT64)], spec, undefined);
+  const indices = count === 1 ? reshaped(start, [1])! : write(NAME, temporary(NAME, spec), places);
+  launch(NAME, indexedJob({ action: 'put', table, slices: readableAs(NAME, values, around.with(1, count)), indices }));
+}
+
 /** Its inputs are the tensor, the values, of its dtype and of its shape but on the axis, and an integer scalar. */
 export const update: KernelOp<AxisAttrs> = {
   kind: 'kernel',
@@ -64,27 +82,9 @@ export const update: KernelOp<AxisAttrs> = {
   onlyLaunches: true,
   updatesFirst: true,
   infer: ([{ format, shape }]) => ({ format, shape }),
-  check: ([{ shape }, values, at], { axis }) => checkedPosition(NAME, 'at', at, shape[axis] - values.shape[axis]),
-  run([source, values, at], output, { axis }) {
-    const count = values.shape[axis];
-    const start = checkedPosition(NAME, 'at', at, source.shape[axis] - count);
-    if (!(source.storage.buffer === output.storage.buffer && coincides(source, output))) copyInto(NAME, output, source);
-    if (count === 0) return;
-    const around = aroundAxis(source.shape, axis);
-    const table = inPlace(output, around);
-    // A backend that copies operands would copy all of the tensor for a job that may touch any of it.
-    if (!table || currentRuntime().backend.copiesOperands) {
-      copyInto(NAME, sliced(output, { axis, start: positionsIn(start)[0], count, step: 1 }), values);
-      return;
-    }
-    const spec = { format: INT64, shape: [count] };
-    const places = add.term([inputTerm(start), termAs(inputTerm(positionViews([count])[0]), INT64)], spec, undefined);
-    const indices = count === 1 ? reshaped(start, [1])! : write(NAME, temporary(NAME, spec), places);
-    launch(
-      NAME,
-      indexedJob({ action: 'put', table, slices: readableAs(NAME, values, around.with(1, count)), indices }),
-    );
-  },
+  check: (device, inputs, { axis }) =>
+    device.checkPosition(NAME, inputs[2], inputs[0].shape[axis] - inputs[1].shape[axis]),
+  lower: (device, inputs, output, { axis }) => device.update(inputs, output, axis),
   expand([source, values, at], { axis }) {
     const [size, count] = [source.shape[axis], values.shape[axis]];
     if (count === 0) return source;

@@ -4,6 +4,7 @@ import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import type { Storage } from '../kernels/job.js';
 import { reshaped, type View } from '../kernels/view.js';
 import { temporary } from '../ops/buffers.js';
+import { runOnCpu } from '../ops/cpu.js';
 import { compute } from '../ops/eager.js';
 import { copyInto, runFused, temporaryCopy } from '../ops/execute.js';
 import type { MapOp, ProductOp, Spec } from '../ops/op.js';
@@ -39,7 +40,8 @@ function computingStep(operation: string, step: Step, operands: readonly Spec[])
     const terms = (result?: Term): Term[] =>
       termsOfStep(step, (value) => (value === product ? result! : inputTerm(viewOf(value))));
     if (product)
-      return (product.op as ProductOp<unknown>).run(
+      return runOnCpu(
+        product.op as ProductOp<unknown>,
         product.inputs.map(viewOf),
         output,
         product.attrs,

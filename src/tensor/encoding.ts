@@ -12,6 +12,7 @@ import { isContiguous, type View } from '../kernels/view.js';
 import { withInterpreter } from '../ops/apply.js';
 import { temporary } from '../ops/buffers.js';
 import type { Refusal } from '../ops/checks.js';
+import type { Device } from '../ops/device.js';
 import { eager } from '../ops/eager.js';
 import { copyInto } from '../ops/execute.js';
 import type { KernelOp } from '../ops/op.js';
@@ -91,12 +92,18 @@ interface EncodeAttrs extends Omit<Rows, 'values'> {
   readonly encoder: Encoder;
 }
 
+/** The CPU has no such kernel: JavaScript drives its encoding, in order to name a row that does not fit. */
+export interface EncodingDevice extends Device {
+  encode?(encoder: Encoder, values: View, bytes: View, refusals: ReturnType<typeof unfitValues>): void;
+}
+
 /** From `[rows, columns]` values to each row's bytes. */
-export const encodeBlocks: KernelOp<EncodeAttrs> = {
+const encodeBlocks: KernelOp<EncodeAttrs> = {
   kind: 'kernel',
   name: 'quantize',
   infer: ([{ shape }], { scheme }) => ({ format: UINT8, shape: [shape[0], rowBytesOf(scheme, shape[1])] }),
-  run([values], bytes, { encoder, ...rows }) {
+  lower(device: EncodingDevice, [values], bytes, { encoder, ...rows }) {
+    if (device.encode) return device.encode(encoder, values, bytes, unfitValues(rows));
     withInterpreter(eager, () => encodeInto({ ...rows, values: wrap(values) }, encoder, bytes));
   },
 };

@@ -7,6 +7,7 @@ import type { View } from '../kernels/view.js';
 import { isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
 import { allocate } from '../ops/buffers.js';
 import { copy } from '../ops/convert.js';
+import type { Device } from '../ops/device.js';
 import { eager } from '../ops/eager.js';
 import type { KernelOp, Spec } from '../ops/op.js';
 import { packedMatrix, rowsOf } from '../ops/scoring.js';
@@ -246,12 +247,19 @@ export interface NearestAttrs {
   operandsOf(inputs: readonly Spec[]): Operands;
 }
 
+/** The CPU has no such kernel: JavaScript drives its search, since that looks at scores as it goes. */
+export interface SearchingDevice extends Device {
+  search?(inputs: readonly View[], output: View, attrs: NearestAttrs): void;
+}
+
 /** A search inside a trace. It gives `[2, queries, k]`: the indices, and the bits of their scores. */
-export const nearest: KernelOp<NearestAttrs> = {
+const nearest: KernelOp<NearestAttrs> = {
   kind: 'kernel',
   name: OPERATION,
   infer: ([queries], { settings: { k } }) => ({ format: INT32, shape: [2, queries.shape[0], k] }),
-  run(inputs, output, { settings, operandsOf }) {
+  lower(device: SearchingDevice, inputs, output, attrs) {
+    if (device.search) return device.search(inputs, output, attrs);
+    const { settings, operandsOf } = attrs;
     const outputs = times(2, (start) => rowsOf(output, start, 1));
     withInterpreter(eager, () => {
       const { mask, ...rest } = operandsOf(inputs);

@@ -123,7 +123,7 @@ onEachBackend('compile', (backend) => {
     ];
     for (const [results, fn] of functions) {
       const compiled = compile(fn);
-      for (let call = 0; call < 3; call++) compiled(...large);
+      for (let call = 0; call < 3; call++) allocatedBy(() => compiled(...large));
       assert.deepEqual(
         allocatedBy(() => compiled(...large)),
         Array(results).fill(1),

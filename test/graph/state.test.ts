@@ -14,6 +14,7 @@ import {
   type Tensor,
 } from '../../src/index.js';
 import { onEachBackend } from '../support/backends.js';
+import { intercepted } from '../support/intercept.js';
 import { seeded, SEED } from '../support/random.js';
 import { sizeOf } from '../support/views.js';
 import { randomProgram } from './programs.js';
@@ -203,14 +204,14 @@ onEachBackend('state', (backend) => {
     assertClose(valueAndGrad(compiled)(x)[1], valueAndGrad(fn)(x)[1], 1e-6);
   });
 
-  it('a warm call on new arguments enters machine code once', { skip: !backend.link && 'it has none' }, (t) => {
+  it('a warm call on new arguments enters the backend once', (t) => {
     let entries = 0;
     const link = (...args) => {
       const linked = backend.link(...args);
       return (bindings) => (first, end) => (entries++, linked(bindings)(first, end));
     };
-    const run = t.mock.fn(backend.run);
-    useBackend({ ...backend, link, run });
+    const run = t.mock.fn((job, threads) => backend.run(job, threads));
+    useBackend({ ...intercepted(backend, run), link });
     t.after(() => useBackend(backend));
     const fn = (table: Tensor, ids: Tensor, weight: Tensor) =>
       linear(linear(table.take(ids), weight).gelu().layerNorm(), weight).softmax();

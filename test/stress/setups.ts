@@ -30,12 +30,13 @@ export const someThreads = (random: Random) => random.pick([2, 2, 3, 4, 7]);
 function harassed(backend: Backend, random: Random): Backend {
   const run = (job: Job, threads: number) => {
     if (random.integer(0, 15) === 0) collectYoung();
-    // Wasm sees only copies of its operands, and checks its own bounds.
+    // Wasm has no guard pages, and checks its own bounds.
     const side = backend.copiesOperands ? undefined : random.pick([undefined, 'start', 'end', 'end'] as const);
     if (side) runFenced(job, side, (fenced) => backend.run(fenced, threads));
     else backend.run(job, threads);
   };
-  return new Proxy(backend, { get: (own, key) => (key === 'run' ? run : own[key]) });
+  const bound = (member) => (typeof member === 'function' ? member.bind(backend) : member);
+  return new Proxy(backend, { get: (own, key) => (key === 'run' ? run : bound(own[key])) });
 }
 
 /** Gives what `work` gives. Its errors say where they happened. */
@@ -44,7 +45,7 @@ export function using<T>(random: Random, { title, backend }: Titled, threads: nu
   configure({ threads });
   try {
     const result = work();
-    // A Wasm helper that fails is dropped in silence, and its work done again.
+    // A Wasm helper that cannot compile a kernel is dropped in silence.
     assert.equal(runtimeInfo().whyFewerThreads, undefined);
     return result;
   } catch (cause) {

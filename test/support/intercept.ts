@@ -1,7 +1,7 @@
 import type { Backend } from '../../src/backends/backend.js';
 import { linkOneByOne } from '../../src/backends/commands.js';
 
-/** A backend like the one given, whose every job goes to `run`, those of plans too. */
+/** A backend like the one given, whose every job goes to `run`, those of plans too. It has no resident memory. */
 export function intercepted(
   { name, target, features, mostThreads, copiesOperands }: Omit<Backend, 'run' | 'link'>,
   run: Backend['run'],

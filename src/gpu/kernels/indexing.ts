@@ -9,13 +9,12 @@ import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
 import { expanded, reshaped, type View } from '../../kernels/view.js';
 import { aroundAxis } from '../../ops/axis.js';
 import { viewOver } from '../../ops/buffers.js';
-import type { Refusal } from '../../ops/checks.js';
+import { guardTerm, type Refusal } from '../../ops/checks.js';
 import { takenShape } from '../../ops/indexing.js';
 import type { Spec } from '../../ops/op.js';
 import { outsideRange } from '../../ops/update.js';
 import { checkCount, type Plan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
-import { guardTerm } from '../wgsl/terms.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';
 import { computed, contiguousCopy, copyInto, reshapedOrCopied, write } from './elementwise.js';
 import { best, countingLabels } from './ranking.js';
@@ -111,11 +110,15 @@ export function updatesWords([{ format, shape }]: readonly Spec[], axis: number)
   return (aroundAxis(shape, axis)[2] * format.storageBits) % 32 === 0;
 }
 
+export function checkedPosition(plan: Plan, operation: string, at: View, most: number): View {
+  return computed(plan, [], checkedIndices(at, [0, most + 1], outsideRange(operation, 'at', most)));
+}
+
 /** The output fills its slot, which may be the table's. */
 export function update(plan: Plan, [table, values, at]: readonly View[], output: View, axis: number): void {
   const [outer, size, inner] = aroundAxis(table.shape, axis);
   const most = size - values.shape[axis];
-  const start = computed(plan, [], checkedIndices(at, [0, most + 1], outsideRange('update', 'at', most)));
+  const start = checkedPosition(plan, 'update', at, most);
   if (table.storage !== output.storage) copyInto(plan, output, table);
   const shape = [outer, values.shape[axis], (inner * table.format.storageBits) / 32];
   if (product(shape) === 0) return;

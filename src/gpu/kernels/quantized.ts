@@ -11,7 +11,7 @@ import { FieldWriter } from '../../kernels/quantize/fields.js';
 import type { PackedMatrix } from '../../kernels/quantize/reader.js';
 import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import type { Refusal } from '../../ops/checks.js';
-import { linearResult, operandsOf, type QuantizedLinearAttrs } from '../../ops/quantized.js';
+import type { PackedProduct } from '../../ops/device.js';
 import type { Coding } from '../../ops/scoring.js';
 import type { Plan } from '../plan.js';
 import { isOnDevice, writeRun } from '../wgsl/memory.js';
@@ -149,20 +149,12 @@ export function roundedInputs(plan: Plan, values: View, int8: boolean): View {
   return firstColumns(reshaped({ ...words, format: FLOAT32 }, [rows, roundUp(columns, ROUNDED_INPUTS.size)])!, columns);
 }
 
-export function linear(
-  plan: Plan,
-  inputs: readonly View[],
-  output: View,
-  attrs: QuantizedLinearAttrs,
-  then: (result: Term) => Term,
-): void {
-  const { input, bias, weight } = operandsOf(inputs, attrs.coding);
-  const whole = then(linearResult(sumsOf(PRODUCTS), input, bias, attrs.format));
+export function multiplyPacked(plan: Plan, { input, weight, coding, int8, result, output }: PackedProduct): void {
   score(plan, {
-    inputs: roundedInputs(plan, asMatrix(plan, input), attrs.int8 ?? false),
-    matrix: packedRows(packedMatrix(plan, attrs.coding, weight)),
+    inputs: roundedInputs(plan, asMatrix(plan, input), int8),
+    matrix: packedRows(packedMatrix(plan, coding, weight)),
     pairing: PRODUCTS,
-    result: withViews([whole], (view) => asMatrix(plan, expanded(view, output.shape)))[0],
+    result: withViews([result], (view) => asMatrix(plan, expanded(view, output.shape)))[0],
     output: asMatrix(plan, output),
   });
 }

@@ -1,22 +1,12 @@
-/** Terms as functions of a shader, and the terms that only a shader can run. */
+/** Terms as functions of a shader. */
 import { times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
 import { decode } from '../../kernels/codecs/decode.js';
 import { valueType, type Lanes } from '../../kernels/codecs/lanes.js';
 import { codesOf, evaluate, termsUnder, type MapTerm, type Term } from '../../kernels/fused/terms.js';
-import type { Refusal } from '../../ops/checks.js';
+import type { GuardTerm } from '../../ops/checks.js';
 import { refuse64Bits, type ShaderLanes } from './lanes.js';
 import type { Shader } from './shader.js';
-
-/** Its first argument, once the second is found to be true. */
-interface GuardTerm extends MapTerm {
-  readonly refusal: Refusal;
-}
-
-export function guardTerm(values: Term, good: Term, refusal: Refusal): GuardTerm {
-  const lanes: MapTerm['lanes'] = (_, [{ value, codes }]) => (codes ? { codes } : value);
-  return { kind: 'map', name: 'guard', format: values.format, args: [values, good], refusal, lanes };
-}
 
 /** The term, with the CPU's bits. */
 export function exactTerm(term: Term): Term {

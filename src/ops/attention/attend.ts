@@ -40,7 +40,7 @@ const attendInTiles: KernelOp<AttentionAttrs> = {
   name: NAME,
   onlyLaunches: true,
   infer: (inputs, attrs) => ({ format: attrs.format, shape: resultShape(inputs, attrs) }),
-  check: checkedLength,
+  check: (_, inputs, attrs) => checkedLength(inputs, attrs),
   run(inputs, output, attrs) {
     const { query, key, value, mask } = operandsOf(inputs, attrs);
     const { backend } = currentRuntime();

@@ -20,6 +20,7 @@ import { transpose } from '../views.js';
 import { copyRuns, forSlabs, inSlab, isPointwise, patchesOf, patchMemory, type Slab } from './patches.js';
 import { runPool } from './pooling.js';
 import { mapWindow, spanOf, withExtent, type Window } from './window.js';
+import * as expansions from './expansions.js';
 
 export interface ConvolutionAttrs extends ProductAttrs {
   readonly window: Window;
@@ -94,6 +95,7 @@ export const convolve: ProductOp<ConvolutionAttrs> = {
     format: productFormat(NAME, inputs, attrs),
     shape: withExtent(inputs[0].shape, attrs.window, 'windows').with(3, inputs[1].shape[0]),
   }),
+  expand: expansions.convolution,
   run(inputs, output, attrs, then) {
     const [images, weight, bias] = inputs;
     const { groups } = attrs;
@@ -121,6 +123,7 @@ export const toWeights: KernelOp<ConvolutionAttrs> = {
     format: format!,
     shape: [results.shape[3], window[0].taps, window[1].taps, images.shape[3] / groups],
   }),
+  expand: expansions.weightGradient,
   run([images, results], weight, attrs) {
     if (images.shape[0] === 0) return void copyInto(NAME, weight, scalarView(0, weight.format));
     const { groups } = attrs;
@@ -146,6 +149,7 @@ export const toImages: KernelOp<ConvolutionAttrs> = {
     format: format!,
     shape: withExtent(results.shape, window, 'pixels').with(3, weight.shape[3] * groups),
   }),
+  expand: expansions.imagesGradient,
   run([results, weight], images, { window: [rows, columns], groups }) {
     const { format, shape } = images;
     const right = weightMatrices(weight, groups);

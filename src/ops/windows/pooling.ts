@@ -12,6 +12,7 @@ import { temporary } from '../buffers.js';
 import { copyInto } from '../execute.js';
 import type { KernelOp, Spec } from '../op.js';
 import { linksOf, withExtent, type Window } from './window.js';
+import { pooling } from './expansions.js';
 
 export interface PoolAttrs {
   readonly window: Window;
@@ -49,6 +50,7 @@ export const pool: KernelOp<PoolAttrs> = {
   name: 'pool',
   onlyLaunches: true,
   infer: ([{ shape }], { window, to, format }) => ({ format, shape: withExtent(shape, window, to) }),
+  expand: pooling,
   run: (inputs, output, attrs) => runPool('pool', inputs, output, attrs),
   gradient({ gradient, inputs, attrs: { window, gives, to } }, at) {
     if (at > 0) return undefined;

@@ -1,5 +1,5 @@
 /** Products of whole numbers, which every order of summation gives exactly, and of packed weights. */
-import { compile, linear, type Tensor } from '../../../src/index.js';
+import { compile, linear, prepare, type Tensor } from '../../../src/index.js';
 import { guardedTensor, matrix, uniform } from '../../quantized/support/numbers.js';
 import { asInt8, assertProduct } from '../../quantized/support/products.js';
 import { ALL, fitting, randomQuantized } from '../../quantized/support/schemes.js';
@@ -45,12 +45,13 @@ export function quantizedProducts(random: Random) {
   const x = guardedTensor(inputs);
   const eager = (input: Tensor, weight) => [linear(input, weight, { activations })];
   const compiled = compile(eager);
-  const both = () => [...eager(x, quantized), ...compiled(x, quantized)];
+  const both = () => [...eager(x, quantized), ...compiled(x, quantized), ...compiled(x, prepare(quantized))];
   const seen = activations ? asInt8(inputs) : inputs;
   const checked = onEverySetup(random, both, assertSameOutcome);
   for (const { title, result } of checked) {
     const context = `${title}: [${x.shape}] by ${dtype}[${quantized.shape}], ${activations ?? 'float'} activations`;
     assertSameOutcome([result[1]], [result[0]], `${context}, compiled`);
+    assertSameOutcome([result[2]], [result[0]], `${context}, prepared`);
     assertProduct(result[0], seen, values, context);
   }
 }
