@@ -5,6 +5,7 @@
 import { pathToFileURL } from 'node:url';
 
 const [, , main] = process.argv;
+const home = process.cwd();
 let runs = 0;
 
 process.on('message', ({ folder, args }) => {
@@ -19,6 +20,8 @@ process.on('message', ({ folder, args }) => {
   process.channel.unref();
   process.once('beforeExit', () => {
     process.channel.ref();
+    // Windows cannot remove a folder that a process is in.
+    process.chdir(home);
     process.send({ status: process.exitCode ?? 0, ...output });
   });
   // A new query has the entry point run again, and none of the modules that it imports.
