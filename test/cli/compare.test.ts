@@ -9,8 +9,8 @@ import { build, folderWith, writeSparse } from '../io/files.js';
 import { saved } from '../io/tensors.js';
 import { seeded } from '../support/random.js';
 import { assertClose, COMMAND, fails, finished, reportOf, start, succeeds } from './command.js';
+import { posix } from '../support/systems.js';
 
-const posix = { skip: process.platform === 'win32' };
 const floats = (...values: number[]) => Float32Array.from(values);
 
 describe('compare A B', { concurrency: 2 }, () => {

@@ -9,6 +9,7 @@ import { randn } from '../../src/index.js';
 import { folderWith } from '../io/files.js';
 import { hex, saved } from '../io/tensors.js';
 import { commandAfter, fails, reportOf, start, succeeds } from './command.js';
+import { posix } from '../support/systems.js';
 
 const LINES = '{"id":"a","embedding":[1.5,-2.0]}\n{"id":7,"embedding":[0.25,4.0]}\n';
 
@@ -72,7 +73,7 @@ describe('the commands, on other formats', { concurrency: 2 }, () => {
     await fails(folder, 'convert a.bin b.bin --dtype f16', /several formats.*--out-format/);
   });
 
-  it('leave the old output whole after a bad line, or Ctrl-C while a server is silent', async (t) => {
+  it('leave the old output whole after a bad line, or Ctrl-C while a server is silent', posix, async (t) => {
     const folder = folderWith({ 'a.csv': '1,2\n3\n', 'old.npz': 'old' });
     await fails(folder, 'convert a.csv old.npz --force', /a.csv: line 2: has 1 field/);
 

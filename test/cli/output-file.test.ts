@@ -7,9 +7,9 @@ import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { build, folderWith, shardedModel, SHARDS, takeApart, writeSparse } from '../io/files.js';
 import { COMMAND, commandAfter, fails, start, succeeds } from './command.js';
+import { posix } from '../support/systems.js';
 
 const SMALL = build([['w', 'F32', [1], Float32Array.of(1)]]);
-const posix = { skip: process.platform === 'win32' };
 
 function largeInput(dtype: string, size: number, bytes: number, patches: [number, ArrayBufferView][] = []) {
   const folder = folderWith();

@@ -7,6 +7,7 @@ import { times } from '../../src/core/numbers.js';
 import { folderWith, takeApart } from '../io/files.js';
 import { seeded } from '../support/random.js';
 import { commandAfter, fails, reportOf, start } from './command.js';
+import { posix } from '../support/systems.js';
 
 const NET = `name: "\\033[2J"
   layer { name: "in" type: "Data" top: "data" top: "label" data_param { batch_size: 8 } }
@@ -51,7 +52,7 @@ function stopped(folder: string, line: string, signal: NodeJS.Signals) {
 }
 
 describe('train', { concurrency: 2 }, () => {
-  it('goes on after kill -9 and Ctrl-C with the bits of a run that never stopped', async () => {
+  it('goes on after kill -9 and Ctrl-C with the bits of a run that never stopped', posix, async () => {
     // Wrong labels keep the gradients from dying out, so that every step matters.
     const folder = folderWith({ ...FILES, 'train.csv': table(50, 15) });
     const line = `${TRAIN} --dtype fp16 --no-master-weights --checkpoint-every 3`;
@@ -104,7 +105,7 @@ describe('train', { concurrency: 2 }, () => {
         dtype: 'float32',
         evaluatedOn: 'test',
         warnings: ['solver: line 2: solver_mode is ignored'],
-        model: 'run/model.safetensors',
+        model: join('run', 'model.safetensors'),
       },
     );
     assert.deepEqual(

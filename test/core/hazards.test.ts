@@ -5,6 +5,7 @@ import { it } from 'node:test';
 import { fromBytes, ones, tensor } from '../../src/index.js';
 import { availableBackends, onEachBackend } from '../support/backends.js';
 import { ENTRY, run } from '../support/script.js';
+import { linux } from '../support/systems.js';
 
 const hasNative = availableBackends('hazards').some(({ name }) => name !== 'wasm');
 const native = { skip: !hasNative && 'no native backend' };
@@ -61,7 +62,9 @@ it('frees results inside a synchronous loop', () => {
   assert.ok(megabytes < 500, `6 GB of results took ${megabytes} MB`);
 });
 
-it('starts and stops pool threads as configured, and exits at any moment', native, () => {
+const nativeOnLinux = { skip: native.skip || linux.skip };
+
+it('starts and stops pool threads as configured, and exits at any moment', nativeOnLinux, () => {
   const counts = run(`const x = d.tensor(new Float32Array(1 << 20));
     const counts = [1, 5, 2, 1].map((threads) => (d.configure({ threads }), x.add(1), threadCount()));
     print(counts.map((count) => count - counts[0]));`);
@@ -71,7 +74,7 @@ it('starts and stops pool threads as configured, and exits at any moment', nativ
   }
 });
 
-it('gives a Worker one thread by default, and takes its pool down however it ends', native, () => {
+it('gives a Worker one thread by default, and takes its pool down however it ends', nativeOnLinux, () => {
   const { defaults, extraThreads, extraCode } = run(`
     const body = (ending) => \`import('${ENTRY}').then((d) => {
       const { threads } = d.runtimeInfo();

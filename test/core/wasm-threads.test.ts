@@ -2,10 +2,10 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { ENTRY, run } from '../support/script.js';
+import { linux } from '../support/systems.js';
 
 const SHARING = new URL('../package/sharing.js', import.meta.url).href;
 const WASM = { DEMITENSOR_BACKEND: 'wasm', DEMITENSOR_THREADS: '3' };
-const linux = { skip: process.platform !== 'linux' && 'counts threads in /proc' };
 
 const runSharing = (script: string, flags: string[] = []) =>
   run(`import { sharedWork, workOf } from '${SHARING}'; ${script}`, flags, WASM);

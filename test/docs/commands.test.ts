@@ -6,6 +6,7 @@ import { run, temporaryFolder } from '../package/support.js';
 import { writeFilesFor } from './files.js';
 import { whyNotRunInShell } from './needs.js';
 import { pageSnippets } from './snippets.js';
+import { posix } from '../support/systems.js';
 
 // Idle threads spin, which on such small work only costs time.
 process.env.DEMITENSOR_THREADS = '1';
@@ -21,7 +22,7 @@ async function runLine(folder: string, line: string): Promise<void> {
 
 for (const { path, line, code } of pageSnippets().filter(({ language }) => language === 'sh')) {
   const folder = temporaryFolder();
-  it(`${path}:${line}`, async (test) => {
+  it(`${path}:${line}`, posix, async (test) => {
     await writeFilesFor(code, folder);
     for (const command of code.replaceAll('\\\n', '').match(/^ *[^\s#].*/gm) ?? [])
       await test.test(command, { skip: whyNotRunInShell(command) }, () => runLine(folder, command));

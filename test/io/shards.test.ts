@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { it } from 'node:test';
 import { load, open } from '../../src/io/index.js';
 import { build, folderWith, INDEX, shardedModel, SHARDS, WEIGHT_MAP } from './files.js';
+import { posix } from '../support/systems.js';
 
 async function assertWhole(path: string) {
   const { tensors, metadata } = await load(path);
@@ -29,7 +30,7 @@ it('reads an index with a byte-order mark, CRLF, or paths that start with a dot'
   await assertWhole(shardedModel({}, { [INDEX]: `\ufeff${text.replaceAll('\n', '\r\n')}\r\n` }));
 });
 
-it('follows the links of a download cache from where they stand', async () => {
+it('follows the links of a download cache from where they stand', posix, async () => {
   const [blobs, snapshot] = [shardedModel(), folderWith()];
   for (const name of [INDEX, ...SHARDS]) symlinkSync(join(blobs, name), join(snapshot, name));
   await assertWhole(snapshot);

@@ -1,11 +1,12 @@
 /** URLs, on a server of the test's own, and streams. */
 import assert from 'node:assert/strict';
-import { readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { readdirSync, writeFileSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { it } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { arange, randn } from '../../src/index.js';
-import { load, open } from '../../src/io/index.js';
+import { load, open, save } from '../../src/io/index.js';
+import { WINDOWS } from '../support/systems.js';
 import { build, folderWith } from './files.js';
 import { buildGguf, F32, splitKeys } from './gguf-files.js';
 import { ranges, startServer, type Handler } from './server.js';
@@ -104,24 +105,27 @@ it('reads streams, through a temporary file that has no name if they are long', 
   assertSameTensor(await loadOne(new Blob([FILE]).stream()), x);
   await assert.rejects(load(Readable.from(['text'])), /must give bytes/);
 
-  const [long, folder, before] = [arange(9e6, { dtype: 'int32' }), folderWith(), process.env.TMPDIR];
-  t.after(() => (before === undefined ? delete process.env.TMPDIR : (process.env.TMPDIR = before)));
+  const variable = WINDOWS ? 'TEMP' : 'TMPDIR';
+  const [long, folder, before] = [arange(9e6, { dtype: 'int32' }), folderWith(), process.env[variable]];
+  t.after(() => (before === undefined ? delete process.env[variable] : (process.env[variable] = before)));
   const stream = () => Readable.from([long.toBytes().subarray(0, 1001), long.toBytes().subarray(1001)]);
-  process.env.TMPDIR = folder;
+  process.env[variable] = folder;
   const file = await open(stream(), { dtype: 'int32', format: 'raw' });
   assert.deepEqual(readdirSync(folder), []);
   assertSameTensor(await file.read('array'), long);
   await file.close();
-  process.env.TMPDIR = `${folder}/missing`;
-  await assert.rejects(open(stream()), /temporary file for the stream in .*missing \(TMPDIR\)/);
+  process.env[variable] = `${folder}/missing`;
+  await assert.rejects(open(stream()), new RegExp(`temporary file for the stream in .*missing \\(${variable}\\)`));
 });
 
 it('refuses a file that was rewritten while open, but not one that another has replaced', async () => {
-  const folder = folderWith({ a: FILE, b: FILE, other: await saved({ x: x.neg() }, {}) });
+  const folder = folderWith({ a: FILE, b: FILE });
   const [rewritten, replaced] = [await open(`${folder}/a`), await open(`${folder}/b`)];
   writeFileSync(`${folder}/a`, await saved({ x: x.neg() }, {}));
-  renameSync(`${folder}/other`, `${folder}/b`);
+  await save(`${folder}/b`, { x: x.neg() }, { format: 'safetensors' });
   await assert.rejects(rewritten.read('x'), { code: 'IO_ERROR', message: /changed after it was opened/ });
   assertSameTensor(await replaced.read('x'), x);
   await Promise.all([rewritten.close(), replaced.close()]);
+  assertSameTensor(await loadOne(`${folder}/b`), x.neg());
+  assert.deepEqual(readdirSync(folder).sort(), ['a', 'b']);
 });

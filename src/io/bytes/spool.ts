@@ -69,7 +69,7 @@ export class Spool implements ByteSource {
     const { fs, paths } = diskFor(this.name);
     const folder = nodeProcess!.getBuiltinModule('node:os').tmpdir();
     const path = paths.join(folder, `demitensor-${crypto.randomUUID()}`);
-    const label = `a temporary file for ${this.name} in ${folder} (TMPDIR)`;
+    const label = `a temporary file for ${this.name} in ${folder} (${nodeProcess!.platform === 'win32' ? 'TEMP' : 'TMPDIR'})`;
     const handle = await onDisk('write', label, () => fs.open(path, 'wx+', 0o600));
     this.#file = { handle, label };
     // With no name, it goes when the process does, however that ends.
