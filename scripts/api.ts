@@ -1,7 +1,7 @@
 /** Reports the public API of the built package, with API Extractor. */
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { basename, join, relative } from 'node:path';
+import { basename, join, relative, sep } from 'node:path';
 import { Extractor, ExtractorConfig, ExtractorLogLevel } from '@microsoft/api-extractor';
 import { ENTRIES } from '../test/docs/entries.js';
 import { ROOT } from './setup.js';
@@ -15,7 +15,7 @@ export const REPORT = join(ROOT, 'api-report.md');
 function wholeApi(folder: string): string {
   const lines = [...ENTRIES].map(([specifier, file]) => {
     const [name, path] = [basename(specifier), relative(folder, file).replace(/d\.ts$/, 'js')];
-    return `import * as ${name} from '${path}';\nexport { ${name} };\n`;
+    return `import * as ${name} from ${JSON.stringify(path.replaceAll(sep, '/'))};\nexport { ${name} };\n`;
   });
   const path = join(folder, 'index.d.ts');
   writeFileSync(path, lines.join(''));

@@ -4,9 +4,10 @@ import { roundToWhole } from '../kernels/codecs/round.js';
 import { combine } from '../kernels/fused/reducers.js';
 import { equal, greater, less, where } from './comparisons.js';
 import { lanewise, map, passes, type Derivative } from './lanewise.js';
+import { ADD, MUL } from './lanewise-terms.js';
 import type { MapOp } from './op.js';
 
-export const add = lanewise('add', { lanes: (b, [x, y]) => b.add(x, y), derivatives: [passes, passes] });
+export const add = lanewise('add', { ...ADD, derivatives: [passes, passes] });
 
 export const sub: MapOp<undefined> = lanewise('sub', {
   noBools: true,
@@ -15,7 +16,7 @@ export const sub: MapOp<undefined> = lanewise('sub', {
 });
 
 export const mul: MapOp<undefined> = lanewise('mul', {
-  lanes: (b, [x, y]) => b.mul(x, y),
+  ...MUL,
   derivatives: [(g, [, y]) => map(mul, g, y), (g, [x]) => map(mul, g, x)],
 });
 

@@ -1,13 +1,12 @@
 /** Checks of values that a traced function cannot read, which are made each time that it runs. */
-import { areClear } from '../backends/launch.js';
 import { DemitensorError, type ErrorCode } from '../core/errors.js';
-import { INT32, INT64 } from '../formats/dtypes.js';
+import { INT32 } from '../formats/dtypes.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type MapTerm, type Term } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import { apply } from './apply.js';
-import { scalarView, temporary } from './buffers.js';
-import { copyInto, runFused } from './execute.js';
+import { isNever } from './cpu/bounds.js';
+import { copyInto } from './execute.js';
 import type { KernelOp, MapOp, Spec } from './op.js';
 
 export interface Refusal {
@@ -15,24 +14,6 @@ export interface Refusal {
   readonly message: string;
   /** An error that names the bad value, for an executor that has the values at hand. */
   explain?(values: View, good: View): DemitensorError;
-}
-
-/** Whether a term of 0s and 1s in int32 is 0 all over a shape. A plan assumes so, as `areClear` says. */
-function isNever(operation: string, shape: readonly number[], condition: Term): boolean {
-  if (shape.includes(0)) return true;
-  const view = temporary(operation, { format: INT32, shape: shape.map(() => 1) });
-  const term: Term = { kind: 'reduce', name: 'max', format: INT32, args: [condition] };
-  runFused(operation, { shape, axes: [...shape.keys()], outputs: [{ term, view }] });
-  return areClear(view.storage);
-}
-
-/** Whether every element of an int64 view is from 0 to `most`. */
-export function areWithin(operation: string, values: View, most: number): boolean {
-  const args = [values, scalarView(most, INT64)].map(inputTerm);
-  const outside = mapTerm('outside', INT32, args, (b, [value, limit]) =>
-    b.resize(b.select(b.or(b.lt(value, 0), b.lt(limit, value)), 1, 0), 'i32'),
-  );
-  return isNever(operation, values.shape, outside);
 }
 
 /** Its first argument, once the second is found to be true. Only a shader can run it, since that can set a status. */

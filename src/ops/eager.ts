@@ -6,7 +6,7 @@ import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import type { Interpreter } from './apply.js';
 import { allocate, NO_STORAGE, scalarView, temporary } from './buffers.js';
-import { CPU, runOnCpu } from './cpu.js';
+import { CPU, runOnCpu } from './cpu/device.js';
 import { contiguousCopy, copyInto, runFused, SMALL, write } from './execute.js';
 import { mayOverwrite, type Op, type Spec, type ViewOp } from './op.js';
 import { coincides, mayOverlap } from './overlap.js';

@@ -3,13 +3,10 @@ import { DemitensorError, show } from '../core/errors.js';
 import { BOOL, FLOAT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, promote } from '../formats/promotion.js';
-import type { Expressions } from '../ir/expressions.js';
-import type { Value } from '../ir/nodes.js';
-import { valuesAs } from '../kernels/codecs/convert.js';
-import { termAs } from '../kernels/fused/conversion.js';
 import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
 import { widened } from './convert.js';
+import { lanewiseTerm, type LaneRule } from './lanewise-terms.js';
 import type { MapOp, Spec } from './op.js';
 import { broadcastShapes, invalidShape } from './shapes.js';
 
@@ -19,13 +16,9 @@ export type Derivative = (gradient: Spec, inputs: Spec[]) => Spec;
 /** The gradient goes on as it is, without even a copy. */
 export const passes: Derivative = (gradient) => gradient;
 
-export interface Lanewise {
-  /** The result's dtype: the operands' common one, that as a float, or bool. */
-  readonly gives?: 'common' | 'float' | 'bool';
+export interface Lanewise extends LaneRule {
   /** Refuses operands whose common dtype is bool. */
   readonly noBools?: boolean;
-  /** From the operands in `format`, which is their compute format, to the result in it, or to a mask for bool. */
-  lanes(b: Expressions, values: Value[], format: Format): Value;
   /** One for each operand. */
   readonly derivatives?: readonly Derivative[];
 }
@@ -55,13 +48,8 @@ export function commonFormat(operation: string, inputs: readonly Spec[]): Format
   return common ?? inputs[0].format;
 }
 
-/** What a comparison works in. Beside a JavaScript number, a term's format may be any that widens to it. */
-function comparedFormat(operation: string, formats: readonly Format[]): Format {
-  const floats = formats.filter(({ kind }) => kind === 'float').map(computeFormat);
-  return (floats.length > 0 ? floats : formats).reduce((common, format) => promote(operation, common, format));
-}
-
-export function lanewise(name: string, { gives = 'common', noBools, lanes, derivatives }: Lanewise): MapOp<undefined> {
+export function lanewise(name: string, rule: Lanewise): MapOp<undefined> {
+  const { gives, noBools, derivatives } = rule;
   return {
     kind: 'map',
     name,
@@ -78,33 +66,7 @@ export function lanewise(name: string, { gives = 'common', noBools, lanes, deriv
       }
       return { format: gives === 'bool' ? BOOL : common, shape };
     },
-    term(args, { format }) {
-      const working = computeFormat(
-        gives === 'bool'
-          ? comparedFormat(
-              name,
-              args.map((arg) => arg.format),
-            )
-          : format,
-      );
-      return {
-        kind: 'map',
-        name,
-        format,
-        // A kernel takes the width of its lanes from its terms' formats, and a bool hides that of a comparison.
-        args: gives === 'bool' && working.bits === 64 ? args.map((arg) => termAs(arg, working)) : args,
-        costly: gives === 'float',
-        lanes(b, operands) {
-          const result = lanes(
-            b,
-            operands.map((operand) => valuesAs(b, operand, working)),
-            working,
-          );
-          if (gives === 'bool') return b.resize(b.select(result, 1, 0), 'i32');
-          return format.kind === 'bool' ? b.min(result, 1) : result;
-        },
-      };
-    },
+    term: lanewiseTerm(name, rule),
     gradient:
       derivatives &&
       (({ gradient, inputs, output }, at) => {

@@ -15,9 +15,9 @@ import {
 } from '../kernels/contraction/job.js';
 import { inputTerm, substitute, termsUnder, withViews, type Term } from '../kernels/fused/terms.js';
 import { expanded, permuted, reshaped, sliced, type View } from '../kernels/view.js';
-import { add, mul } from './arithmetic.js';
 import { scalarView, temporary } from './buffers.js';
 import { runFused, temporaryCopy, write } from './execute.js';
+import { addTerm, mulTerm } from './lanewise-terms.js';
 
 /** Longer sums are done in slabs, which bounds what Wasm must hold at once. */
 const DEEPEST_SLAB = 1 << 17;
@@ -146,7 +146,7 @@ export function multiplyAcrossStack(operation: string, { left, right, output, su
     reshaped(permuted(left, [1, 2, 0]), shape.with(2, 1))!,
     reshaped(permuted(right, [1, 2, 0]), shape.with(0, 1))!,
   ].map((view) => inputTerm(expanded(view, shape)));
-  const products = mul.term(factors, { format: sum, shape }, undefined);
+  const products = mulTerm(factors, { format: sum, shape });
   const sums = summed(operation, products, shape, 1);
   write(operation, output, withSums(result, inputTerm(permuted(sums, [2, 0, 1]))));
 }
@@ -193,7 +193,7 @@ export function multiply(operation: string, operands: ProductOperands): void {
     const cut = (view: View, fromEnd: number): View =>
       sliced(view, { axis: view.shape.length + fromEnd, start, count, step: 1 });
     const own: Term = { kind: 'sums', format: sum };
-    const sofar = slab === 0 ? own : add.term([own, inputTerm(partial[(slab - 1) % 2])], partial[0], undefined);
+    const sofar = slab === 0 ? own : addTerm([own, inputTerm(partial[(slab - 1) % 2])], partial[0]);
     const last = start + count === depth;
     multiplyOnce(operation, {
       left: cut(left, -1),

@@ -7,52 +7,25 @@ import type { Format } from '../formats/format.js';
 import { promoteProduct } from '../formats/promotion.js';
 import { hasIntegerProducts, INPUT_BLOCK, mostInputBytes } from '../kernels/contraction/int8-blocks.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
-import { inputTerm, withViews, type Term } from '../kernels/fused/terms.js';
+import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import { dequantizeJob } from '../kernels/quantize/dequantize.js';
-import { expanded, reshaped, sliced, spanOfContiguous, type View } from '../kernels/view.js';
+import { reshaped, sliced, spanOfContiguous, type View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
-import { inPlace } from './axis.js';
-import { scalarView, temporary, viewOver } from './buffers.js';
-import type { PackedProduct } from './device.js';
-import { copyInto, reshapedOrCopied, write } from './execute.js';
+import { scalarView, temporary } from './buffers.js';
+import { asMatrix } from './cpu/packed.js';
+import { copyInto } from './execute.js';
 import { deinterleaved } from './interleaving.js';
-import { contract, multiply, withSums } from './multiply.js';
+import { multiply } from './multiply.js';
 import type { KernelOp, ProductOp, Spec } from './op.js';
 import { linearShape, matmul } from './products.js';
-import {
-  encodedInputs,
-  int8MicrokernelFor,
-  matrixRows,
-  packedMatrix,
-  productInputs,
-  wordsOf,
-  type Coding,
-  type Inputs,
-} from './scoring.js';
+import { encodedInputs, int8MicrokernelFor, matrixRows, packedMatrix, wordsOf, type Coding } from './scoring.js';
 import { part } from './slicing.js';
 
 /** How many weights the gradient of `linear` widens at a time: what suits a cache, and what keeps a GPU busy. */
 const [SLAB_ELEMENTS, EXPANDED_SLAB_ELEMENTS] = [1 << 18, 1 << 24];
 
-function asMatrix(operation: string, view: View): View {
-  return reshapedOrCopied(operation, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
-}
-
-/** Lets `fill` write a matrix with consecutive rows, which is the output itself where that can be. */
-function fillRows(operation: string, output: View, fill: (matrix: View) => void): void {
-  const shape = [product(output.shape.slice(0, -1)), output.shape.at(-1)!];
-  const direct = inPlace(output, shape);
-  const matrix = direct ?? temporary(operation, { format: output.format, shape });
-  fill(matrix);
-  if (!direct) copyInto(operation, output, reshaped(matrix, output.shape)!);
-}
-
 export const DEQUANTIZED_FORMATS: readonly Format[] = [FLOAT32, FLOAT16, BFLOAT16];
-
-export function dequantizeInto(weight: readonly View[], output: View, coding: Coding): void {
-  fillRows('to', output, (rows) => launch('to', dequantizeJob(packedMatrix('to', coding, weight), rows)));
-}
 
 export const dequantize: KernelOp<{ coding: Coding; format: Format }> = {
   kind: 'kernel',
@@ -103,29 +76,6 @@ const quantizedInputs: KernelOp<QuantizedLinearAttrs> = {
   run: ([input], output, { coding }) =>
     encodedInputs('linear', int8MicrokernelFor(coding).inputs, asMatrix('linear', input), spanOfContiguous(output)),
 };
-
-function sharedInputs(input: View, coding: Coding): Inputs {
-  const { microkernel, inputs } = int8MicrokernelFor(coding);
-  return { microkernel, left: viewOver(spanOfContiguous(input), wordsOf(inputs, [input.shape[0], coding.columns])) };
-}
-
-export function multiplyPacked({
-  input,
-  weight,
-  coding,
-  int8,
-  quantizedFrom,
-  result: whole,
-  output,
-}: PackedProduct): void {
-  if (coding.columns === 0) return void write('linear', output, withSums(whole, inputTerm(scalarView(0, FLOAT32))));
-  const right = packedMatrix('linear', coding, weight);
-  const [result] = withViews([whole], (view) => asMatrix('linear', expanded(view, output.shape)));
-  const left = quantizedFrom
-    ? sharedInputs(input, coding)
-    : productInputs('linear', right, asMatrix('linear', input), int8);
-  fillRows('linear', output, (rows) => contract('linear', { ...left, right, output: rows, result }));
-}
 
 /** Its first inputs are the values and, optionally, the bias. */
 export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {

@@ -1,21 +1,16 @@
 /** Operations that go along one axis in order. */
 import { launch } from '../backends/launch.js';
-import { product, times } from '../core/numbers.js';
-import { FLOAT32, FLOAT64, INT32, INT64 } from '../formats/dtypes.js';
+import { FLOAT32, FLOAT64, INT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { computeFormat, floatingFormat, sumFormat } from '../formats/promotion.js';
-import { valuesAs } from '../kernels/codecs/convert.js';
-import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import { runningSumJob } from '../kernels/running-sum.js';
-import { orderedBits } from '../kernels/select/ranking.js';
-import { selectionJob } from '../kernels/select/selection.js';
-import { permuted, reshaped, sliced, type View } from '../kernels/view.js';
+import { reshaped, sliced } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
 import { aroundAxis } from './axis.js';
-import { scalarView, temporary } from './buffers.js';
+import { scalarView } from './buffers.js';
 import { converted } from './convert.js';
-import { copyInto, temporaryCopy, write } from './execute.js';
+import { copyInto, temporaryCopy } from './execute.js';
 import { map } from './lanewise.js';
 import type { KernelOp, Spec } from './op.js';
 import { embed, part, slice } from './slicing.js';
@@ -58,35 +53,6 @@ export const cumsum: KernelOp<{ axis: number; format: Format }> = {
     );
   },
 };
-
-/** Signed integers that order as the values do, or the other way. NaN is above everything, and the zeros are equal. */
-export function orderingTerm(input: View, largest: boolean): Term {
-  const working = computeFormat(input.format);
-  return {
-    kind: 'map',
-    name: largest ? 'rising' : 'falling',
-    format: working.bits === 64 ? INT64 : INT32,
-    args: [inputTerm(input)],
-    lanes(b, [lanes]) {
-      const value = valuesAs(b, lanes, working);
-      const highest = (1n << BigInt(working.bits - 1)) - 1n;
-      let key = working.signed ? value : b.xor(value, highest + 1n);
-      if (working.kind === 'float') key = b.select(b.op('isNaN', value), highest, orderedBits(b, value));
-      return largest ? key : b.xor(key, -1);
-    },
-  };
-}
-
-export function selectTop(input: View, output: View, axis: number, largest: boolean): void {
-  const axisLast = [...times(input.shape.length, (each) => each).toSpliced(axis, 1), axis];
-  const [rows, result] = [input, output].map((view) => permuted(view, axisLast));
-  const term = orderingTerm(rows, largest);
-  const keys = write('topk', temporary('topk', { format: term.format, shape: rows.shape }), term);
-  const best = temporary('topk', result);
-  const flat = (view: View): View => reshaped(view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!])!;
-  launch('topk', selectionJob(flat(keys), flat(best)));
-  copyInto('topk', result, best);
-}
 
 /** The indices of the best `k` along an axis, best first, with ties to the lower index. */
 export const topIndices: KernelOp<{ axis: number; k: number; largest: boolean }> = {

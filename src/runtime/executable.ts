@@ -4,7 +4,7 @@ import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import type { Storage } from '../kernels/job.js';
 import { reshaped, type View } from '../kernels/view.js';
 import { temporary } from '../ops/buffers.js';
-import { runOnCpu } from '../ops/cpu.js';
+import { runOnCpu } from '../ops/cpu/device.js';
 import { compute } from '../ops/eager.js';
 import { copyInto, runFused, temporaryCopy } from '../ops/execute.js';
 import type { MapOp, ProductOp, Spec } from '../ops/op.js';

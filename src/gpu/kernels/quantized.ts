@@ -4,7 +4,7 @@ import { FLOAT32, UINT32, UINT8 } from '../../formats/dtypes.js';
 import { rowBytesOf } from '../../formats/schemes.js';
 import { convert } from '../../kernels/codecs/convert.js';
 import { ROUNDED_INPUTS } from '../../kernels/contraction/int8-blocks.js';
-import { withViews, type Term } from '../../kernels/fused/terms.js';
+import { withViews } from '../../kernels/fused/terms.js';
 import { Elements } from '../../kernels/quantize/elements.js';
 import type { Encoder } from '../../kernels/quantize/encode.js';
 import { FieldWriter } from '../../kernels/quantize/fields.js';
@@ -19,7 +19,7 @@ import { Walk } from '../wgsl/walk.js';
 import { copyInto, reshapedOrCopied, withConsecutiveRows } from './elementwise.js';
 import { packedRows, PIECE, pieceAt, type Rows } from './packed-rows.js';
 import { PRODUCTS } from './pairing.js';
-import { paddedRows, score, sumsOf } from './scores.js';
+import { paddedRows, score } from './scores.js';
 
 const asMatrix = (plan: Plan, view: View): View =>
   reshapedOrCopied(plan, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);

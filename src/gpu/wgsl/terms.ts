@@ -3,7 +3,7 @@ import { times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
 import { decode } from '../../kernels/codecs/decode.js';
 import { valueType, type Lanes } from '../../kernels/codecs/lanes.js';
-import { codesOf, evaluate, termsUnder, type MapTerm, type Term } from '../../kernels/fused/terms.js';
+import { codesOf, evaluate, termsUnder, type Term } from '../../kernels/fused/terms.js';
 import type { GuardTerm } from '../../ops/checks.js';
 import { refuse64Bits, type ShaderLanes } from './lanes.js';
 import type { Shader } from './shader.js';

@@ -10,7 +10,7 @@ import { apply } from '../apply.js';
 import { temporary } from '../buffers.js';
 import { copyInto, temporaryCopy } from '../execute.js';
 import type { Backward, KernelOp, Spec } from '../op.js';
-import { checkedPosition, positionsIn } from '../update.js';
+import { checkedPosition, positionsIn } from '../cpu/bounds.js';
 import { attendByProducts, gradientsByProducts } from './by-products.js';
 import { operandsOf, resultShape, type AttentionAttrs } from './operands.js';
 

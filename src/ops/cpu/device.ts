@@ -1,14 +1,14 @@
 /** The CPU as a device. Its kernels are launched at once, or recorded if a plan is being made. */
-import type { Term } from '../kernels/fused/terms.js';
-import { sliced, type View } from '../kernels/view.js';
-import type { Device } from './device.js';
-import { copyInto, runFused } from './execute.js';
-import { addSlices, checkedIndices, takeSlices } from './indexing.js';
-import { multiply } from './multiply.js';
-import type { KernelOp, ProductOp } from './op.js';
-import { dequantizeInto, multiplyPacked } from './quantized.js';
-import { selectTop } from './scans.js';
-import { checkedPosition, updateSlices } from './update.js';
+import type { Term } from '../../kernels/fused/terms.js';
+import { sliced, type View } from '../../kernels/view.js';
+import type { Device } from '../device.js';
+import { copyInto, runFused } from '../execute.js';
+import { multiply } from '../multiply.js';
+import type { KernelOp, ProductOp } from '../op.js';
+import { checkedIndices, checkedPosition } from './bounds.js';
+import { dequantizeInto, multiplyPacked } from './packed.js';
+import { selectTop } from './ranking.js';
+import { addSlices, takeSlices, updateSlices } from './slices.js';
 
 export const CPU: Device = {
   runFused,

@@ -1,0 +1,53 @@
+/** Widens quantised weights, and multiplies by them. */
+import { launch } from '../../backends/launch.js';
+import { product } from '../../core/numbers.js';
+import { FLOAT32 } from '../../formats/dtypes.js';
+import { inputTerm, withViews } from '../../kernels/fused/terms.js';
+import { dequantizeJob } from '../../kernels/quantize/dequantize.js';
+import { expanded, reshaped, spanOfContiguous, type View } from '../../kernels/view.js';
+import { inPlace } from '../axis.js';
+import { scalarView, temporary, viewOver } from '../buffers.js';
+import type { PackedProduct } from '../device.js';
+import { copyInto, reshapedOrCopied, write } from '../execute.js';
+import { contract, withSums } from '../multiply.js';
+import { int8MicrokernelFor, packedMatrix, productInputs, wordsOf, type Coding, type Inputs } from '../scoring.js';
+
+export function asMatrix(operation: string, view: View): View {
+  return reshapedOrCopied(operation, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
+}
+
+/** Lets `fill` write a matrix with consecutive rows, which is the output itself where that can be. */
+function fillRows(operation: string, output: View, fill: (matrix: View) => void): void {
+  const shape = [product(output.shape.slice(0, -1)), output.shape.at(-1)!];
+  const direct = inPlace(output, shape);
+  const matrix = direct ?? temporary(operation, { format: output.format, shape });
+  fill(matrix);
+  if (!direct) copyInto(operation, output, reshaped(matrix, output.shape)!);
+}
+
+export function dequantizeInto(weight: readonly View[], output: View, coding: Coding): void {
+  fillRows('to', output, (rows) => launch('to', dequantizeJob(packedMatrix('to', coding, weight), rows)));
+}
+
+function sharedInputs(input: View, coding: Coding): Inputs {
+  const { microkernel, inputs } = int8MicrokernelFor(coding);
+  return { microkernel, left: viewOver(spanOfContiguous(input), wordsOf(inputs, [input.shape[0], coding.columns])) };
+}
+
+export function multiplyPacked({
+  input,
+  weight,
+  coding,
+  int8,
+  quantizedFrom,
+  result: whole,
+  output,
+}: PackedProduct): void {
+  if (coding.columns === 0) return void write('linear', output, withSums(whole, inputTerm(scalarView(0, FLOAT32))));
+  const right = packedMatrix('linear', coding, weight);
+  const [result] = withViews([whole], (view) => asMatrix('linear', expanded(view, output.shape)));
+  const left = quantizedFrom
+    ? sharedInputs(input, coding)
+    : productInputs('linear', right, asMatrix('linear', input), int8);
+  fillRows('linear', output, (rows) => contract('linear', { ...left, right, output: rows, result }));
+}
