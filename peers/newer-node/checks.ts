@@ -52,7 +52,7 @@ describe('Wasm with relaxed SIMD', () => {
   })) {
     it(`multiplies ${dtype}`, () => {
       configure({ backend: 'wasm' });
-      assert.deepEqual(runtimeInfo().features, ['relaxed-simd']);
+      assert.deepEqual(runtimeInfo().features, ['relaxed-simd', 'relaxed-dot']);
       for (const [rows, depth, columns] of [
         [1, 67, 35],
         [3, 129, 9],

@@ -1,7 +1,7 @@
 /** An MPI library, through koffi. Only bytes are sent, so an `Abi` is all that differs between libraries. */
 import type * as Koffi from 'koffi';
 import { DemitensorError, messageOf, show } from '../../core/errors.js';
-import { requirePackage } from '../../core/host.js';
+import { nodeProcess, requirePackage } from '../../core/host.js';
 import { currentLaunch, hasLostLauncher, libraryNames, type Family } from './launcher.js';
 
 export interface Library {
@@ -51,7 +51,7 @@ function loadFirst(koffi: typeof Koffi, names: readonly string[]): { name: strin
   );
 }
 
-/** Open MPI and UCX redirect `munmap` into themselves, so the process would crash once koffi unloaded them at its end. */
+/** Open MPI and UCX may redirect `munmap` into themselves, and the process would crash once koffi unloaded them. */
 function keepLoaded(koffi: typeof Koffi, name: string): void {
   koffi.load(null).func('dlopen', 'void *', ['str', 'int'])(name, RTLD_LAZY);
 }
@@ -86,6 +86,8 @@ function abiOf(koffi: typeof Koffi, library: Loaded, family: Family): Abi {
 
 export function startLibrary(): Library {
   const koffi = loadKoffi();
+  // As it loads, UCX would patch the C library and move the heap's end. That corrupts the heap if V8's threads are at work.
+  nodeProcess!.env.UCX_MEM_EVENTS ??= 'no';
   const { name, library } = loadFirst(koffi, libraryNames());
   keepLoaded(koffi, name);
   const bind = (symbol: string, parameters: readonly string[]): ((...args: unknown[]) => void) => {
