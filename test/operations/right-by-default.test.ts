@@ -1,18 +1,18 @@
 /** Results that a narrow sum, a padded index or an extreme magnitude could spoil without an error. */
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
+import { it } from 'node:test';
 import { attention, compile, full, linear, ones, quantize, search, tensor, zeros } from '../../src/index.js';
 import { conv2d } from '../../src/nn/index.js';
 import { assertRanked, EXTREMES, searchCase } from '../support/extreme-search.js';
 
-test('a product of 8-bit floats is float32', () => {
+it('a product of 8-bit floats is float32', () => {
   for (const dtype of ['float8_e4m3fn', 'float8_e5m2', 'float4_e2m1fn']) {
     const x = ones([70_001], { dtype });
     assert.deepEqual([x.matmul(x).dtype, x.matmul(x).item()], ['float32', 70_001]);
   }
 });
 
-test('a product of 16-bit integers is an exact int64', () => {
+it('a product of 16-bit integers is an exact int64', () => {
   for (const [left, right, x, y] of [
     ['int16', 'int16', -32768, -32768],
     ['uint16', 'uint16', 65535, 65535],
@@ -30,7 +30,7 @@ for (const [how, run] of [
   ['at once', (f, ...args) => f(...args)],
   ['compiled', (f, ...args) => compile(f)(...args)],
 ]) {
-  test(`an integer sum that does not fit throws, ${how}`, () => {
+  it(`an integer sum that does not fit throws, ${how}`, () => {
     const dot = (x, y) => x.matmul(y);
     const bytes = (count) => full([count], 255, { dtype: 'uint8' });
     assert.equal(run(dot, bytes(33_025), bytes(33_025)).item(), 33_025 * 255 * 255);
@@ -47,7 +47,7 @@ for (const [how, run] of [
     assert.throws(() => run((x) => conv2d(x, x), full([1, 4000, 3, 3], 255, { dtype: 'uint8' })), { code: 'OVERFLOW' });
   });
 
-  test(`a negative index in a tensor throws, ${how}`, () => {
+  it(`a negative index in a tensor throws, ${how}`, () => {
     const [table, padded] = [tensor([1, 2, 3]), tensor([0, -1], { dtype: 'int32' })];
     assert.throws(() => run((at) => table.take(at), padded), { code: 'INDEX_OUT_OF_RANGE' });
     assert.throws(() => run((at) => table.scatterAdd(at, 1), padded), { code: 'INDEX_OUT_OF_RANGE' });
@@ -55,7 +55,7 @@ for (const [how, run] of [
     assert.deepEqual(run((x) => x.scatterAdd(Int32Array.of(-3), 1), table).toArray(), [2, 2, 3]);
   });
 
-  test(`search names a query that is not finite, ${how}`, () => {
+  it(`search names a query that is not finite, ${how}`, () => {
     const corpus = quantize(
       tensor([
         [1, 2],
@@ -82,7 +82,7 @@ for (const [how, run] of [
     }
   });
 
-  test(`unsigned codes with no zero point refuse a negative value, ${how}`, () => {
+  it(`unsigned codes with no zero point refuse a negative value, ${how}`, () => {
     for (const options of [{ scale: 0.5 }, { zeroPoint: false }]) {
       const codes = (x) => quantize(x, 'uint8', options).to('float32');
       assert.throws(() => run(codes, tensor([[1, -2]])), { code: 'INVALID_ARGUMENT', message: /zeroPoint.*-2/ });
@@ -91,7 +91,7 @@ for (const [how, run] of [
   });
 }
 
-test('causal queries are the last positions', () => {
+it('causal queries are the last positions', () => {
   const attend = (queries) =>
     attention(zeros([queries, 4]), zeros([3, 4]), tensor([[3], [9], [24]]), { causal: true })
       .reshape([-1])
@@ -100,7 +100,7 @@ test('causal queries are the last positions', () => {
 });
 
 for (const metric of ['cosine', 'euclidean']) {
-  test(`${metric} search is right at every magnitude`, () => {
+  it(`${metric} search is right at every magnitude`, () => {
     for (const magnitudes of EXTREMES) {
       for (const count of [1, 19]) {
         const { queries, corpus } = searchCase(magnitudes, count);
@@ -120,7 +120,7 @@ for (const metric of ['cosine', 'euclidean']) {
   });
 }
 
-test('the cosine of float64 rows that float32 cannot hold', () => {
+it('the cosine of float64 rows that float32 cannot hold', () => {
   const corpus = tensor(
     [
       [0, 1e-200],

@@ -60,12 +60,14 @@ function linearTests() {
       for (const [batch, least, outputs, activations] of [
         [1, 768, 33, 'int8'],
         [5, 545, 17, 'int8'],
-        [1, 256, 70, undefined],
+        [1, 768, 70, undefined],
+        [5, 768, 3, undefined],
       ] as const) {
         const depth = fitting(dtype, least);
         const { quantized, values } = randomQuantized(random, dtype, [outputs, depth], options);
         const inputs = matrix(batch, depth, () => uniform(random));
         const result = linear(tensor(inputs), prepare(quantized), { activations });
+        assert.deepEqual(result.toArray(), linear(tensor(inputs), quantized, { activations }).toArray());
         assertProduct(result, activations ? asInt8(inputs) : inputs, values, `${batch}x${depth}x${outputs}`);
       }
     });

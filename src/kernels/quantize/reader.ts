@@ -110,9 +110,9 @@ export function runSizeOf({ layout: { size, bytes } }: Pick<PackedMatrix, 'layou
   return size > 32 ? size : (4 * size) / greatestCommonDivisor(bytes, 4);
 }
 
-/** The wanted span, or one run if runs do not end on a word. */
+/** The wanted span, or one run if runs do not end on a word. It orders the sums, so a prepared matrix has the same. */
 export function spanOf(matrix: PackedMatrix, wanted: number): number {
-  return matrix.interleaved || rowBytesOf(matrix, runSizeOf(matrix)) % 4 === 0 ? wanted : runSizeOf(matrix);
+  return rowBytesOf(matrix, runSizeOf(matrix)) % 4 === 0 ? wanted : runSizeOf(matrix);
 }
 
 const INTERLEAVED_AHEAD = 4096;
