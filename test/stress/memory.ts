@@ -1,12 +1,15 @@
 /** The allocator and the collector, and what the process holds. It needs `--expose-gc`. */
 import { existsSync, readFileSync } from 'node:fs';
 import { openSystem } from '../../src/backends/native/platforms.js';
+import { SLOT_BYTES, slotAddresses } from '../support/guard.js';
 
 const M_PERTURB = -6;
+const MADV_DONTNEED = 4;
 const SCRIBBLE = 0xa5;
 
 const system = process.platform === 'linux' ? openSystem() : undefined;
 const mallopt = system?.functionAt(system.symbol('mallopt'), 2);
+const madvise = system?.functionAt(system.symbol('madvise'), 3);
 
 /** Makes glibc fill fresh and freed memory, so that reading either gives wrong values. */
 export const scribbleOnUnusedMemory = () => mallopt?.(M_PERTURB, SCRIBBLE);
@@ -31,6 +34,8 @@ export function collectAll() {
 
 /** In megabytes: live objects and buffers, and all resident memory, which includes generated code. */
 export function memoryHeld() {
+  // The slots between guard pages are the tests' own, and would add up to 1.5 GB. This empties them.
+  for (const address of slotAddresses) madvise?.(address, SLOT_BYTES, MADV_DONTNEED);
   collectAll();
   const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
   return { live: (heapUsed + arrayBuffers) / 2 ** 20, resident: rss / 2 ** 20 };

@@ -14,6 +14,7 @@ function hasPlatform() {
 const HAS_NATIVE_CODE = hasPlatform();
 
 export const SLOT_BYTES = 1 << 26;
+export const slotAddresses: number[] = [];
 
 function mapSlots(count: number) {
   // Without native code there is nothing for a guard page to catch. With it, a failure here must show.
@@ -23,6 +24,7 @@ function mapSlots(count: number) {
   return Array.from({ length: count }, () => {
     const address = system.reserve(SLOT_BYTES + 2 * system.pageBytes) + system.pageBytes;
     system.protect(address, SLOT_BYTES, 'writable');
+    slotAddresses.push(address);
     return koffi.view(BigInt(address), SLOT_BYTES);
   });
 }
