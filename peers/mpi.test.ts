@@ -136,22 +136,28 @@ it("says so if a program in between, as npx does, drops MPICH's connection", asy
   assert.match(stderr, /such as npx, closed the connection/);
 });
 
-it('keeps the UCX under MPICH from patching the C library while other threads run', async () => {
-  const program = `import { createRequire } from 'node:module';
-    const entry = ${JSON.stringify(new URL('../dist/interop/mpi/index.js', import.meta.url))};
-    const koffi = createRequire(entry)('koffi');
-    const code = () => ['brk', 'munmap'].map((name) => koffi.decode(koffi.load('libc.so.6').symbol(name), 'uint64')).join();
-    console.log(code());
-    const group = await (await import(entry)).openMpi();
-    console.log(code());
-    group.close();`;
-  const command = launcher(LIBRARIES[0])(1, [process.execPath]);
-  const { status, stdout, stderr } = await start(folderWith({ 'main.mjs': program }), 'main.mjs', command).ended;
-  assert.equal(status, 0, stderr);
-  const [before, after] = stdout.split('\n');
-  assert.match(before, /^\d+,\d+$/);
-  assert.equal(after, before);
-});
+for (const [where, main] of [
+  ['the main thread', `await import('./opens.mjs')`],
+  ['a Worker', `new (await import('node:worker_threads')).Worker('./opens.mjs')`],
+]) {
+  it(`keeps the UCX under MPICH from patching the C library, in ${where}`, async () => {
+    const program = `import { createRequire } from 'node:module';
+      const entry = ${JSON.stringify(new URL('../dist/interop/mpi/index.js', import.meta.url))};
+      const koffi = createRequire(entry)('koffi');
+      const code = () => ['brk', 'munmap'].map((name) => koffi.decode(koffi.load('libc.so.6').symbol(name), 'uint64')).join();
+      console.log(code());
+      const group = await (await import(entry)).openMpi();
+      console.log(code());
+      group.close();`;
+    const command = launcher(LIBRARIES[0])(1, [process.execPath]);
+    const folder = folderWith({ 'main.mjs': main, 'opens.mjs': program });
+    const { status, stdout, stderr } = await start(folder, 'main.mjs', command).ended;
+    assert.equal(status, 0, stderr);
+    const [before, after] = stdout.split('\n');
+    assert.match(before, /^\d+,\d+$/);
+    assert.equal(after, before);
+  });
+}
 
 it('says so if the library is missing, or is no MPI library', async () => {
   const using = (library: string) => ['env', `DEMITENSOR_MPI_LIBRARY=${library}`, ...COMMAND];

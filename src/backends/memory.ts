@@ -19,6 +19,19 @@ function newBuffer(operation: string, bytes: number, zeroed: boolean): ArrayBuff
   }
 }
 
+/** After this much in results that are large but not mapped, a program is taken to be making them in a loop. */
+const CHURN_BYTES = 1 << 28;
+let churned = 0;
+
+/**
+ * V8 frees such results some 32 MiB at a time. glibc would give that back to the system, whose new pages then cost more than
+ * most kernels do. But it keeps twice the largest block that it has seen freed, so it is shown one, which is never touched.
+ */
+function noteChurn(byteLength: number): void {
+  if (churned < CHURN_BYTES && (churned += byteLength) >= CHURN_BYTES && nodeProcess)
+    Buffer.allocUnsafeSlow(MAPPED_BYTES - (1 << 16));
+}
+
 /**
  * Memory for a result that is about to be written whole. Its last byte is zero, since padding bits are not written.
  * `exact` gives a buffer of just that size, for arrays that users get; otherwise large results start on a cache line.
@@ -32,6 +45,7 @@ export function allocateStorage(operation: string, byteLength: number, exact = f
   const buffer = newBuffer(operation, exact ? byteLength : roundUp(byteLength, alignment) + alignment, mapped);
   const byteOffset = backend.prepareBuffer?.(buffer, alignment) ?? 0;
   if (!mapped) {
+    noteChurn(byteLength);
     new Uint8Array(buffer, 0, byteOffset).fill(0);
     new Uint8Array(buffer, byteOffset + byteLength - 1).fill(0);
   }

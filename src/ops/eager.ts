@@ -5,12 +5,12 @@ import { product } from '../core/numbers.js';
 import { inputTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import type { Interpreter } from './apply.js';
-import { allocate, NO_STORAGE, scalarView, temporary } from './buffers.js';
+import { allocate, scalarView, temporary } from './buffers.js';
 import { CPU, runOnCpu } from './cpu/device.js';
 import { contiguousCopy, copyInto, runFused, SMALL, write } from './execute.js';
 import { mayOverwrite, type Op, type Spec, type ViewOp } from './op.js';
 import { coincides, mayOverlap } from './overlap.js';
-import { Plan, RecentPlans } from './plan.js';
+import { RecurringWork } from './recurring.js';
 import { invalidShape, sameShape } from './shapes.js';
 
 export function asView(operation: string, value: Spec): View {
@@ -66,39 +66,21 @@ export function compute<Attrs>(
   return output;
 }
 
-const smallPlans = new WeakMap<object, RecentPlans<{ plan: Plan; attrs: unknown }>>();
+const recurring = new WeakMap<object, RecurringWork>();
 
-function sameAttrs(left: unknown, right: unknown): boolean {
-  return (
-    left === right ||
-    Object.entries(left as object).every(([key, value]) => (right as Record<string, unknown>)[key] === value)
-  );
-}
-
-/** As `compute`. For a small elementwise operation, a plan saves most of the time. */
+/** As `compute`. Products and small elementwise operations are planned once they recur. */
 function computeNow<Attrs>(
   op: Exclude<Op<Attrs>, ViewOp<Attrs>>,
   inputs: readonly View[],
   attrs: Attrs,
   output: View,
 ): View {
-  if (op.kind !== 'map' || product(output.shape) > SMALL) return compute(op, inputs, attrs, output);
-  const operands = [...inputs, output];
-  let plans = smallPlans.get(op);
-  if (!plans) smallPlans.set(op, (plans = new RecentPlans()));
-  let plan = plans.find(operands, (entry) => sameAttrs(entry.attrs, attrs))?.plan;
-  if (!plan) {
-    plan = new Plan(op.name, operands);
-    plan.addStage(plan.operands, computing(op, attrs));
-    plans.add({ plan, attrs });
-  }
-  plan.run(operands, NO_STORAGE);
+  if (op.kind === 'map' ? product(output.shape) > SMALL : op.kind !== 'product')
+    return compute(op, inputs, attrs, output);
+  let own = recurring.get(op);
+  if (!own) recurring.set(op, (own = new RecurringWork(op.name)));
+  own.run([...inputs, output], attrs, (views) => compute(op, views.slice(0, -1), attrs, views.at(-1)!));
   return output;
-}
-
-/** A stage whose views are the inputs and then the output. */
-function computing<Attrs>(op: Exclude<Op<Attrs>, ViewOp<Attrs>>, attrs: Attrs): (views: readonly View[]) => void {
-  return (views) => compute(op, views.slice(0, -1), attrs, views.at(-1)!);
 }
 
 /** Runs each operation as it is applied. Its values are views. */

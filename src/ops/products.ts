@@ -9,7 +9,7 @@ import { inputTerm, type Term } from '../kernels/fused/terms.js';
 import { expanded, reshaped, type View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
-import { lastTwoSwapped, transposed, withOutputViews } from './multiply.js';
+import { lastTwoSwapped, transposed, withOutputViews } from './product-operands.js';
 import type { Backward, ProductOp, Spec } from './op.js';
 import { broadcastShapes, checkBroadcastsTo, invalidShape, sameShape } from './shapes.js';
 import { transpose, withShape } from './views.js';

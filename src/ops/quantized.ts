@@ -16,7 +16,7 @@ import { scalarView, temporary } from './buffers.js';
 import { asMatrix } from './cpu/packed.js';
 import { copyInto } from './execute.js';
 import { deinterleaved } from './interleaving.js';
-import { multiply } from './multiply.js';
+import { multiply } from './cpu/multiply.js';
 import type { KernelOp, ProductOp, Spec } from './op.js';
 import { linearShape, matmul } from './products.js';
 import { encodedInputs, int8MicrokernelFor, matrixRows, packedMatrix, wordsOf, type Coding } from './scoring.js';

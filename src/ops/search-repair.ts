@@ -1,8 +1,9 @@
 /** Works out again, in doubles, the few scores whose squares float32 could not hold. */
-import { inputTerm } from '../kernels/fused/terms.js';
+import { INT32 } from '../formats/dtypes.js';
+import { inputTerm, mapTerm } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
+import { isNever } from './cpu/bounds.js';
 import { LEAST_NORM } from './search-scores.js';
-import { totalsOf } from './totals.js';
 
 /** The values of some rows, one row after another. */
 export type RowValues = (rows: readonly number[]) => Float64Array;
@@ -23,6 +24,14 @@ const IS_DOUBTFUL = {
   cosine: (score: number): boolean => Number.isNaN(score),
   euclidean: (score: number): boolean => score < LEAST_NORM || score === Infinity,
 };
+
+/** One quick pass, which is all that ordinary data pays. */
+function hasDoubtful(metric: Repair['metric'], scores: View): boolean {
+  const doubtful = mapTerm(`doubtful.${metric}`, INT32, [inputTerm(scores)], (b, [score]) =>
+    b.select(metric === 'cosine' ? b.op('isNaN', score) : b.or(b.lt(score, LEAST_NORM), b.eq(score, Infinity)), 1, 0),
+  );
+  return !isNever('search', scores.shape, doubtful);
+}
 
 /** The vector at a length of 1, or nothing where it has no direction. */
 function direction(vector: Float64Array): Float64Array | undefined {
@@ -63,12 +72,8 @@ function doubtfulPairs(
 
 /** `scores` is a contiguous `[queries, rows]`. */
 export function repairScores({ metric, columns, queries, corpus }: Repair, scores: View): void {
-  const [term, isDoubtful, [count, rows]] = [inputTerm(scores), IS_DOUBTFUL[metric], scores.shape];
-  const extremes = totalsOf('search', scores.shape, [
-    ['min', term],
-    ['max', term],
-  ]);
-  if (!extremes.some((score) => Number.isNaN(score) || isDoubtful(score))) return;
+  const [isDoubtful, [count, rows]] = [IS_DOUBTFUL[metric], scores.shape];
+  if (!hasDoubtful(metric, scores)) return;
 
   const values = new Float32Array(scores.storage.buffer, scores.storage.byteOffset + 4 * scores.offset, count * rows);
   const pairs = doubtfulPairs(values, rows, isDoubtful);

@@ -18,9 +18,10 @@ export function rootOf(squares: Term): Term {
   return mapTerm('root', FLOAT32, [squares], (b, [value]) => b.op('sqrt', value));
 }
 
+/** The queries' norms are already `trusted`. */
 export function cosineOf(sums: Term, queryNorms: Term): Term {
   const rowNorms: Term = { kind: 'sums', format: FLOAT32, rowNorms: true };
   return mapTerm('cosine', FLOAT32, [sums, rowNorms, queryNorms], (b, [sum, ...norms]) =>
-    b.div(sum, b.mul(trusted(b, norms[0]), trusted(b, norms[1]))),
+    b.div(sum, b.mul(trusted(b, norms[0]), norms[1])),
   );
 }

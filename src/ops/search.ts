@@ -8,16 +8,17 @@ import { elementLayout } from '../formats/layouts.js';
 import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from '../kernels/contraction/microkernels.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
-import type { PackedMatrix } from '../kernels/quantize/reader.js';
+import { matrixName, type PackedMatrix } from '../kernels/quantize/reader.js';
 import { NO_ENTRY, rankingJob, readEntry } from '../kernels/select/ranking.js';
 import { expanded, sliced, type View } from '../kernels/view.js';
 import { inPlace } from './axis.js';
 import { temporary, viewOver } from './buffers.js';
 import { runFused, temporaryCopy } from './execute.js';
-import { contract } from './multiply.js';
+import { contract } from './cpu/multiply.js';
+import { RecurringWork } from './recurring.js';
 import { floatInputs, matrixRows, paddedRows, productInputs, rowsOf, type Inputs } from './scoring.js';
 import { repairScores, type RowValues } from './search-repair.js';
-import { cosineOf, rootOf } from './search-scores.js';
+import { cosineOf, rootOf, trusted } from './search-scores.js';
 
 /** `dot` and `cosine` rank the highest first. `euclidean` and `hamming` are distances, and rank the lowest first. */
 export type Metric = 'dot' | 'cosine' | 'euclidean' | 'hamming';
@@ -98,7 +99,8 @@ function normsOf(inputs: View): View {
   const squares = mapTerm('square', FLOAT32, [inputTerm(inputs)], (b, [value]) => b.mul(value, value));
   const sum: Term = { kind: 'reduce', name: 'add', format: FLOAT32, args: [squares] };
   const view = temporary(OPERATION, { format: FLOAT32, shape: [inputs.shape[0], 1] });
-  runFused(OPERATION, { shape: inputs.shape, axes: [1], outputs: [{ term: rootOf(sum), view }] });
+  const term = mapTerm('trusted', FLOAT32, [rootOf(sum)], (b, [norm]) => trusted(b, norm));
+  runFused(OPERATION, { shape: inputs.shape, axes: [1], outputs: [{ term, view }] });
   return view;
 }
 
@@ -125,21 +127,32 @@ function inputsOf({ corpus, metric, int8, lastByte }: Search, queries: View): Qu
     : { microkernel: PRODUCTS, left, norms: normsOf(left) };
 }
 
+function scoresOf(metric: Metric, { microkernel, norms }: Queries, shape: readonly number[]): Term {
+  const sums: Term = { kind: 'sums', format: microkernel.sum };
+  if (norms) return cosineOf(sums, inputTerm(expanded(norms, shape)));
+  return metric === 'hamming' ? termAs(sums, FLOAT32) : metric === 'euclidean' ? rootOf(sums) : resultAs(sums, FLOAT32);
+}
+
+const scoring = new RecurringWork(OPERATION);
+
 /** Fills the scores of some queries against the rows from `firstRow` on. */
-function scoreSlab(search: Search, inputs: Queries, [firstQuery, firstRow]: readonly number[], scores: View): void {
-  const { metric, corpus, originals } = search;
-  const sums: Term = { kind: 'sums', format: inputs.microkernel.sum };
-  const plain =
-    metric === 'hamming' ? termAs(sums, FLOAT32) : metric === 'euclidean' ? rootOf(sums) : resultAs(sums, FLOAT32);
-  const result = inputs.norms ? cosineOf(sums, inputTerm(expanded(inputs.norms, scores.shape))) : plain;
-  contract(OPERATION, { ...inputs, right: corpus.slab(firstRow, scores.shape[1]), output: scores, result });
-  if (metric !== 'cosine' && metric !== 'euclidean') return;
+function scoreSlab(search: Search, inputs: Queries, [firstQuery, firstRow]: readonly number[], output: View): void {
+  const { metric, int8, corpus, originals } = search;
+  const { bytes, sides, ...coding } = corpus.slab(firstRow, output.shape[1]);
   const from =
     (first: number, values: RowValues): RowValues =>
     (rows) =>
       values(rows.map((row) => first + row));
-  const sides = { queries: from(firstQuery, originals.queries), corpus: from(firstRow, originals.corpus) };
-  repairScores({ metric, columns: corpus.columns, ...sides }, scores);
+  const exact = { queries: from(firstQuery, originals.queries), corpus: from(firstRow, originals.corpus) };
+  const views = [output, inputs.left, bytes, ...sides.map(({ view }) => view), ...(inputs.norms ? [inputs.norms] : [])];
+  const settings = [metric, int8, inputs.lastBits, matrixName({ ...coding, bytes, sides }), coding.columns];
+  scoring.run(views, settings, ([scores, left, rows, ...rest]) => {
+    const right = { ...coding, bytes: rows, sides: sides.map(({ side }, at) => ({ side, view: rest[at] })) };
+    const own = { ...inputs, left, norms: rest.at(sides.length) };
+    contract(OPERATION, { ...own, right, output: scores, result: scoresOf(metric, own, scores.shape) });
+    if (metric === 'cosine' || metric === 'euclidean')
+      repairScores({ metric, columns: corpus.columns, ...exact }, scores);
+  });
 }
 
 function oneInput({ left, norms, ...rest }: Queries, query: number): Queries {

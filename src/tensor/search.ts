@@ -22,6 +22,7 @@ import {
   type Search,
 } from '../ops/search.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
+import { composite } from './composite.js';
 import { tensor } from './creation.js';
 import { readActivations } from './linear.js';
 import type { ActivationOptions } from './options.js';
@@ -79,6 +80,12 @@ function rowValues(vectors: Vectors): RowValues {
   return (rows) => valuesOf(vectors.take(rows)).toFloat64Array();
 }
 
+/** One planned pass, since this is paid for each search. */
+function allFinite(queries: Tensor): Tensor {
+  const inputs = [valueOf(OPERATION, 'the queries', queries)];
+  return composite({ operation: OPERATION, inputs, settings: [] }, (own) => own.isFinite().all());
+}
+
 /** A query that is not finite is as near to one row as to another. */
 function checkedQueries(queries: Tensor): Tensor {
   const values = valueOf(OPERATION, 'the queries', queries);
@@ -91,6 +98,7 @@ function checkedQueries(queries: Tensor): Tensor {
       `${OPERATION}: query ${query} has NaN or Inf in column ${column}; queries must be finite`,
     );
   };
+  if (!isTracing() && allFinite(queries).item()) return queries;
   return passing(queries, queries.isFinite(), {
     code: 'INVALID_ARGUMENT',
     message: `${OPERATION}: a query has NaN or Inf`,

@@ -60,6 +60,7 @@ function linearTests() {
       for (const [batch, least, outputs, activations] of [
         [1, 768, 33, 'int8'],
         [5, 545, 17, 'int8'],
+        [1, 256, 70, undefined],
         [1, 768, 70, undefined],
         [5, 768, 3, undefined],
       ] as const) {

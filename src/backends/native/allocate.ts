@@ -41,9 +41,22 @@ function startOf({ ranges }: Lifetime): number {
   return ranges.reduce((earliest, range) => Math.min(earliest, range[0]), Infinity);
 }
 
+function lengthOf({ ranges }: Lifetime): number {
+  return ranges.reduce((length, range) => length + range[1] - range[0], SHORT_LIFE);
+}
+
 /** How much use a lifetime makes of a register: a long one that is seldom read should yield to short, busy ones. */
 function spillWeightOf(lifetime: Lifetime): number {
-  return (lifetime.weight + 1) / lifetime.ranges.reduce((length, range) => length + range[1] - range[0], SHORT_LIFE);
+  return (lifetime.weight + 1) / lengthOf(lifetime);
+}
+
+/**
+ * Whether one is a short loop's counter, and the other the long-lived value that it starts from. As one lifetime they would
+ * seem seldom used, and the counter might be kept in memory. A move between general registers costs next to nothing.
+ */
+function dilutes(first: Lifetime, second: Lifetime): boolean {
+  const [busy, idle] = first.weight > second.weight ? [first, second] : [second, first];
+  return busy.registers[0].bank === 'general' && busy.weight > 8 * idle.weight && lengthOf(idle) > 2 * lengthOf(busy);
 }
 
 /** Gives both ends of a copy one lifetime where they never clash, the most deeply nested copies first. */
@@ -51,7 +64,7 @@ function coalesce(lines: readonly Line[], depths: readonly number[], lifetimes: 
   const copies = times(lines.length, (at) => at).filter((at) => copied(lines[at]));
   for (const at of copies.sort((left, right) => depths[right] - depths[left])) {
     const [kept, merged] = copied(lines[at])!.map((register) => lifetimes.get(register)!);
-    if (kept === merged || overlap(kept, merged)) continue;
+    if (kept === merged || dilutes(kept, merged) || overlap(kept, merged)) continue;
     kept.ranges.push(...merged.ranges);
     kept.uses.push(...merged.uses);
     kept.registers.push(...merged.registers);

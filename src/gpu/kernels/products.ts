@@ -3,7 +3,7 @@ import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import type { ProductOperands } from '../../kernels/contraction/job.js';
 import type { View } from '../../kernels/view.js';
 import { mul } from '../../ops/arithmetic.js';
-import { asOneMatrix, transposed, withOutputViews, withSums } from '../../ops/multiply.js';
+import { asOneMatrix, transposed, withOutputViews, withSums } from '../../ops/product-operands.js';
 import type { Plan } from '../plan.js';
 import { refuse64Bits } from '../wgsl/lanes.js';
 import { constantOf } from '../wgsl/memory.js';

@@ -4,7 +4,7 @@ import { INT32 } from '../../formats/dtypes.js';
 import { inputTerm } from '../../kernels/fused/terms.js';
 import { permuted, reshaped, type View } from '../../kernels/view.js';
 import { positionViews } from '../../ops/buffers.js';
-import { orderingTerm } from '../../ops/cpu/ranking.js';
+import { orderingTerm } from '../../kernels/select/ordering.js';
 import type { Plan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
 import { Walk } from '../wgsl/walk.js';

@@ -3,7 +3,7 @@ import { clamp, roundUp, times } from '../../core/numbers.js';
 import { FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import { permuted, reshaped, sliced, type View } from '../../kernels/view.js';
-import { withSums } from '../../ops/multiply.js';
+import { withSums } from '../../ops/product-operands.js';
 import type { Plan } from '../plan.js';
 import { constantOf, readWords, writeRun } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';

@@ -3,7 +3,7 @@ import { product, roundUp, times } from '../../core/numbers.js';
 import type { Format } from '../../formats/format.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import type { View } from '../../kernels/view.js';
-import { withSums } from '../../ops/multiply.js';
+import { withSums } from '../../ops/product-operands.js';
 import type { Plan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';

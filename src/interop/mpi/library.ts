@@ -1,7 +1,7 @@
 /** An MPI library, through koffi. Only bytes are sent, so an `Abi` is all that differs between libraries. */
 import type * as Koffi from 'koffi';
 import { DemitensorError, messageOf, show } from '../../core/errors.js';
-import { nodeProcess, requirePackage } from '../../core/host.js';
+import { requirePackage } from '../../core/host.js';
 import { currentLaunch, hasLostLauncher, libraryNames, type Family } from './launcher.js';
 
 export interface Library {
@@ -87,7 +87,8 @@ function abiOf(koffi: typeof Koffi, library: Loaded, family: Family): Abi {
 export function startLibrary(): Library {
   const koffi = loadKoffi();
   // As it loads, UCX would patch the C library and move the heap's end. That corrupts the heap if V8's threads are at work.
-  nodeProcess!.env.UCX_MEM_EVENTS ??= 'no';
+  // A Worker's `process.env` is a copy, which C does not see.
+  koffi.load(null).func('setenv', 'int', ['str', 'str', 'int'])('UCX_MEM_EVENTS', 'no', 0);
   const { name, library } = loadFirst(koffi, libraryNames());
   keepLoaded(koffi, name);
   const bind = (symbol: string, parameters: readonly string[]): ((...args: unknown[]) => void) => {

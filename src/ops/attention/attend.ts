@@ -47,7 +47,9 @@ const attendInTiles: KernelOp<AttentionAttrs> = {
     const length = checkedLength(inputs, attrs);
     // A backend that copies operands would copy all of a cache, however little of it is filled.
     const count =
-      length && backend.copiesOperands ? positionsIn(length).reduce((most, own) => Math.max(most, own), 1) : Infinity;
+      length && backend.copiesOperands
+        ? positionsIn(length).reduce((most, own) => Math.max(most, Number(own)), 1)
+        : Infinity;
     const used = (view: View, fromEnd: number): View => {
       const axis = view.shape.length + fromEnd;
       return readable(sliced(view, { axis, start: 0, count: Math.min(count, view.shape[axis]), step: 1 }));

@@ -2,6 +2,7 @@
 import { areClear, needValues } from '../../backends/launch.js';
 import { product } from '../../core/numbers.js';
 import { INT32, INT64 } from '../../formats/dtypes.js';
+import type { Scalar } from '../../formats/reference.js';
 import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
 import { reshaped, type View } from '../../kernels/view.js';
 import { scalarView, temporary } from '../buffers.js';
@@ -18,39 +19,34 @@ export function isNever(operation: string, shape: readonly number[], condition: 
   return areClear(view.storage);
 }
 
-/** Whether every element of an int64 view is from 0 to `most`. */
-function areWithin(operation: string, values: View, most: number): boolean {
-  const args = [values, scalarView(most, INT64)].map(inputTerm);
+/** The numbers in what `checkedPosition` or `checkedIndices` gave. */
+export function positionsIn({ storage, shape }: View): BigInt64Array {
+  needValues();
+  return new BigInt64Array(storage.buffer, storage.byteOffset, product(shape));
+}
+
+/** A private copy in int64, all from 0 to `most`. The copy is what is checked, since the original may be shared. */
+function checkedCopy(operation: string, values: View, most: number, refuse: (value: Scalar) => Error): View {
+  const copy = temporaryCopy(operation, values, INT64);
+  const args = [copy, scalarView(most, INT64)].map(inputTerm);
   const outside = mapTerm('outside', INT32, args, (b, [value, limit]) =>
     b.resize(b.select(b.or(b.lt(value, 0), b.lt(limit, value)), 1, 0), 'i32'),
   );
-  return isNever(operation, values.shape, outside);
-}
-
-/** The numbers in what `checkedPosition` or `checkedIndices` gave. */
-export function positionsIn({ storage, shape }: View): number[] {
-  needValues();
-  return Array.from(new BigInt64Array(storage.buffer, storage.byteOffset, product(shape)), Number);
-}
-
-/** The position in an int64 of its own, once it is known to be from 0 to `most`. The original may be shared. */
-export function checkedPosition(operation: string, name: string, position: View, most: number): View {
-  const copy = temporaryCopy(operation, position, INT64);
-  if (areWithin(operation, copy, most)) return copy;
+  if (isNever(operation, copy.shape, outside)) return copy;
+  // The copy saturates, so the message quotes the original.
   const first = positionsIn(copy).findIndex((value) => value < 0 || value > most);
-  throw outsideRange(operation, name, most, elementAt(operation, position, first).value);
+  throw refuse(elementAt(operation, values, first).value);
 }
 
-/** A flat, private copy. The copy is what is checked, since the original may be shared. */
+export function checkedPosition(operation: string, name: string, position: View, most: number): View {
+  return checkedCopy(operation, position, most, (value) => outsideRange(operation, name, most, value));
+}
+
+/** The copy is flat. */
 export function checkedIndices(operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
   // A plan assumes that the indices are good, which none can be.
   if (size === 0) needValues();
-  const flat = reshaped(temporaryCopy(operation, indices, INT64), [product(indices.shape)])!;
-  if (!areWithin(operation, flat, size - 1)) {
-    // The copy saturates, so the message quotes the original.
-    const first = positionsIn(flat).findIndex((index) => index < 0 || index >= size);
-    throw outsideAxis(operation, elementAt(operation, indices, first).value, axis, [0, size]);
-  }
-  return flat;
+  const copy = checkedCopy(operation, indices, size - 1, (index) => outsideAxis(operation, index, axis, [0, size]));
+  return reshaped(copy, [product(indices.shape)])!;
 }

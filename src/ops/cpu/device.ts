@@ -3,7 +3,7 @@ import type { Term } from '../../kernels/fused/terms.js';
 import { sliced, type View } from '../../kernels/view.js';
 import type { Device } from '../device.js';
 import { copyInto, runFused } from '../execute.js';
-import { multiply } from '../multiply.js';
+import { multiply } from './multiply.js';
 import type { KernelOp, ProductOp } from '../op.js';
 import { checkedIndices, checkedPosition } from './bounds.js';
 import { dequantizeInto, multiplyPacked } from './packed.js';

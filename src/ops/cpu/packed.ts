@@ -9,7 +9,8 @@ import { inPlace } from '../axis.js';
 import { scalarView, temporary, viewOver } from '../buffers.js';
 import type { PackedProduct } from '../device.js';
 import { copyInto, reshapedOrCopied, write } from '../execute.js';
-import { contract, withSums } from '../multiply.js';
+import { withSums } from '../product-operands.js';
+import { contract } from './multiply.js';
 import { int8MicrokernelFor, packedMatrix, productInputs, wordsOf, type Coding, type Inputs } from '../scoring.js';
 
 export function asMatrix(operation: string, view: View): View {

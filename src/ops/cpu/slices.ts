@@ -32,7 +32,7 @@ export function takeSlices(inputs: readonly View[], output: View, axis: number):
   if (copiesTable && count * JOB_COST_BYTES < bytesOf('take', source)) {
     // A few slices of a large table cost less one by one than a copy of the table would.
     const parts = reshaped(slices, source.shape.with(axis, count))!;
-    positionsIn(indices).forEach((index, at) => {
+    Array.from(positionsIn(indices), Number).forEach((index, at) => {
       const one = (view: View, start: number): View => sliced(view, { axis, start, count: 1, step: 1 });
       write('take', one(parts, at), inputTerm(one(source, index)));
     });
@@ -75,7 +75,7 @@ export function updateSlices([source, values, at]: readonly View[], output: View
   const table = inPlace(output, around);
   // A backend that copies operands would copy all of the tensor for a job that may touch any of it.
   if (!table || currentRuntime().backend.copiesOperands) {
-    copyInto('update', sliced(output, { axis, start: positionsIn(start)[0], count, step: 1 }), values);
+    copyInto('update', sliced(output, { axis, start: Number(positionsIn(start)[0]), count, step: 1 }), values);
     return;
   }
   const spec = { format: INT64, shape: [count] };

@@ -1,41 +1,29 @@
 /** Reduces any product of matrices to the cases that the kernels take. */
-import { launch } from '../backends/launch.js';
-import { currentRuntime } from '../backends/runtime.js';
-import { product, times } from '../core/numbers.js';
-import { FLOAT32, FLOAT8_E4M3FN, INT8 } from '../formats/dtypes.js';
-import { isPacked, unpacked, type Format } from '../formats/format.js';
-import type { Target } from '../ir/target.js';
-import { MOST_GEMV_ROWS } from '../kernels/contraction/gemv.js';
+import { launch } from '../../backends/launch.js';
+import { currentRuntime } from '../../backends/runtime.js';
+import { product, times } from '../../core/numbers.js';
+import { FLOAT32, FLOAT8_E4M3FN, INT8 } from '../../formats/dtypes.js';
+import { isPacked, unpacked, type Format } from '../../formats/format.js';
+import type { Target } from '../../ir/target.js';
+import { MOST_GEMV_ROWS } from '../../kernels/contraction/gemv.js';
 import {
   contractionJob,
   hasGemvKernel,
   isUnit,
   type PackedOperands,
   type ProductOperands,
-} from '../kernels/contraction/job.js';
-import { inputTerm, substitute, termsUnder, withViews, type Term } from '../kernels/fused/terms.js';
-import { expanded, permuted, reshaped, sliced, type View } from '../kernels/view.js';
-import { scalarView, temporary } from './buffers.js';
-import { runFused, temporaryCopy, write } from './execute.js';
-import { addTerm, mulTerm } from './lanewise-terms.js';
+} from '../../kernels/contraction/job.js';
+import { inputTerm, withViews, type Term } from '../../kernels/fused/terms.js';
+import { expanded, permuted, reshaped, sliced, type View } from '../../kernels/view.js';
+import { scalarView, temporary } from '../buffers.js';
+import { runFused, temporaryCopy, write } from '../execute.js';
+import { addTerm, mulTerm } from '../lanewise-terms.js';
+import { asOneMatrix, transposed, withOutputViews, withSums } from '../product-operands.js';
 
 /** Longer sums are done in slabs, which bounds what Wasm must hold at once. */
 const DEEPEST_SLAB = 1 << 17;
 const [LARGEST_SPLIT_OUTPUT, SHALLOWEST_PART, MOST_PARTS] = [1 << 14, 2048, 16];
 const MOST_MIRRORED_ROWS = 64;
-
-export function lastTwoSwapped(rank: number): number[] {
-  return [...times(rank - 2, (axis) => axis), rank - 1, rank - 2];
-}
-
-export function transposed(view: View): View {
-  return permuted(view, lastTwoSwapped(view.shape.length));
-}
-
-/** The operands with the same change to every view of the output's shape. */
-export function withOutputViews(operands: ProductOperands, change: (view: View) => View): ProductOperands {
-  return { ...operands, output: change(operands.output), result: withViews([operands.result], change)[0] };
-}
 
 /** A format that kernels read and that holds the same values; for 64-bit integers in a float32 sum, the nearest. */
 export function readableFormat(format: Format, sum: Format): Format {
@@ -60,16 +48,6 @@ function readableExtra(operation: string, view: View): View {
   const distinct = { ...view, shape: view.shape.map((size, axis) => (view.strides[axis] === 0 ? 1 : size)) };
   const copy = temporary(operation, { format: unpacked(view.format), shape: distinct.shape });
   return expanded(write(operation, copy, inputTerm(distinct)), view.shape);
-}
-
-/** One right matrix for a whole stack makes one tall product, if the other operands' rows are evenly spaced. */
-export function asOneMatrix(operands: ProductOperands): ProductOperands {
-  const { left, right, result, output } = operands;
-  if (output.shape.length === 2 || product(right.shape.slice(0, -2)) !== 1) return operands;
-  const flat = (view: View): View | undefined => reshaped(view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
-  const extras = termsUnder([result]).flatMap((term) => (term.kind === 'input' ? [term.view] : []));
-  if (![left, output, ...extras].every(flat)) return operands;
-  return { ...withOutputViews(operands, (view) => flat(view)!), left: flat(left)!, right: flat(right)! };
 }
 
 /**
@@ -123,10 +101,6 @@ function multiplyOnce(operation: string, operands: ProductOperands): void {
     sum,
     result,
   });
-}
-
-export function withSums(result: Term, sums: Term): Term {
-  return substitute([result], ({ kind }) => (kind === 'sums' ? sums : undefined))[0];
 }
 
 /** The sums of a term over one axis, without that axis. */
