@@ -188,9 +188,13 @@ export class Builder extends Expressions {
     this.append({ kind: 'branch', condition, taken: first, otherwise: second });
   }
 
+  /** The values, after `change` if the condition is 1. */
+  changeIf(condition: Value, values: readonly Value[], change: (values: Value[]) => readonly Value[]): Value[] {
+    return this.foldUnevenly(0, condition, values, (_, sofar) => ({ step: 1, values: change(sofar) }), true);
+  }
+
   override selectRare(mask: Value, costly: () => Value, usual: Value): Value {
-    const slowly = (): { step: number; values: Value[] } => ({ step: 1, values: [this.select(mask, costly(), usual)] });
-    return this.foldUnevenly(0, this.op('any', mask), [usual], slowly, true)[0];
+    return this.changeIf(this.op('any', mask), [usual], () => [this.select(mask, costly(), usual)])[0];
   }
 
   /** `while (more !== 0) [more, ...values] = body(values)`, giving the last values. `more` is 0 or 1. */

@@ -4,6 +4,8 @@ import type { Value } from '../ir/nodes.js';
 export interface VectorLoop {
   readonly count: Value;
   readonly lanes: number;
+  /** A multiple of the lanes. */
+  readonly start?: Value;
   /** At least so many vectors must go side by side in the main loop. */
   readonly fewestCopies?: number;
   /** Whether it does so little of a kernel's work that short code matters more than speed. */
@@ -18,23 +20,30 @@ const [SHORTEST_UNROLLED, LONGEST_UNROLLED] = [16, 200];
 /** Runs `body` over `count` elements, a vector at a time. `left` counts the elements of a last, partial one. */
 export function foldVectors(
   b: Builder,
-  { count, lanes, carried, rare, fewestCopies = 0 }: VectorLoop,
+  { count, lanes, start, carried, rare, fewestCopies = 0 }: VectorLoop,
   body: (index: Value, totals: Value[], left?: Value, inMainLoop?: boolean) => readonly Value[],
 ): Value[] {
   const identities = [...(carried?.identities ?? [])];
-  if (rare) return b.foldSteps(count, lanes, identities, body);
+  if (rare) return b.foldSteps(count, lanes, identities, body, start);
   const size = b.sizeOf(() => body(count, identities));
   // A long chain of dependent steps fills the processor's queues before the next vector's can start.
   const worthwhile =
     size <= LONGEST_UNROLLED && (size >= SHORTEST_UNROLLED || identities.length > 0 || b.target.tuning.costlyLoops);
-  if (!worthwhile && fewestCopies === 0) return b.foldSteps(count, lanes, identities, body);
+  if (!worthwhile && fewestCopies === 0) return b.foldSteps(count, lanes, identities, body, start);
 
   const copies = Math.max(!worthwhile ? 1 : identities.length < 4 ? b.target.tuning.interleaving : 2, fewestCopies);
   const part = (totals: Value[], copy: number): Value[] =>
     totals.slice(copy * identities.length, (copy + 1) * identities.length);
-  const end = b.roundDown(count, copies * lanes);
-  const totals = b.fold(0, end, copies * lanes, new Array<Value[]>(copies).fill(identities).flat(), (index, sofar) =>
-    b.interleaved(copies, (copy) => body(b.add(index, copy * lanes), part(sofar, copy), undefined, true)).flat(),
+  const end = start
+    ? b.add(start, b.roundDown(b.sub(count, start), copies * lanes))
+    : b.roundDown(count, copies * lanes);
+  const totals = b.fold(
+    start ?? 0,
+    end,
+    copies * lanes,
+    new Array<Value[]>(copies).fill(identities).flat(),
+    (index, sofar) =>
+      b.interleaved(copies, (copy) => body(b.add(index, copy * lanes), part(sofar, copy), undefined, true)).flat(),
   );
   let merged = part(totals, 0);
   for (let copy = 1; copy < copies; copy++)

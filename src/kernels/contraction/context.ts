@@ -59,6 +59,8 @@ export interface FinishedSums {
 
 const [LEFT, OUTPUT, FIRST_EXTRA] = [0, 1, 2];
 const [ROWS, COLUMNS, DEPTH] = [0, 1, 2];
+/** In statements: enough for a bias and a rounding. */
+const SHORT_EPILOGUE = 24;
 
 export function placeOfRight({ batchRank, extras }: Pick<ContractionLayout, 'batchRank' | 'extras'>): MatrixPlace {
   return { region: FIRST_EXTRA + extras.length, rowAxis: batchRank + COLUMNS, byteAxis: batchRank + DEPTH + 1 };
@@ -72,6 +74,8 @@ export function needsNorms({ epilogue }: ContractionLayout): boolean {
 export class ContractionContext<Kernel extends Microkernel = Microkernel> {
   readonly wordType: IntegerLanes;
   readonly sumType: Type;
+  /** That of the epilogue, which may be wider. */
+  readonly laneType: IntegerLanes;
   readonly wordBytes: number;
   readonly lanes: number;
   /** The size of the block, and the column at which it starts. */
@@ -108,6 +112,7 @@ export class ContractionContext<Kernel extends Microkernel = Microkernel> {
   ) {
     this.wordType = codeType(microkernel.sum);
     this.sumType = valueType(microkernel.sum);
+    this.laneType = codeType(...termsUnder([layout.epilogue]).map(({ format }) => format));
     this.wordBytes = microkernel.sum.bits / 8;
     this.lanes = b.lanes(this.wordType);
     this.#frame = frame;
@@ -175,35 +180,58 @@ export class ContractionContext<Kernel extends Microkernel = Microkernel> {
     });
   }
 
-  /** Takes `count` rows of sums through the epilogue, to the output from row `first` of the block on. */
-  finishRows(first: Value | number, count: Value, { sums, pitch, norms }: FinishedSums): void {
-    const { b } = this;
-    const { output, epilogue, extras } = this.layout;
-    const terms = termsUnder([epilogue]);
-    const laneType = codeType(...terms.map(({ format }) => format));
+  /** Takes `count` rows of sums through the epilogue, to the output from row `first` and column `start` of the block on. */
+  finishRows(first: Value | number, count: Value, { sums, pitch, norms }: FinishedSums, start?: Value): void {
+    const { b, laneType } = this;
     b.loop(0, count, 1, (offset) => {
-      const rowOf = (region: number): Value =>
-        b.advance(this.#corners[region], b.add(offset, first), this.#pitch(region, ROWS));
-      const own = terms.filter((term) => term.kind === 'sums');
-      const readSums = own.map(({ format, rowNorms }) =>
-        rowReader(b, { format, address: rowNorms ? norms! : b.advance(sums, offset, pitch) }, laneType),
+      const readSums = rowReader(
+        b,
+        { format: this.microkernel.sum, address: b.advance(sums, offset, pitch) },
+        laneType,
       );
-      const readers = extras.map(({ term, repeats }, at) =>
-        rowReader(b, { ...term.view, repeats, address: rowOf(FIRST_EXTRA + at) }, laneType),
-      );
-      const destination = { format: output, address: rowOf(OUTPUT) };
-      foldVectors(b, { count: this.columns, lanes: b.lanes(laneType) }, (column, _, left) => {
-        const known = new Map<Term, Lanes>(
-          extras.map(({ term }, at) => [term, decode(b, term.format, readers[at](column, left))]),
-        );
-        // The sums' codes are left out, since a NaN among them is not yet the canonical one.
-        own.forEach((term, at) =>
-          known.set(term, { format: term.format, value: decode(b, term.format, readSums[at](column)).value }),
-        );
-        writeRow(b, destination, laneType, column, codesOf(b, epilogue, known), left);
+      const finish = this.rowFinisher(b.add(offset, first), norms);
+      foldVectors(b, { count: this.columns, lanes: b.lanes(laneType), start }, (column, _, left) => {
+        finish(column, readSums(column), left);
         return [];
       });
     });
+  }
+
+  /** Gives the way to take a vector of a row's sums, as codes, through the epilogue and to the output. */
+  rowFinisher(row: Value, norms?: Value): (column: Value, sums: Value, left?: Value) => void {
+    const { b, laneType } = this;
+    const { output, epilogue, extras } = this.layout;
+    const rowOf = (region: number): Value => b.advance(this.#corners[region], row, this.#pitch(region, ROWS));
+    const readers = extras.map(({ term, repeats }, at) =>
+      rowReader(b, { ...term.view, repeats, address: rowOf(FIRST_EXTRA + at) }, laneType),
+    );
+    const destination = { format: output, address: rowOf(OUTPUT) };
+    return (column, sums, left) => {
+      const known = new Map<Term, Lanes>(
+        extras.map(({ term }, at) => [term, decode(b, term.format, readers[at](column, left))]),
+      );
+      for (const term of termsUnder([epilogue])) {
+        if (term.kind !== 'sums') continue;
+        const { format, rowNorms } = term;
+        const codes = rowNorms ? rowReader(b, { format, address: norms! }, laneType)(column) : sums;
+        // The sums' codes are left out, since a NaN among them is not yet the canonical one.
+        known.set(term, { format, value: decode(b, format, codes).value });
+      }
+      writeRow(b, destination, laneType, column, codesOf(b, epilogue, known), left);
+    };
+  }
+
+  /** Whether the epilogue is short enough to repeat for each vector of a tile, and has the sums' lanes. */
+  hasShortEpilogue(norms?: Value): boolean {
+    const { b } = this;
+    if (this.laneType !== this.wordType) return false;
+    const sizeFor = (vectors: number): number =>
+      b.sizeOf(() => {
+        const finish = this.rowFinisher(this.rows, norms);
+        for (let at = 0; at < vectors; at++) finish(this.columns, b.constant(this.wordType, 0));
+        return [];
+      });
+    return sizeFor(2) - sizeFor(1) <= SHORT_EPILOGUE;
   }
 
   #source(factor: Factor, region: number, corner: Value, lineAxis: number, line: Value | number, start: Value): Source {

@@ -38,6 +38,17 @@ interface Tiling extends Tile {
   readonly prefetchesLeft: boolean;
 }
 
+/** A tile's height of rows, as they pass over the panels. */
+interface Strip {
+  readonly row: Value;
+  readonly lines: Pick<TileOperands, 'left' | 'leftPitch' | 'next'>;
+  /** The sums of earlier depth blocks, and where those that include this one go. */
+  readonly previous: Value;
+  readonly destination: Value;
+  /** Tiles ahead of this column take their sums straight from the registers to the output. */
+  readonly finishedColumns?: Value;
+}
+
 function packLeft(
   { leftWords: w }: TiledOperands,
   source: Source,
@@ -87,6 +98,7 @@ function buildBlock(c: ContractionContext, operands: TiledOperands, tile: Tiling
   const partialSums = b.reserve(SUMS_BYTES);
   const finishedSums = b.reserve(tile.rows * WIDEST_BLOCK * wordBytes);
   const sumsPitch = b.mul(b.ceilDiv(c.columns, panelColumns), pitch);
+  const finishesTiles = c.hasShortEpilogue(operands.norms);
 
   c.forDepthBlocks((start, depth, is) => {
     const block: DepthBlock = { start, depth, is, steps: b.ceilDiv(depth, microkernel.stepSize) };
@@ -106,40 +118,33 @@ function buildBlock(c: ContractionContext, operands: TiledOperands, tile: Tiling
     const initialSums =
       microkernel.leftOffset === undefined ? undefined : cancelOffset(c, panels, block.steps, microkernel.leftOffset);
 
-    function sumTile(
-      { rows, vectors }: Tile,
-      lines: Pick<TileOperands, 'left' | 'leftPitch' | 'next'>,
-      column: Value,
-      previous: Value,
-      destination: Value,
-    ): void {
+    function sumTile({ rows, vectors }: Tile, strip: Strip, column: Value): void {
       const columnOffset = b.mul(column, wordBytes);
       const initial = times(rows * vectors, (at) =>
         initialSums ? b.load(b.add(b.add(initialSums, columnOffset), (at % vectors) * vectorBytes), sumType) : c.zero(),
       );
-      const sums = multiplyTile(
-        c,
-        { rows, vectors },
-        { ...lines, right: panels.at(column, 0), rightPitch: pitch, steps: block.steps },
-        initial,
+      const panel = { right: panels.at(column, 0), rightPitch: pitch, steps: block.steps };
+      const own = multiplyTile(c, { rows, vectors }, { ...strip.lines, ...panel }, initial);
+      const eachSum = <T>(base: Value, visit: (address: Value, at: number) => T): T[] => {
+        let start = b.add(base, columnOffset);
+        return times(rows * vectors, (at) => {
+          if (at > 0 && at % vectors === 0) start = b.add(start, sumsPitch);
+          return visit(b.add(start, (at % vectors) * vectorBytes), at);
+        });
+      };
+      const sums = b.changeIf(b.xor(is.first, 1), own, (sofar) =>
+        eachSum(strip.previous, (address, at) => b.add(sofar[at], b.load(address, sumType))),
       );
-      const storeSums = (withPrevious: boolean): void => {
-        let offset = columnOffset;
-        for (let row = 0; row < rows; row++, offset = b.add(offset, sumsPitch)) {
-          const [from, to] = [b.add(previous, offset), b.add(destination, offset)];
-          sums.slice(row * vectors, (row + 1) * vectors).forEach((sum, v) => {
-            b.store(
-              b.add(to, v * vectorBytes),
-              withPrevious ? b.add(sum, b.load(b.add(from, v * vectorBytes), sumType)) : sum,
-            );
-          });
+      const keep = (): unknown => eachSum(strip.destination, (address, at) => b.store(address, sums[at]));
+      if (!strip.finishedColumns || rows < tile.rows || vectors < tile.vectors) return void keep();
+      // These stores may miss the cache, but the next tile does not wait for them.
+      const finish = (): void => {
+        for (let row = 0; row < rows; row++) {
+          const finishVector = c.rowFinisher(b.add(strip.row, row), operands.norms);
+          for (let v = 0; v < vectors; v++) finishVector(b.add(column, v * lanes), b.bitsOf(sums[row * vectors + v]));
         }
       };
-      b.when(
-        is.first,
-        () => storeSums(false),
-        () => storeSums(true),
-      );
+      b.when(b.lt(column, strip.finishedColumns), finish, keep);
     }
 
     const [firstElement, elements] = [start, depth].map(operands.leftElements);
@@ -168,17 +173,21 @@ function buildBlock(c: ContractionContext, operands: TiledOperands, tile: Tiling
         };
         const previous = b.advance(partialSums, row, sumsPitch);
         const destination = b.select(is.last, finishedSums, previous);
+        const finishedColumns = finishesTiles
+          ? b.select(b.and(is.last, b.eq(rowsLeft, tile.rows)), b.roundDown(c.columns, panelColumns), 0)
+          : undefined;
         b.loop(0, c.columns, panelColumns, (column) => {
-          if (b.target.controlsCache) b.when(is.last, () => c.prefetchOutput(row, rowsLeft, column, panelColumns));
+          if (b.target.controlsCache && !finishesTiles)
+            b.when(is.last, () => c.prefetchOutput(row, rowsLeft, column, panelColumns));
           withSize(b, tile.heights, rowsLeft, (rows) =>
             withSize(b, tile.widths, b.ceilDiv(b.sub(c.columns, column), lanes), (vectors) =>
-              sumTile({ rows, vectors }, lines, column, previous, destination),
+              sumTile({ rows, vectors }, { row, lines, previous, destination, finishedColumns }, column),
             ),
           );
         });
-        b.when(is.last, () =>
-          c.finishRows(row, rowsLeft, { sums: finishedSums, pitch: sumsPitch, norms: operands.norms }),
-        );
+        const finished = { sums: finishedSums, pitch: sumsPitch, norms: operands.norms };
+        const hasMore = finishedColumns ? b.and(is.last, b.lt(finishedColumns, c.columns)) : is.last;
+        b.when(hasMore, () => c.finishRows(row, rowsLeft, finished, finishedColumns));
       });
     });
   });
