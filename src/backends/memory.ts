@@ -20,7 +20,7 @@ function newBuffer(operation: string, bytes: number, zeroed: boolean): ArrayBuff
 }
 
 /** After this much in results that are large but not mapped, a program is taken to be making them in a loop. */
-const CHURN_BYTES = 1 << 28;
+const CHURN_BYTES = 1 << 24;
 let churned = 0;
 
 /**

@@ -22,7 +22,7 @@ function passes(getter: ((target: object) => number) | undefined, value: object)
 
 /** For a value that is known to be a buffer. A shared one that passes for plain fails at its next use, harmlessly. */
 export function isShared(buffer: ArrayBufferLike): boolean {
-  return Object.getPrototypeOf(buffer) !== ArrayBuffer.prototype && !passes(plainLength, buffer);
+  return !(buffer instanceof ArrayBuffer) && !passes(plainLength, buffer);
 }
 
 export function liveByteLength(buffer: ArrayBufferLike): number {

@@ -39,12 +39,19 @@ const byteOf = ({ storage, format }: View, element: number): number =>
 /** A view of another width needs the alignment of its elements, so a stand-in keeps its operand's up to this. */
 const ALIGNMENT = 8;
 
+/** The low bits survive `&` at any size, and `%` would be a slow call, since V8 sees a float. */
+const misalignmentOf = (view: View, element: number): number => byteOf(view, element) & (ALIGNMENT - 1);
+
 /** The slot of the workspace. Those of the operands follow it, and then those of the results. */
 const WORKSPACE = 0;
 
 const SLICE_MS = 4;
 
-const isEmpty = (bytes: Uint8Array): boolean => bytes.length === 0;
+/** A view has no element once its buffer is transferred or shrunk, which is far quicker to ask than the buffer's length. */
+function areAllThere(views: readonly Uint8Array[]): boolean {
+  for (let at = 0; at < views.length; at++) if (views[at].length === 0) return false;
+  return true;
+}
 
 export class Plan {
   /** Stand-ins for the operands. */
@@ -73,7 +80,7 @@ export class Plan {
       const offset = view.offset - base;
       const last = view.shape.includes(0) ? -1 : reach(view.shape, { ...view, offset })[1];
       const byteLength = byteRange(view.format.storageBits, 0, last)[1];
-      return { ...view, offset, storage: { buffer, byteOffset: byteOf(view, base) % ALIGNMENT, byteLength } };
+      return { ...view, offset, storage: { buffer, byteOffset: misalignmentOf(view, base), byteLength } };
     });
   }
 
@@ -124,7 +131,7 @@ export class Plan {
       if (view.format !== own.format || view.counts !== own.counts) return false;
       if (!sameShape(view.shape, own.shape) || !sameShape(view.strides, own.strides)) return false;
       const base = view.counts ? 0 : baseOf(view);
-      if (view.offset - base !== own.offset || byteOf(view, base) % ALIGNMENT !== own.storage.byteOffset) return false;
+      if (view.offset - base !== own.offset || misalignmentOf(view, base) !== own.storage.byteOffset) return false;
     }
     return true;
   }
@@ -156,25 +163,25 @@ export class Plan {
   }
 
   #bind(operands: readonly View[], workspace: Storage): Bindings {
-    const bindings: Bindings[number][] = [];
+    const bindings = new Array<Bindings[number]>(this.#slots.size);
     bindings[WORKSPACE] = workspace;
     for (let at = 0; at < operands.length; at++) {
       const view = operands[at];
-      bindings.push({
+      bindings[WORKSPACE + 1 + at] = {
         buffer: view.storage.buffer,
         byteOffset: byteOf(view, baseOf(view)) - this.operands[at].storage.byteOffset,
         lease: view.storage.lease,
-      });
+      };
     }
-    for (const bytes of this.#resultBytes) bindings.push(allocateStorage(this.operation, bytes));
+    let slot = WORKSPACE + 1 + operands.length;
+    for (const bytes of this.#resultBytes) bindings[slot++] = allocateStorage(this.operation, bytes);
     return bindings;
   }
 
   /** Gives the command to go on from. Any other code may have run since the last time, so the buffers are checked afresh. */
   #resume(operands: readonly View[], bindings: Bindings, first: number, deadline?: number): number {
     for (const { storage } of operands) checkLive(this.operation, storage);
-    // A view is empty once its buffer is transferred or shrunk, which is far quicker to ask than the buffer's length.
-    if (this.#lastBytes.some(isEmpty)) for (const storage of this.#captured) checkLive(this.operation, storage);
+    if (!areAllThere(this.#lastBytes)) for (const storage of this.#captured) checkLive(this.operation, storage);
     const { at, exited } = launchLinked(
       (this.#linked ??= this.#link()),
       bindings,

@@ -1,4 +1,5 @@
 import type { Spec } from '../ops/op.js';
+import { sameShape } from '../ops/shapes.js';
 
 /** Keeps what was used most recently. */
 export class BoundedCache<T> {
@@ -18,4 +19,9 @@ export class BoundedCache<T> {
 /** All that a trace can learn of a value. */
 export function signatureOf({ format, shape, weak }: Spec): string {
   return `${weak ? '~' : ''}${format.name}[${shape.join()}]`;
+}
+
+/** Whether two values have the same signature. */
+export function areAlike(left: Spec, right: Spec): boolean {
+  return left.format === right.format && !left.weak === !right.weak && sameShape(left.shape, right.shape);
 }

@@ -15,7 +15,7 @@ import { differentiate } from '../runtime/gradients.js';
 import { trace, type Graph } from '../runtime/trace.js';
 import { Workspace } from '../runtime/workspace.js';
 import { valueIn, wrap, type Tensor } from './tensor.js';
-import { flatten, type Flattened, type Holding } from './trees.js';
+import { flatten, matcherOf, type Flattened, type Holding, type Matcher } from './trees.js';
 
 export const MOST_SIGNATURES = 64;
 
@@ -127,6 +127,8 @@ interface Call {
   resultOf(views: readonly View[]): unknown;
 }
 
+const asInput = (value: Spec): View => asView('compile', value);
+
 function callsOf(
   fn: (...args: never[]) => unknown,
   { lendsResults = false, donate = [] }: Memory,
@@ -134,14 +136,22 @@ function callsOf(
   const traces = new BoundedCache<Traced>(MOST_SIGNATURES);
   const workspace = new Workspace(!lendsResults);
   const workspaceOf = (bytes: number): Storage => workspace.take(bytes);
-  return (args) => {
+  let last: { readonly matches: Matcher; readonly traced: Traced } | undefined;
+  const tracedFor = (args: readonly unknown[]): [Traced, View[]] => {
+    const matched: Spec[] = [];
+    if (last?.matches(args, matched)) return [last.traced, matched.map(asInput)];
     const { values, structure, rebuild } = flattenArguments('compile', 'the arguments', args);
-    const inputs = values.map((value) => asView('compile', value));
-    const { executableFor, results } = traces.get(structure + values.map(signatureOf).join(), () => {
+    const [inputs, matches] = [values.map(asInput), matcherOf(args)];
+    const traced = traces.get(structure + values.map(signatureOf).join(), () => {
       const donated = donatedValues(args, donate);
-      const { graph, results: traced } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as never[])));
-      return { executableFor: executables(graph, lendsResults, donated), results: traced };
+      const { graph, results } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as never[])));
+      return { executableFor: executables(graph, lendsResults, donated), results };
     });
+    last = { matches, traced };
+    return [traced, inputs];
+  };
+  return (args) => {
+    const [{ executableFor, results }, inputs] = tracedFor(args);
     return {
       executable: executableFor(inputs),
       inputs,

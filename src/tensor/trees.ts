@@ -3,6 +3,7 @@ import { invalidArgument, isPlainObject } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
 import { isInstance } from '../core/realms.js';
 import type { Spec } from '../ops/op.js';
+import { areAlike } from '../runtime/cache.js';
 import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors } from './parts.js';
 import { preparedIn, wrapPrepared } from './prepared.js';
 import type { QuantizedTensor } from './quantized.js';
@@ -108,6 +109,36 @@ export function flatten(operation: string, root: unknown, { open, close }: Holdi
   const rebuild = visit(root, 0);
   return { values, structure, opaque, rebuild };
 }
+
+/** Says whether a tree is like one that was seen, and adds its tensors to `values` as `flatten` would list them. */
+export type Matcher = (tree: unknown, values: Spec[]) => boolean;
+
+/** A quick way to know a tree again, for the usual kind: arrays of tensors and primitives. It holds on to no tensor. */
+export function matcherOf(seen: unknown): Matcher {
+  const own = valueIn(seen);
+  if (own) return tensorMatcher({ format: own.format, shape: own.shape, weak: own.weak });
+  if (Array.isArray(seen)) return arrayMatcher(Array.from(seen, matcherOf));
+  return primitiveMatcher(Object(seen) === seen ? Symbol('no tree is this') : seen);
+}
+
+const tensorMatcher =
+  (spec: Spec): Matcher =>
+  (tree, values) => {
+    const value = valueIn(tree);
+    return value !== undefined && areAlike(value, spec) && values.push(value) > 0;
+  };
+
+const arrayMatcher =
+  (branches: readonly Matcher[]): Matcher =>
+  (tree, values) =>
+    Array.isArray(tree) &&
+    tree.length === branches.length &&
+    branches.every((matches, at) => matches(tree[at], values));
+
+const primitiveMatcher =
+  (seen: unknown): Matcher =>
+  (tree) =>
+    Object.is(tree, seen);
 
 type Leaf = Tensor | QuantizedTensor;
 
