@@ -1,6 +1,6 @@
 import type { Target } from '../ir/target.js';
 import type { Job, Storage } from '../kernels/job.js';
-import type { Command, Linked, Slots } from './commands.js';
+import type { Command, Linked, LinkedAsync, Slots } from './commands.js';
 
 /** `avx512`, `avx2` and `neon` are generated machine code, and `wasm` is WebAssembly SIMD. Later versions may add more. */
 export type BackendName = 'avx512' | 'avx2' | 'neon' | 'wasm' | (string & {});
@@ -31,6 +31,8 @@ export interface Backend {
   run(job: Job, threads: number): void;
   /** Readies such jobs to run in one call. */
   link(commands: readonly Command[], slots: Slots, threads: number): Linked;
+  /** The same, where that call can be made off the event loop. */
+  linkAsync?(commands: readonly Command[], slots: Slots, threads: number): LinkedAsync;
   /** Starts threads ahead of the first job that needs them. */
   startThreads?(threads: number): void;
   /** Tells the system that a new, large buffer is about to be filled, and gives the offset of its first aligned byte. */

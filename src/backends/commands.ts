@@ -22,6 +22,9 @@ export type Run = (first: number, end: number) => number;
 /** Binds the slots. What it gives is good until it is next called. */
 export type Linked = (bindings: Bindings) => Run;
 
+/** The same on another thread, from `first` on. Nothing may free the memory meanwhile. */
+export type LinkedAsync = (bindings: Bindings, first: number) => Promise<number>;
+
 export function boundStorage(storage: Storage, slots: Slots, bindings: Bindings): Storage {
   const slot = slots.get(storage.buffer);
   if (slot === undefined) return storage;

@@ -24,6 +24,7 @@ export function expanding<T>(exact: Set<Spec>, body: () => T): T {
       return node;
     },
     read: tracer.read,
+    expands: true,
     exactly(build) {
       depth++;
       try {

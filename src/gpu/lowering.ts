@@ -12,14 +12,14 @@ import { isNode, type Graph, type Node } from '../runtime/trace.js';
 import { deviceOf } from './kernels/device.js';
 import { contiguousCopy, copyInto, fillsSlot, write } from './kernels/elementwise.js';
 import { runFused } from './kernels/reduction.js';
-import { checkCount, Plan } from './plan.js';
+import { checkCount, ShaderPlan } from './plan.js';
 import { refuse64Bits } from './wgsl/lanes.js';
 import { constantOf, isOnDevice, type HostScalar } from './wgsl/memory.js';
 import type { Abilities } from './wgsl/shader.js';
 import { exactTerm } from './wgsl/terms.js';
 
 export interface Program {
-  readonly plan: Plan;
+  readonly plan: ShaderPlan;
   readonly parameters: readonly Storage[];
   /** The host's tensors that the function captured, which are uploaded at each call. */
   readonly captured: ReadonlyMap<Storage, View>;
@@ -38,7 +38,7 @@ const isScalar = ({ shape, format }: Spec): boolean =>
   product(shape) === 1 && format.storageBits >= 8 && format.bits < 64;
 const needsBuffer = (value: Spec): boolean => !('storage' in value && ((value as View).counts || isScalar(value)));
 
-function applyView(plan: Plan, node: Node, input: View): View {
+function applyView(plan: ShaderPlan, node: Node, input: View): View {
   const op = node.op as ViewOp<unknown>;
   const shown = op.view(input, node, node.attrs);
   // A view of another width counts from a byte of its own, and a shader from the start of the slot.
@@ -48,7 +48,13 @@ function applyView(plan: Plan, node: Node, input: View): View {
   return applyView(plan, node, contiguousCopy(plan, input));
 }
 
-function compute(plan: Plan, step: Step, viewOf: (value: Spec) => View, exact: ReadonlySet<Spec>, given?: View): View {
+function compute(
+  plan: ShaderPlan,
+  step: Step,
+  viewOf: (value: Spec) => View,
+  exact: ReadonlySet<Spec>,
+  given?: View,
+): View {
   const { root, space } = step;
   const wide = [...step.members].find(({ format }) => format.bits === 64);
   if (wide) throw refuse64Bits(`a value is ${wide.format.name}${space ? ', as sums and means of integers are' : ''}`);
@@ -86,7 +92,7 @@ export function lower(
   abilities: Abilities,
   donated: readonly number[],
 ): Program {
-  const plan = new Plan(abilities);
+  const plan = new ShaderPlan(abilities);
   const views = new Map<Spec, View>(graph.parameters.map((parameter) => [parameter, plan.temporary(parameter)]));
   const captured = new Map<Storage, View>();
   /** Views of captured 64-bit values, such as seeds, which may yet be seen as narrower words. */

@@ -39,7 +39,7 @@ export function bytesOnDevice({ format, shape }: Spec, { mostBytes }: Abilities)
 
 const slotOf = (byteLength: number): Storage => ({ ...NO_STORAGE, byteLength });
 
-export class Plan {
+export class ShaderPlan {
   readonly dispatches: Dispatch[] = [];
   readonly status: Status = { storage: slotOf(4), refusals: [] };
 

@@ -10,7 +10,7 @@ import { eager } from '../ops/eager.js';
 import { tensor, zeros } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
-import { compiled, valueAndGrad } from '../tensor/transforms.js';
+import { compile, valueAndGrad } from '../tensor/transforms.js';
 import { loadCheckpoint, saveCheckpoint, slotName, type Checkpoint, type Progress } from './checkpoint.js';
 import { Context, type ContextOptions } from './context.js';
 import { atRoot, broadcastJson } from './group.js';
@@ -37,7 +37,7 @@ export interface StepResult {
   skipped: boolean;
 }
 
-/** Its tensors last until the next step. */
+/** Its gradients last until the next step. */
 interface Outcome {
   readonly loss: Tensor;
   readonly gradients: Tensor[];
@@ -80,8 +80,10 @@ export class Trainer<Batch = unknown> {
   /** Everything that a checkpoint holds, by its name there. */
   readonly #tensors = new Map<string, Tensor>();
   readonly #updaters: { name: string; multipliers: Required<Multipliers>; update: ReturnType<typeof updater> }[];
-  readonly #differentiate = compiled((batch: Batch) => this.#outcomeOf(batch), { lendsResults: true });
-  readonly #normOf = compiled((gradients: Tensor[]) => normOf(gradients, this.#scale), { lendsResults: true });
+  /** Each step's gradients take the memory of the last one's. */
+  readonly #differentiate = compile<[Batch, Tensor[]], Outcome>((batch) => this.#outcomeOf(batch), { donate: [1] });
+  #gradients?: Tensor[];
+  readonly #normOf = compile((gradients: Tensor[]) => normOf(gradients, this.#scale));
   /** The compiled functions capture them, and each step writes them in place. */
   readonly #seed = zeros([], { dtype: 'int64' });
   readonly #scale = zeros([]);
@@ -146,7 +148,8 @@ export class Trainer<Batch = unknown> {
     const [rate, scale] = [optimizer.rate(step), this.lossScale];
     this.#seed.data[0] = BigInt(seedFrom(seed, step));
     this.#scale.data[0] = scale;
-    const outcome = this.#differentiate(batch);
+    this.#gradients ??= Array.from(this.params.values(), ({ shape, dtype }) => zeros(shape, { dtype }));
+    const outcome = this.#differentiate(batch, this.#gradients);
     const { gradients, newState } = outcome;
     group?.average(gradients, { dtype: gradientDtype });
     group?.average([outcome.loss, ...newState.values()].filter((value) => valueIn(value)!.format.kind === 'float'));

@@ -9,6 +9,8 @@ export interface Interpreter {
   read(operation: string, value: Spec): View;
   /** For one that notes gradients: the interpreter that it leaves the work to. */
   readonly outer?: Interpreter;
+  /** For one that lacks the CPU's own kernels, and takes an operation's `expand` instead. */
+  readonly expands?: boolean;
   /** For one whose arithmetic may differ from the CPU's: makes that of `body` the same, to the bit. */
   exactly?<T>(body: () => T): T;
 }
@@ -36,6 +38,11 @@ function working(): Interpreter {
 /** Whether operations are being recorded to run later, so that no value can be read. */
 export function isTracing(): boolean {
   return working() !== eager;
+}
+
+/** Whether an operation that has no gradient rule, and only a CPU kernel, must be written in others. */
+export function wantsExpansions(): boolean {
+  return current.outer !== undefined || current.expands === true;
 }
 
 export function withoutGradients<T>(body: () => T): T {

@@ -6,6 +6,7 @@
  * Where JavaScript must see values, such as to name an index that is out of range, the list has an exit. That one stage
  * is then done the usual way, and the list goes on after it.
  */
+import { BackgroundList, copyBack } from '../backends/background.js';
 import { boundStorage, isJob, type Bindings, type Command, type Linked } from '../backends/commands.js';
 import { checkLive, launchLinked, NeedsValues, recording } from '../backends/launch.js';
 import { allocateStorage, reserving, withTemporaries, type Reservation } from '../backends/memory.js';
@@ -66,6 +67,7 @@ export class Plan {
   readonly #captured = new Set<Storage>();
   readonly #lastBytes: Uint8Array[] = [];
   #linked?: Linked;
+  #background?: BackgroundList;
 
   /** The first `plannedBytes` of the workspace are the caller's to place values in. Temporaries follow them. */
   constructor(
@@ -143,16 +145,55 @@ export class Plan {
     return this.#bound(shown, bindings);
   }
 
-  /** The same, but it lets the event loop run between jobs, every few milliseconds. */
-  async runInSlices(operands: readonly View[], workspace: Storage, shown: readonly View[]): Promise<View[]> {
+  /**
+   * The same, off the event loop where that is safe. Otherwise it lets the loop run between jobs, every few milliseconds.
+   * `written` has the places of the operands that it may overwrite.
+   */
+  async runAsync(
+    operands: readonly View[],
+    workspace: Storage,
+    shown: readonly View[],
+    written: readonly number[],
+  ): Promise<View[]> {
     const bindings = this.#bind(operands, workspace);
+    if (!(await this.#runInBackground(operands, bindings, written))) await this.#runInSlices(operands, bindings);
+    return this.#bound(shown, bindings);
+  }
+
+  /** Says whether it could. */
+  async #runInBackground(operands: readonly View[], bindings: Bindings, written: readonly number[]): Promise<boolean> {
+    const { backend, threads } = this.#runtime;
+    if (!backend.linkAsync) return false;
+    this.#checkLive(operands);
+    const list = (this.#background ??= new BackgroundList(
+      backend.linkAsync,
+      this.#commands,
+      this.#slots,
+      [...this.#captured],
+      threads,
+    ));
+    const uses = this.operands.map(({ storage }, at) => ({
+      slot: WORKSPACE + 1 + at,
+      storage: boundStorage(storage, this.#slots, bindings),
+    }));
+    const safe = list.withCopies(bindings, uses);
+    if (!safe) return false;
+    for (let next = 0; next < this.#commands.length;) {
+      next = await list.run(safe, next);
+      if (next < this.#commands.length) next = this.#takeExit(next, safe);
+    }
+    for (const at of written) checkLive(this.operation, operands[at].storage);
+    for (const at of written) copyBack(uses[at], bindings, safe);
+    return true;
+  }
+
+  async #runInSlices(operands: readonly View[], bindings: Bindings): Promise<void> {
     for (let next = 0; next < this.#commands.length;) {
       await nextTurn();
       const deadline = performance.now() + SLICE_MS;
       while (next < this.#commands.length && performance.now() <= deadline)
         next = this.#resume(operands, bindings, next, deadline);
     }
-    return this.#bound(shown, bindings);
   }
 
   #capture(storage: Storage): void {
@@ -180,8 +221,7 @@ export class Plan {
 
   /** Gives the command to go on from. Any other code may have run since the last time, so the buffers are checked afresh. */
   #resume(operands: readonly View[], bindings: Bindings, first: number, deadline?: number): number {
-    for (const { storage } of operands) checkLive(this.operation, storage);
-    if (!areAllThere(this.#lastBytes)) for (const storage of this.#captured) checkLive(this.operation, storage);
+    this.#checkLive(operands);
     const { at, exited } = launchLinked(
       (this.#linked ??= this.#link()),
       bindings,
@@ -189,7 +229,16 @@ export class Plan {
       this.#commands.length,
       deadline,
     );
-    if (!exited) return at;
+    return exited ? this.#takeExit(at, bindings) : at;
+  }
+
+  #checkLive(operands: readonly View[]): void {
+    for (const { storage } of operands) checkLive(this.operation, storage);
+    if (!areAllThere(this.#lastBytes)) for (const storage of this.#captured) checkLive(this.operation, storage);
+  }
+
+  /** Does a stage the usual way, and gives the command after it. */
+  #takeExit(at: number, bindings: Bindings): number {
     const stage = this.#stageOfExit.get(at)!;
     withTemporaries(() => stage.work(this.#bound(stage.views, bindings)));
     return stage.end;

@@ -56,15 +56,14 @@ function copyingViews(steps: readonly Step[]): Map<Spec, 'always' | 'maybe'> {
   return copying;
 }
 
-/** With `lendsResults`, results lie in the block too. What is written `inPlace` of an argument needs no memory. */
+/** What is written `inPlace` of an argument needs no memory. */
 export function planBuffers(
   steps: readonly Step[],
   results: readonly Spec[],
-  lendsResults: boolean,
   inPlace: ReadonlyMap<Spec, Spec>,
 ): BufferPlan {
   const copying = copyingViews(steps);
-  const lastUse = new Map<Spec, number>(results.map((result) => [result, lendsResults ? steps.length - 1 : Infinity]));
+  const lastUse = new Map<Spec, number>(results.map((result) => [result, Infinity]));
   const use = (value: Spec, when: number): unknown => lastUse.set(value, Math.max(lastUse.get(value) ?? 0, when));
   for (let at = steps.length - 1; at >= 0; at--) {
     const { root, members } = steps[at];
@@ -79,7 +78,7 @@ export function planBuffers(
     if (last === Infinity || inPlace.has(root) || (root.op.kind === 'view' && !copying.has(root))) return [];
     return [{ value: root, size: roundUp(bytesOf(root.op.name, root), CACHE_LINE), first, last }];
   });
-  // Going backward leaves fewer holes where results outlast much else, as gradients do.
+  // Going backward leaves fewer holes where some values outlast much else.
   const end = steps.length - 1;
   const mirrored = ranges.map((each) => ({ ...each, first: end - each.last, last: end - each.first }));
   const [forward, backward] = [ranges, mirrored].map((each) => place(each, steps.length));

@@ -17,13 +17,6 @@ import { fuse, operandsOfStep, termsOfStep, type Step } from './fuse.js';
 import { shareInputs } from './sharing.js';
 import { isNode, type Graph, type Node } from './trace.js';
 
-export interface MemoryOptions {
-  /** Results lie in the workspace, so a call allocates nothing, and they last only until the next. */
-  readonly lendsResults?: boolean;
-  /** The parameters whose memory may be overwritten, by their places. */
-  readonly donated?: readonly number[];
-}
-
 interface Lowered {
   readonly plan: Plan;
   readonly results: readonly View[];
@@ -60,23 +53,22 @@ export class Executable {
   readonly #steps: readonly Step[];
   readonly #inPlace: ReadonlyMap<Spec, Spec>;
   readonly #buffers: BufferPlan;
-  readonly #lendsResults: boolean;
   readonly #plans = new RecentPlans<Lowered>();
 
   constructor(
     private readonly operation: string,
     traced: Graph,
-    { lendsResults = false, donated = [] }: MemoryOptions = {},
+    /** The parameters whose memory may be overwritten, by their places. */
+    private readonly donated: readonly number[] = [],
   ) {
     const graph = (this.graph = shareInputs(traced));
-    this.#lendsResults = lendsResults;
     this.#steps = fuse(graph, { joinsResults: donated.length > 0 });
     this.#inPlace = planDonation(
       this.#steps,
       graph.results,
       donated.map((at) => graph.parameters[at]),
     );
-    this.#buffers = planBuffers(this.#steps, graph.results, lendsResults, this.#inPlace);
+    this.#buffers = planBuffers(this.#steps, graph.results, this.#inPlace);
   }
 
   /** `workspaceOf` gives memory for the intermediates, if the backend has none of its own. */
@@ -84,9 +76,9 @@ export class Executable {
     return this.#run(inputs, workspaceOf);
   }
 
-  runInSlices(inputs: readonly View[], workspaceOf: (bytes: number) => Storage): Promise<View[]> {
+  runAsync(inputs: readonly View[], workspaceOf: (bytes: number) => Storage): Promise<View[]> {
     const { plan, results } = this.#loweredFor(inputs);
-    return plan.runInSlices(inputs, workspaceOf(plan.workspaceBytes), results);
+    return plan.runAsync(inputs, workspaceOf(plan.workspaceBytes), results, this.donated);
   }
 
   /** Runs a graph of one result that captures no user's tensor, straight into `out` where that is safe. */
@@ -106,9 +98,7 @@ export class Executable {
   /** With `given`, the last operand is the memory for that node. */
   #run(operands: readonly View[], workspaceOf: (bytes: number) => Storage, given?: Spec): View[] {
     const { plan, results } = this.#loweredFor(operands, given);
-    const run = (workspace: Storage): View[] => plan.run(operands, workspace, results);
-    const bytes = plan.workspaceBytes;
-    return this.#lendsResults ? run(workspaceOf(bytes)) : withWorkspace(bytes, workspaceOf, run);
+    return withWorkspace(plan.workspaceBytes, workspaceOf, (workspace) => plan.run(operands, workspace, results));
   }
 
   #loweredFor(operands: readonly View[], given?: Spec): Lowered {

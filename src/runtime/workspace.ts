@@ -15,17 +15,13 @@ export class Workspace {
   #isWatched = false;
   #wasNeeded = false;
 
-  /** `isHidden` says that no result lies in it, so that it may be in the backend's own memory. */
-  constructor(private readonly isHidden: boolean) {}
-
-  /** Results that were lent from earlier memory keep that alive by themselves. */
   take(bytes: number): Storage {
     const held = this.#storage?.byteLength ?? -1;
     this.#smallCalls = held > LARGE_BYTES && 2 * bytes < held ? this.#smallCalls + 1 : 0;
     if (bytes > held || this.#smallCalls > MOST_SMALL_CALLS) {
       // The old memory can then be collected to make room for the new.
       this.#storage = undefined;
-      const resident = this.isHidden && bytes <= MOST_WORKSPACE_BYTES ? leaseResident(bytes) : undefined;
+      const resident = bytes <= MOST_WORKSPACE_BYTES ? leaseResident(bytes) : undefined;
       this.#storage = resident ?? allocateStorage('compile', bytes);
       this.#smallCalls = 0;
     }

@@ -1,3 +1,4 @@
+import { hide } from '../backends/background.js';
 import { leaseResident } from '../backends/resident.js';
 import { bytesIn } from '../core/buffers.js';
 import { DemitensorError, show } from '../core/errors.js';
@@ -89,10 +90,11 @@ const NAME = 'prepare';
 
 export const copyOf = (x: Tensor): Tensor => applyOp(copy, [valueOf(NAME, 'the weight', x)], { shape: x.shape });
 
-/** Moves a tensor that nothing else refers to into the backend's own memory, if it has one. */
+/** Hides a tensor that nothing else refers to, in the backend's own memory if it has one. */
 function resident(x: Tensor): Tensor {
   if (currentInterpreter() !== eager) return x;
   const view = viewOf(NAME, x);
+  hide(view.storage);
   const storage = leaseResident(view.storage.byteLength);
   if (!storage) return x;
   bytesIn(storage).set(bytesIn(view.storage));

@@ -9,8 +9,8 @@ import { allocate } from '../ops/buffers.js';
 import { copy } from '../ops/convert.js';
 import type { Device } from '../ops/device.js';
 import { eager } from '../ops/eager.js';
-import type { KernelOp, Spec } from '../ops/op.js';
-import { packedMatrix, rowsOf } from '../ops/scoring.js';
+import type { Spec } from '../ops/op.js';
+import { packedMatrix } from '../ops/scoring.js';
 import type { RowValues } from '../ops/search-repair.js';
 import {
   METRICS,
@@ -22,6 +22,8 @@ import {
   type Search,
 } from '../ops/search.js';
 import { invalidShape, sameShape } from '../ops/shapes.js';
+import { withSeveralResults } from '../ops/several.js';
+import { withShape } from '../ops/views.js';
 import { composite } from './composite.js';
 import { tensor } from './creation.js';
 import { readActivations } from './linear.js';
@@ -257,30 +259,29 @@ export interface NearestAttrs {
 
 /** The CPU has no such kernel: JavaScript drives its search, since that looks at scores as it goes. */
 export interface SearchingDevice extends Device {
-  search?(inputs: readonly View[], output: View, attrs: NearestAttrs): void;
+  search?(inputs: readonly View[], outputs: readonly View[], attrs: NearestAttrs): void;
 }
 
-/** A search inside a trace. It gives `[2, queries, k]`: the indices, and the bits of their scores. */
-const nearest: KernelOp<NearestAttrs> = {
-  kind: 'kernel',
+/** A search inside a trace. It gives the indices, and the bits of their scores. */
+const nearest = withSeveralResults<NearestAttrs>({
   name: OPERATION,
-  infer: ([queries], { settings: { k } }) => ({ format: INT32, shape: [2, queries.shape[0], k] }),
-  lower(device: SearchingDevice, inputs, output, attrs) {
-    if (device.search) return device.search(inputs, output, attrs);
+  infer: ([queries], { settings: { k } }) => times(2, () => ({ format: INT32, shape: [queries.shape[0], k] })),
+  lower(device: SearchingDevice, inputs, outputs, attrs) {
+    if (device.search) return device.search(inputs, outputs, attrs);
     const { settings, operandsOf } = attrs;
-    const outputs = times(2, (start) => rowsOf(output, start, 1));
     withInterpreter(eager, () => {
       const { mask, ...rest } = operandsOf(inputs);
       findInto({ ...rest, mask: mask?.contiguous() }, settings, outputs);
     });
   },
-};
+});
 
 function traced(operands: Operands, settings: Settings, shape: readonly number[]): SearchResult {
   const { values, rebuild } = flatten(OPERATION, operands);
   const operandsOf = (inputs: readonly Spec[]): Operands => rebuild(inputs.map(wrap)) as Operands;
-  const both = applyOp(nearest, values, { settings, operandsOf });
-  const [indices, bits] = times(2, (at) => applyOp(copy, [valueIn(both.slice(at, at + 1).reshape(shape))!], { shape }));
+  const [indices, bits] = nearest(values, { settings, operandsOf }).map((each) =>
+    applyOp(copy, [withShape(each, shape)], { shape }),
+  );
   return { indices, scores: bits.bitcast('float32') };
 }
 

@@ -10,7 +10,7 @@ import { asView, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/op.js';
 import { BoundedCache, signatureOf } from '../runtime/cache.js';
 import { canDonate } from '../runtime/donation.js';
-import { Executable, type MemoryOptions } from '../runtime/executable.js';
+import { Executable } from '../runtime/executable.js';
 import { differentiate } from '../runtime/gradients.js';
 import { trace, type Graph } from '../runtime/trace.js';
 import { Workspace } from '../runtime/workspace.js';
@@ -77,8 +77,8 @@ export function compile<Args extends unknown[], Result>(
   options?: CompileOptions,
 ): (...args: Args) => Result {
   checkFunction('compile', fn);
-  const result = compiled(fn, { donate: readDonate(options) });
-  compiledGradients.set(result, compiled(valueAndGrad(fn as (...args: unknown[]) => Result), {}));
+  const result = compiled(fn, readDonate(options));
+  compiledGradients.set(result, compiled(valueAndGrad(fn as (...args: unknown[]) => Result)));
   return result;
 }
 
@@ -106,18 +106,16 @@ interface Traced {
   executableFor(inputs: readonly View[]): Executable;
 }
 
-function executables(graph: Graph, lendsResults: boolean, donated: readonly number[]): Traced['executableFor'] {
+function executables(graph: Graph, donated: readonly number[]): Traced['executableFor'] {
   const captured = [...new Set(graph.nodes.flatMap(({ inputs }) => inputs))].filter(
     (value): value is View => 'storage' in value,
   );
   let [donating, copying]: (Executable | undefined)[] = [];
   return (inputs) =>
     donated.length > 0 && canDonate([...inputs, ...captured], donated)
-      ? (donating ??= new Executable('compile', graph, { lendsResults, donated }))
-      : (copying ??= new Executable('compile', graph, { lendsResults }));
+      ? (donating ??= new Executable('compile', graph, donated))
+      : (copying ??= new Executable('compile', graph));
 }
-
-type Memory = CompileOptions & Pick<MemoryOptions, 'lendsResults'>;
 
 /** One call, traced and ready to run. */
 interface Call {
@@ -129,12 +127,9 @@ interface Call {
 
 const asInput = (value: Spec): View => asView('compile', value);
 
-function callsOf(
-  fn: (...args: never[]) => unknown,
-  { lendsResults = false, donate = [] }: Memory,
-): (args: readonly unknown[]) => Call {
+function callsOf(fn: (...args: never[]) => unknown, donate: readonly number[]): (args: readonly unknown[]) => Call {
   const traces = new BoundedCache<Traced>(MOST_SIGNATURES);
-  const workspace = new Workspace(!lendsResults);
+  const workspace = new Workspace();
   const workspaceOf = (bytes: number): Storage => workspace.take(bytes);
   let last: { readonly matches: Matcher; readonly traced: Traced } | undefined;
   const tracedFor = (args: readonly unknown[]): [Traced, View[]] => {
@@ -145,7 +140,7 @@ function callsOf(
     const traced = traces.get(structure + values.map(signatureOf).join(), () => {
       const donated = donatedValues(args, donate);
       const { graph, results } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as never[])));
-      return { executableFor: executables(graph, lendsResults, donated), results };
+      return { executableFor: executables(graph, donated), results };
     });
     last = { matches, traced };
     return [traced, inputs];
@@ -161,11 +156,11 @@ function callsOf(
   };
 }
 
-export function compiled<Args extends unknown[], Result>(
+function compiled<Args extends unknown[], Result>(
   fn: (...args: Args) => Result,
-  memory: Memory,
+  donate: readonly number[] = [],
 ): (...args: Args) => Result {
-  const callOf = callsOf(fn as never, memory);
+  const callOf = callsOf(fn as never, donate);
   return (...args) => {
     if (currentInterpreter() !== eager) {
       flattenArguments('compile', 'the arguments', args);
@@ -177,7 +172,7 @@ export function compiled<Args extends unknown[], Result>(
 }
 
 /**
- * As `compile`, but a call gives a promise, and lets timers, requests and other calls run between its kernels. Calls of one
+ * As `compile`, but a call gives a promise, and leaves the event loop free for timers, requests and other calls. Calls of one
  * function take turns. Leave its arguments and the tensors that it captures as they are until the promise has settled.
  * @example
  * ```ts
@@ -190,12 +185,12 @@ export function compileAsync<Args extends unknown[], Result>(
   options?: CompileOptions,
 ): (...args: Args) => Promise<Result> {
   checkFunction('compileAsync', fn);
-  const callOf = callsOf(fn as never, { donate: readDonate(options) });
+  const callOf = callsOf(fn as never, readDonate(options));
   // They share one workspace.
   let last: Promise<unknown> = Promise.resolve();
   return async (...args) => {
     const { executable, inputs, workspaceOf, resultOf } = callOf(args);
-    const own = last.then(() => executable.runInSlices(inputs, workspaceOf));
+    const own = last.then(() => executable.runAsync(inputs, workspaceOf));
     last = own.then(
       () => {},
       () => {},

@@ -4,11 +4,11 @@ import { it } from 'node:test';
 import { arange, ones, zeros } from '../../src/index.js';
 import { INT32 } from '../../src/formats/dtypes.js';
 import { multiply } from '../../src/gpu/kernels/products.js';
-import { Plan } from '../../src/gpu/plan.js';
+import { ShaderPlan } from '../../src/gpu/plan.js';
 import { mergeAcross } from '../../src/gpu/wgsl/teams.js';
 import { BARE, onGpu, run } from './support.js';
 
-const planOf = (threads: number) => new Plan({ ...BARE, threads, mostBytes: 1 << 27 });
+const planOf = (threads: number) => new ShaderPlan({ ...BARE, threads, mostBytes: 1 << 27 });
 
 it('merges any number of sums in 16 KiB of workgroup memory', () => {
   const plan = planOf(256);

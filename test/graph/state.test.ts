@@ -5,6 +5,8 @@ import { useBackend } from '../../src/backends/runtime.js';
 import {
   compile,
   compileAsync,
+  full,
+  prepare,
   linear,
   ones,
   quantize,
@@ -162,12 +164,54 @@ onEachBackend('state', (backend) => {
       inputs.map((x) => compile(fn)(x, ids).toBytes()),
     );
     assert.ok(ticks > 4, `${ticks} ticks`);
-
-    const gone = copyOf(weight);
-    const pending = slow(gone, ids);
-    setImmediate(() => structuredClone(gone.data.buffer, { transfer: [gone.data.buffer as ArrayBuffer] }));
-    await assert.rejects(pending, { code: 'BUFFER_GONE' });
   });
+
+  it('an async call survives the transfer of its argument: it fails, or has a copy', async () => {
+    const slow = compileAsync((x: Tensor) => Array.from({ length: 50 }).reduce<Tensor>((y) => y.add(x).flip(), x));
+    for (const size of [1 << 20, 5 << 20]) {
+      const gone = ones([size]);
+      const pending = slow(gone);
+      setImmediate(() => structuredClone(gone.data.buffer, { transfer: [gone.data.buffer as ArrayBuffer] }));
+      if (backend.linkAsync && size === 1 << 20)
+        assert.deepEqual((await pending).toBytes(), full([size], 51).toBytes());
+      else await assert.rejects(pending, { code: 'BUFFER_GONE' });
+    }
+  });
+
+  it('async calls update donated state, read captured tensors afresh, and take any alignment', async () => {
+    const bytes = tensor(Int8Array.from({ length: 300 }, (_, at) => at % 7));
+    const [row, captured] = [bytes.slice(3, 8), bytes.slice(201, 206)];
+    const write = compileAsync((cache: Tensor, x: Tensor, at: Tensor) => cache.update(x.add(captured), { at }), {
+      donate: [0],
+    });
+    const whole = zeros([13], { dtype: 'int8' });
+    const first = await write(whole.slice(1, 12), row, position(0));
+    captured.fill(10);
+    assert.ok(sharesMemory(await write(first, row, position(6)), whole));
+    assert.deepEqual(whole.toArray(), [0, 8, 10, 5, 7, 2, 0, 13, 14, 15, 16, 10, 0]);
+  });
+
+  if (backend.linkAsync) {
+    it('one long kernel leaves the event loop free, and ordinary calls go on beside it', async () => {
+      const weight = prepare(full([4096, 2048], 0.5));
+      const product = compileAsync((x: Tensor) => linear(x, weight));
+      const x = ones([512, 2048]);
+      await product(x);
+      let [turns, isDone] = [0, false];
+      const pending = product(x).finally(() => (isDone = true));
+      for (; !isDone; turns++) {
+        assert.equal(
+          ones([1 << 16])
+            .sum()
+            .item(),
+          1 << 16,
+        );
+        await new Promise(setImmediate);
+      }
+      assert.ok(turns > 3, `${turns} turns`);
+      assert.ok((await pending).eq(1024).all().item());
+    });
+  }
 
   it('packed rows are replaced by the bytes that quantising them gives', () => {
     const rows = uniform(seeded(SEED), [3, 64]).to('float32');

@@ -150,31 +150,55 @@ onEachBackend(
       }
     });
 
-    it('gives the same bits on any number of threads', (t) => {
+    it('gives the same bits on any number of threads, and so do its gradients', (t) => {
       const { threads } = runtimeInfo();
       t.after(() => configure({ threads }));
-      const [q, k, v] = [1, 2, 3].map((seed) => uniform(seeded(seed), [3, 300, 64]).to('float32'));
-      const [one, three] = [1, 3].map(
-        (count) => (configure({ threads: count }), attention(q, k, v, { causal: true }).toBytes()),
-      );
+      const inputs = [1, 2, 3].map((seed) => uniform(seeded(seed), [3, 300, 64]).to('float32'));
+      const attend = ([q, k, v]: Tensor[]) => attention(q, k, v, { causal: true });
+      const [one, three] = [1, 3].map((count) => {
+        configure({ threads: count });
+        return [attend(inputs), ...valueAndGrad((x: Tensor[]) => attend(x).sin().sum())(inputs)[1]].map((x) =>
+          x.toBytes(),
+        );
+      });
       assert.deepEqual(one, three);
     });
 
-    it('has the gradients of its float64 form, which are those of its products', () => {
-      const random = seeded(SEED);
-      for (let trial = 0; trial < 8; trial++) {
-        const { inputs, options, name } = drawCase(random, 'float32');
-        const gradientsIn = (dtype: string) =>
-          valueAndGrad(([q, k, v, mask]: Tensor[]) =>
-            attention(q, k, v, { ...options, mask: mask ?? options.mask })
-              .sin()
-              .sum(),
-          )([...inputs, ...(options.mask?.dtype === 'float16' ? [options.mask] : [])].map((each) => each.to(dtype)))[1];
-        const expected = gradientsIn('float64');
-        gradientsIn('float32').forEach((actual, at) =>
-          assertClose(actual.to('float64'), expected[at], 1e-4, `${at} of ${name}`, 1),
-        );
-      }
+    for (const [dtype, cache, tolerance] of [
+      ['float32', 'float32', 1e-4],
+      ['bfloat16', 'bfloat16', 1e-2],
+      ['float32', 'q8_0', 1e-4],
+    ] as const) {
+      it(`has the gradients of its float64 form, which are those of its products, in ${dtype} over ${cache}`, () => {
+        const random = seeded(SEED);
+        for (let trial = 0; trial < 8; trial++) {
+          const { inputs, options, name } = drawCase(random, dtype, cache);
+          const [query, , value] = inputs;
+          const factors = uniform(random, query.shape.with(3, value.shape[3])).to(dtype);
+          const given = [...inputs, ...(options.mask?.dtype === 'float16' ? [options.mask.to('float32')] : [])];
+          const [actual, expected] = [given, given.map((each) => each.to('float64'))].map(
+            (own) =>
+              valueAndGrad(([q, k, v, mask]: Tensor[]) =>
+                attention(q, k, v, { ...options, mask: mask ?? options.mask })
+                  .to('float64')
+                  .mul(factors)
+                  .sum(),
+              )(own)[1],
+          );
+          for (const at of given.keys()) {
+            if (given[at].dtype === 'q8_0') assert.equal(actual[at], null);
+            else assertClose(actual[at].to('float64'), expected[at], tolerance, `${at} of ${name}`, 1);
+          }
+        }
+      });
+    }
+
+    it('has gradients of its gradients', () => {
+      const inputs = [1, 2, 3].map((seed) => uniform(seeded(seed), [2, 20, 8]).to('float32'));
+      const first = valueAndGrad(([q, k, v]: Tensor[]) => attention(q, k, v, { causal: true }).sin().sum());
+      const second = valueAndGrad((x: Tensor[]) => first(x)[1][0].sin().sum());
+      const [, expected] = second(inputs.map((each) => each.to('float64')));
+      second(inputs)[1].forEach((actual, at) => assertClose(actual.to('float64'), expected[at], 1e-4));
     });
 
     it('needs memory in proportion to the length, for its gradients too', () => {
@@ -183,7 +207,7 @@ onEachBackend(
       let gradients;
       const { buffers } = watch(backend, () => ([, gradients] = compile(valueAndGrad(loss))(inputs)));
       const allScores = 4 * 4096 ** 2;
-      assert.ok(Math.max(...buffers) < allScores * 0.75, `${buffers}`);
+      assert.ok(Math.max(...buffers) < allScores / 32, `${buffers}`);
       const plain = ([q, k, v]: Tensor[]) => {
         const order = ones([4096]).cumsum();
         const hidden = order

@@ -2,7 +2,7 @@
 import { times } from '../../core/numbers.js';
 import { addressWord, putSlot, writeFrame } from '../../kernels/frame.js';
 import type { Job, Storage } from '../../kernels/job.js';
-import { isJob, type Command, type Linked, type Run, type Slots } from '../commands.js';
+import { isJob, type Bindings, type Command, type Slots } from '../commands.js';
 import { Pool } from './pool.js';
 import { ENTRY } from './routines.js';
 
@@ -18,6 +18,12 @@ const addresses = new WeakMap<ArrayBufferLike, number>();
 /** An entry's kernel and chunks. */
 const HEAD_WORDS = ENTRY.next / 4;
 
+export interface List {
+  readonly mostChunks: number;
+  /** What it gives makes the list stop at `end`, and gives the address of the entry of `first`. */
+  bind(bindings: Bindings): (first: number, end: number) => number;
+}
+
 /** The addresses of buffers that are no slot are fixed here. A buffer does not move while it is live. */
 export function linkList(
   pool: Pool,
@@ -25,7 +31,7 @@ export function linkList(
   commands: readonly Command[],
   slots: Slots,
   threads: number,
-): Linked {
+): List {
   const { system, frame } = pool;
   const words: number[] = [];
   const starts: number[] = [];
@@ -68,15 +74,15 @@ export function linkList(
   const listAddress = system.addressOf(list.buffer);
   const bases = new Float64Array(slots.size).fill(NaN);
   let stop = commands.length;
-  const run: Run = (first, end) => {
+  const addressFor = (first: number, end: number): number => {
     // An entry with no kernel and no flags is an exit, so the one at `end` is made one, until another is.
     // Every call does it all, so that one which is interrupted leaves nothing behind.
     for (let word = starts[stop] / 4; word < starts[stop] / 4 + HEAD_WORDS; word++) list[word] = words[word];
     stop = end;
     for (let word = starts[stop] / 4; word < starts[stop] / 4 + HEAD_WORDS; word++) list[word] = 0;
-    return pool.runList(listAddress + starts[first], mostChunks, threads);
+    return listAddress + starts[first];
   };
-  return (bindings) => {
+  const bind: List['bind'] = (bindings) => {
     for (let slot = 0; slot < bases.length; slot++) {
       const own = relocations[slot];
       if (own.length === 0) continue;
@@ -92,6 +98,7 @@ export function linkList(
       for (const { word, byteOffset } of own) putSlot(list, word, base + byteOffset);
       bases[slot] = base;
     }
-    return run;
+    return addressFor;
   };
+  return { mostChunks, bind };
 }

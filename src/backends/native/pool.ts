@@ -89,6 +89,24 @@ export class Pool {
 
   /** The same for the list of entries at an address. It gives the index of the exit that was taken. */
   runList(list: number, mostChunks: number, threads: number): number {
+    this.#adjustHelpers(mostChunks, threads);
+    return this.#runList(this.#control, list);
+  }
+
+  /** The same on one of Node's threads for I/O. The pool must be left alone until it has settled. */
+  runListAsync(list: number, mostChunks: number, threads: number): Promise<number> {
+    this.#adjustHelpers(mostChunks, threads);
+    return new Promise((resolve, reject) =>
+      this.#runList.async!(this.#control, list, (error, exit) => (error ? reject(error) : resolve(exit))),
+    );
+  }
+
+  /** Whether `runListAsync` can be used. */
+  get hasAsyncCalls(): boolean {
+    return this.#runList.async !== undefined;
+  }
+
+  #adjustHelpers(mostChunks: number, threads: number): void {
     // The count is unknown while it changes, since a time-out may interrupt that. All threads are then stopped.
     let helpers = this.#helpers;
     this.#helpers = Infinity;
@@ -98,7 +116,6 @@ export class Pool {
     }
     while (helpers + 1 < Math.min(threads, mostChunks) && this.#addHelper(helpers)) helpers++;
     this.#helpers = helpers;
-    return this.#runList(this.#control, list);
   }
 
   /** False when the system has no thread or memory to give. The work then goes to the threads that there are. */

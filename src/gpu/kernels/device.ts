@@ -1,7 +1,7 @@
 import { sliced } from '../../kernels/view.js';
 import type { EncodingDevice } from '../../tensor/encoding.js';
 import type { SearchingDevice } from '../../tensor/search.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { byElement, copyInto } from './elementwise.js';
 import { checkedPosition, scatterAdd, take, update, withinAxis } from './indexing.js';
 import { packedRows } from './packed-rows.js';
@@ -12,7 +12,7 @@ import { runFused } from './reduction.js';
 import { search } from './search.js';
 
 /** A GPU as a device. Each of its kernels adds shaders to the plan. */
-export function deviceOf(plan: Plan): Required<EncodingDevice & SearchingDevice> {
+export function deviceOf(plan: ShaderPlan): Required<EncodingDevice & SearchingDevice> {
   return {
     runFused: (_, fused) => runFused(plan, fused),
     assemble: (_, parts, output) =>

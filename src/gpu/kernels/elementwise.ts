@@ -5,7 +5,7 @@ import { termAs } from '../../kernels/fused/conversion.js';
 import { arrange } from '../../kernels/fused/job.js';
 import { inputTerm, termsUnder, type InputTerm, type Term } from '../../kernels/fused/terms.js';
 import { isContiguous, reshaped, type View } from '../../kernels/view.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { codesPerRun, inWords, isOnDevice, writeRun } from '../wgsl/memory.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';
@@ -28,7 +28,7 @@ export function fillsSlot(view: View): boolean {
 }
 
 /** An output whose codes are narrower than words must fill its slot. */
-export function write(plan: Plan, output: View, term: Term): View {
+export function write(plan: ShaderPlan, output: View, term: Term): View {
   const { shape, format } = output;
   const size = product(shape);
   if (size === 0) return output;
@@ -81,21 +81,21 @@ export function write(plan: Plan, output: View, term: Term): View {
   return output;
 }
 
-export function computed(plan: Plan, shape: readonly number[], term: Term): View {
+export function computed(plan: ShaderPlan, shape: readonly number[], term: Term): View {
   return write(plan, plan.temporary({ format: term.format, shape }), term);
 }
 
 /** Copies bits between views of one format, and converts by the default rule between others. */
-export function copyInto(plan: Plan, output: View, input: View, format = output.format): View {
+export function copyInto(plan: ShaderPlan, output: View, input: View, format = output.format): View {
   return write(plan, output, termAs(inputTerm(input), format));
 }
 
-export function contiguousCopy(plan: Plan, input: View, format = input.format): View {
+export function contiguousCopy(plan: ShaderPlan, input: View, format = input.format): View {
   return copyInto(plan, plan.temporary({ format, shape: input.shape }), input);
 }
 
 /** Lets `fill` write single elements. Where they are narrower than words, it fills a wider copy, which is then packed. */
-export function byElement(plan: Plan, output: View, fill: (words: View) => void): void {
+export function byElement(plan: ShaderPlan, output: View, fill: (words: View) => void): void {
   const { format, shape } = output;
   if (format.storageBits === 32) return fill(output);
   const words = plan.temporary({ format: inWords(format), shape });
@@ -104,12 +104,12 @@ export function byElement(plan: Plan, output: View, fill: (words: View) => void)
 }
 
 /** The view in another shape, through a copy where its strides do not allow that. */
-export function reshapedOrCopied(plan: Plan, view: View, shape: readonly number[]): View {
+export function reshapedOrCopied(plan: ShaderPlan, view: View, shape: readonly number[]): View {
   return reshaped(view, shape) ?? reshaped(contiguousCopy(plan, view), shape)!;
 }
 
 /** The view, or a copy of it, in the device's memory and consecutive along its last axis. */
-export function withConsecutiveRows(plan: Plan, view: View): View {
+export function withConsecutiveRows(plan: ShaderPlan, view: View): View {
   const ready = isOnDevice(view) && (view.strides.at(-1) === 1 || view.shape.at(-1) === 1);
   return ready ? view : contiguousCopy(plan, view);
 }

@@ -12,7 +12,7 @@ import { viewOver } from '../../ops/buffers.js';
 import { guardTerm, type Refusal } from '../../ops/checks.js';
 import { outsideRange, takenShape } from '../../ops/indices.js';
 import type { Spec } from '../../ops/op.js';
-import { checkCount, type Plan } from '../plan.js';
+import { checkCount, type ShaderPlan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';
 import { computed, contiguousCopy, copyInto, reshapedOrCopied, write } from './elementwise.js';
@@ -29,7 +29,7 @@ export function checkedIndices(indices: View, [lowest, end]: readonly number[], 
 }
 
 /** An int32 copy, checked against the table's axis. */
-export function withinAxis(plan: Plan, operation: string, [table, indices]: readonly View[], axis: number): View {
+export function withinAxis(plan: ShaderPlan, operation: string, [table, indices]: readonly View[], axis: number): View {
   const size = table.shape[axis];
   const message = `${operation}: an index is outside axis ${axis}, which ${size === 0 ? 'is empty' : `takes 0 to ${size - 1}`}`;
   return computed(plan, indices.shape, checkedIndices(indices, [0, size], { code: 'INDEX_OUT_OF_RANGE', message }));
@@ -46,12 +46,12 @@ export function gathered(table: View, indices: View, axis: number): GatheredView
   };
 }
 
-export function take(plan: Plan, inputs: readonly View[], output: View, axis: number): void {
+export function take(plan: ShaderPlan, inputs: readonly View[], output: View, axis: number): void {
   write(plan, output, inputTerm(gathered(inputs[0], withinAxis(plan, 'take', inputs, axis), axis)));
 }
 
 /** The indices are sorted, and the thread at the first of equal ones adds all their slices, so the order of a sum is fixed. */
-export function scatterAdd(plan: Plan, inputs: readonly View[], output: View, axis: number): void {
+export function scatterAdd(plan: ShaderPlan, inputs: readonly View[], output: View, axis: number): void {
   const [table, , updates] = inputs;
   const format = computeFormat(output.format);
   const [outer, size, inner] = aroundAxis(table.shape, axis);
@@ -109,12 +109,12 @@ export function updatesWords([{ format, shape }]: readonly Spec[], axis: number)
   return (aroundAxis(shape, axis)[2] * format.storageBits) % 32 === 0;
 }
 
-export function checkedPosition(plan: Plan, operation: string, at: View, most: number): View {
+export function checkedPosition(plan: ShaderPlan, operation: string, at: View, most: number): View {
   return computed(plan, [], checkedIndices(at, [0, most + 1], outsideRange(operation, 'at', most)));
 }
 
 /** The output fills its slot, which may be the table's. */
-export function update(plan: Plan, [table, values, at]: readonly View[], output: View, axis: number): void {
+export function update(plan: ShaderPlan, [table, values, at]: readonly View[], output: View, axis: number): void {
   const [outer, size, inner] = aroundAxis(table.shape, axis);
   const most = size - values.shape[axis];
   const start = checkedPosition(plan, 'update', at, most);

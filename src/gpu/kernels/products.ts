@@ -4,7 +4,7 @@ import type { ProductOperands } from '../../kernels/contraction/job.js';
 import type { View } from '../../kernels/view.js';
 import { mul } from '../../ops/arithmetic.js';
 import { asOneMatrix, transposed, withOutputViews, withSums } from '../../ops/product-operands.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { refuse64Bits } from '../wgsl/lanes.js';
 import { constantOf } from '../wgsl/memory.js';
 import { write } from './elementwise.js';
@@ -23,7 +23,7 @@ const withAxis = (view: View, at: number): View => ({
 });
 
 /** As a reduction over `[..., rows, columns, depth]`. */
-function multiplyThin(plan: Plan, operands: ProductOperands): void {
+function multiplyThin(plan: ShaderPlan, operands: ProductOperands): void {
   const { left, right, sum, result, output } = withOutputViews(operands, (view) => withAxis(view, view.shape.length));
   const shape = output.shape.with(-1, left.shape.at(-1)!);
   const factors = [withAxis(left, -1), withAxis(transposed(right), -2)].map(inputTerm);
@@ -36,7 +36,7 @@ function multiplyThin(plan: Plan, operands: ProductOperands): void {
   runFused(plan, { shape, axes: [shape.length - 1], outputs: [{ term: withSums(result, total), view: output }] });
 }
 
-export function multiply(plan: Plan, given: ProductOperands): void {
+export function multiply(plan: ShaderPlan, given: ProductOperands): void {
   const operands = asOneMatrix(given);
   const { left, right, sum, result, output } = operands;
   if (sum.bits === 64) throw refuse64Bits(`this product sums in ${sum.name}`);

@@ -13,7 +13,7 @@ import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import type { Refusal } from '../../ops/checks.js';
 import type { PackedProduct } from '../../ops/device.js';
 import type { Coding } from '../../ops/scoring.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { isOnDevice, writeRun } from '../wgsl/memory.js';
 import { Walk } from '../wgsl/walk.js';
 import { copyInto, reshapedOrCopied, withConsecutiveRows } from './elementwise.js';
@@ -21,13 +21,13 @@ import { packedRows, PIECE, pieceAt, type Rows } from './packed-rows.js';
 import { PRODUCTS } from './pairing.js';
 import { paddedRows, score } from './scores.js';
 
-const asMatrix = (plan: Plan, view: View): View =>
+const asMatrix = (plan: ShaderPlan, view: View): View =>
   reshapedOrCopied(plan, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
 const firstColumns = (view: View, count: number): View =>
   sliced(view, { axis: view.shape.length - 1, start: 0, count, step: 1 });
 
 /** A side of rank 1 is shared by all rows. */
-export function packedMatrix(plan: Plan, coding: Coding, [bytes, ...sides]: readonly View[]): PackedMatrix {
+export function packedMatrix(plan: ShaderPlan, coding: Coding, [bytes, ...sides]: readonly View[]): PackedMatrix {
   const rows = withConsecutiveRows(
     plan,
     reshapedOrCopied(plan, bytes, [product(bytes.shape.slice(0, -1)), rowBytesOf(coding, coding.columns)]),
@@ -40,7 +40,7 @@ export function packedMatrix(plan: Plan, coding: Coding, [bytes, ...sides]: read
 }
 
 /** Fills a contiguous output with the rows' values, or with their bits if its format is an integer one. */
-export function decodeInto(plan: Plan, matrix: Rows, output: View): View {
+export function decodeInto(plan: ShaderPlan, matrix: Rows, output: View): View {
   const { count, columns } = matrix;
   const { format } = output;
   const shape = [count, roundUp(columns, PIECE)];
@@ -69,7 +69,7 @@ export function decodeInto(plan: Plan, matrix: Rows, output: View): View {
 
 /** From `[rows, columns]` values to `[rows, blocks, words]`. A thread fits a block, with the CPU's bits. */
 function encoded(
-  plan: Plan,
+  plan: ShaderPlan,
   encoder: Encoder,
   values: View,
   refusals?: Record<'nonFinite' | 'tooLarge', Refusal>,
@@ -114,7 +114,7 @@ function encoded(
 
 /** Fills `[rows, bytes]`. Blocks are made in whole words, and then moved together. */
 export function encodeInto(
-  plan: Plan,
+  plan: ShaderPlan,
   encoder: Encoder,
   values: View,
   output: View,
@@ -142,14 +142,14 @@ export function encodeInto(
 }
 
 /** `[inputs, columns]` values, after a trip through int8 if that was asked for. */
-export function roundedInputs(plan: Plan, values: View, int8: boolean): View {
+export function roundedInputs(plan: ShaderPlan, values: View, int8: boolean): View {
   const [rows, columns] = values.shape;
   if (!int8 || columns === 0) return values;
   const words = encoded(plan, ROUNDED_INPUTS, values);
   return firstColumns(reshaped({ ...words, format: FLOAT32 }, [rows, roundUp(columns, ROUNDED_INPUTS.size)])!, columns);
 }
 
-export function multiplyPacked(plan: Plan, { input, weight, coding, int8, result, output }: PackedProduct): void {
+export function multiplyPacked(plan: ShaderPlan, { input, weight, coding, int8, result, output }: PackedProduct): void {
   score(plan, {
     inputs: roundedInputs(plan, asMatrix(plan, input), int8),
     matrix: packedRows(packedMatrix(plan, coding, weight)),

@@ -5,7 +5,7 @@ import { inputTerm } from '../../kernels/fused/terms.js';
 import { permuted, reshaped, type View } from '../../kernels/view.js';
 import { positionViews } from '../../ops/buffers.js';
 import { orderingTerm } from '../../kernels/select/ordering.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
 import { Walk } from '../wgsl/walk.js';
 import { computed, write } from './elementwise.js';
@@ -22,7 +22,7 @@ export function countingLabels(shape: readonly number[], first = 0): View {
 }
 
 /** Merges each two neighbouring runs. An entry's place is its own in its run, plus how many of the other's beat it. */
-function merged(plan: Plan, entries: Entries, run: number, longer: number): Entries {
+function merged(plan: ShaderPlan, entries: Entries, run: number, longer: number): Entries {
   const { keys, labels } = entries;
   const [rows, length] = keys.shape;
   const shape = [rows, Math.floor(length / (2 * run)) * longer + Math.min(length % (2 * run), longer)];
@@ -55,14 +55,14 @@ function merged(plan: Plan, entries: Entries, run: number, longer: number): Entr
 }
 
 /** Largest first, with ties to the earlier entry. `k` is 1 or more. */
-export function best(plan: Plan, entries: Entries, k: number): Entries {
+export function best(plan: ShaderPlan, entries: Entries, k: number): Entries {
   let sofar = entries;
   for (let run = 1; run < sofar.keys.shape[1]; run = Math.min(2 * run, k))
     sofar = merged(plan, sofar, run, Math.min(2 * run, k));
   return sofar;
 }
 
-export function topIndices(plan: Plan, input: View, output: View, axis: number, largest: boolean): void {
+export function topIndices(plan: ShaderPlan, input: View, output: View, axis: number, largest: boolean): void {
   const axisLast = [...times(input.shape.length, (each) => each).toSpliced(axis, 1), axis];
   const [rows, result] = [input, output].map((view) => permuted(view, axisLast));
   const shape = [product(rows.shape.slice(0, -1)), input.shape[axis]];

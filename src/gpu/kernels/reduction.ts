@@ -7,7 +7,7 @@ import { combine, identityOf } from '../../kernels/fused/reducers.js';
 import { termsUnder, type ReduceTerm, type Term } from '../../kernels/fused/terms.js';
 import type { View } from '../../kernels/view.js';
 import { reduceLongRows } from '../../ops/long-rows.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { ShaderLanes } from '../wgsl/lanes.js';
 import { writeRun } from '../wgsl/memory.js';
 import { hex } from '../wgsl/operations.js';
@@ -121,7 +121,7 @@ function build(
   return Math.ceil(rows / teams);
 }
 
-function reduceRows(plan: Plan, fused: Fused, layout: Layout): void {
+function reduceRows(plan: ShaderPlan, fused: Fused, layout: Layout): void {
   const { shape, outputs } = fused;
   const { lines, alongRows, inputs } = layout;
   const perRow = ({ view }: Output): boolean => product(view.shape) < product(shape);
@@ -141,7 +141,7 @@ function reduceRows(plan: Plan, fused: Fused, layout: Layout): void {
   byElement(plan, view, (words) => runFused(plan, { ...fused, outputs: outputs.with(narrow, { term, view: words }) }));
 }
 
-export function runFused(plan: Plan, fused: Fused): void {
+export function runFused(plan: ShaderPlan, fused: Fused): void {
   if (!fused.axes) return fused.outputs.forEach(({ term, view }) => write(plan, view, term));
   const layout = layoutOf(fused);
   const { threads } = plan.abilities;

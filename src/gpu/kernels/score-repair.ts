@@ -3,7 +3,7 @@ import { times } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import { scaleFor } from '../../kernels/fused/moments.js';
 import { LEAST_NORM } from '../../ops/search-scores.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { readWords } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';
 import { Walk } from '../wgsl/walk.js';
@@ -51,7 +51,7 @@ function euclidean(shader: Shader, columns: Columns): string {
 
 /** Each thread looks at one of the float32 scores in the contiguous `output`, and nearly all then return. */
 export function repairScores(
-  plan: Plan,
+  plan: ShaderPlan,
   metric: 'cosine' | 'euclidean',
   scoring: Pick<Scoring, 'inputs' | 'matrix' | 'output' | 'chosen'>,
 ): void {

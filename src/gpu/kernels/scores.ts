@@ -4,7 +4,7 @@ import { FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import { permuted, reshaped, sliced, type View } from '../../kernels/view.js';
 import { withSums } from '../../ops/product-operands.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { constantOf, readWords, writeRun } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';
 import { mergeAcross, teamSize } from '../wgsl/teams.js';
@@ -37,7 +37,7 @@ const WIDEST_TEAM = 32;
 export const sumsOf = ({ type }: Pairing): Term => ({ kind: 'sums', format: type === 'f32' ? FLOAT32 : INT32 });
 
 /** `[rows, columns]` values in a 32-bit format, whose rows go on with zeros to a multiple. */
-export function paddedRows(plan: Plan, values: View, format: View['format'], multiple: number): View {
+export function paddedRows(plan: ShaderPlan, values: View, format: View['format'], multiple: number): View {
   const [rows, columns] = values.shape;
   const padded = plan.temporary({ format, shape: [rows, roundUp(columns, multiple)] });
   const part = (start: number, end: number): View => sliced(padded, { axis: 1, start, count: end - start, step: 1 });
@@ -47,7 +47,7 @@ export function paddedRows(plan: Plan, values: View, format: View['format'], mul
 }
 
 /** `[inputs, quads of a run, runs, 4]`, so that threads with neighbouring runs read neighbouring memory. */
-function byRuns(plan: Plan, { inputs, matrix: { runSize }, pairing }: Scoring): View {
+function byRuns(plan: ShaderPlan, { inputs, matrix: { runSize }, pairing }: Scoring): View {
   const { format } = sumsOf(pairing);
   const whole = inputs.shape[1] % runSize === 0 ? inputs : paddedRows(plan, inputs, format, runSize);
   const [count, columns] = whole.shape;
@@ -119,7 +119,7 @@ function stream(shader: Shader, { matrix, pairing, result, output, chosen }: Sco
   return grid[0] * grid[1];
 }
 
-export function score(plan: Plan, scoring: Scoring): void {
+export function score(plan: ShaderPlan, scoring: Scoring): void {
   const { inputs, matrix, pairing, result, output, chosen } = scoring;
   const { format: sum } = sumsOf(pairing);
   if (matrix.columns === 0) return void write(plan, output, withSums(result, inputTerm(constantOf(0, sum))));

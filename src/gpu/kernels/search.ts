@@ -1,18 +1,17 @@
 /** Scores a corpus a slab at a time, and keeps only the best of each query. */
-import { times } from '../../core/numbers.js';
 import { BOOL, FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
 import { termAs } from '../../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
 import { keyOfScore, NAN_KEY, NO_KEY } from '../../kernels/select/ranking.js';
-import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
+import { expanded, sliced, type View } from '../../kernels/view.js';
 import { matrixRows, rowsOf, type Coding } from '../../ops/scoring.js';
 import { trusted } from '../../ops/search-scores.js';
 import { isDistance, matrixOver } from '../../ops/search.js';
 import { codingOf, partsIn } from '../../tensor/parts.js';
 import type { NearestAttrs } from '../../tensor/search.js';
 import { valueIn } from '../../tensor/tensor.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
 import { computed, contiguousCopy, copyInto, withConsecutiveRows, write } from './elementwise.js';
 import { checkedIndices, gathered } from './indexing.js';
@@ -37,7 +36,7 @@ const columnsOf = (view: View, start: number, count: number): View =>
   sliced(view, { axis: view.shape.length - 1, start, count, step: 1 });
 
 function corpusOf(
-  plan: Plan,
+  plan: ShaderPlan,
   views: readonly View[],
   coding: Coding | undefined,
   { metric, lastByte }: Settings,
@@ -62,7 +61,7 @@ function corpusOf(
   };
 }
 
-function normsOf(plan: Plan, inputs: View): View {
+function normsOf(plan: ShaderPlan, inputs: View): View {
   const squares = mapTerm('square', FLOAT32, [termAs(inputTerm(inputs), FLOAT32)], (b, [value]) => b.mul(value, value));
   const view = plan.temporary({ format: FLOAT32, shape: [inputs.shape[0], 1] });
   const term = rootOf({ kind: 'reduce', name: 'add', format: FLOAT32, args: [squares] });
@@ -73,7 +72,7 @@ function normsOf(plan: Plan, inputs: View): View {
 
 const rootOf = (squares: Term): Term => mapTerm('root', FLOAT32, [squares], (b, [value]) => b.op('sqrt', value));
 
-function keyingOf(plan: Plan, queries: View, { metric, int8, lastByte }: Settings): Keying {
+function keyingOf(plan: ShaderPlan, queries: View, { metric, int8, lastByte }: Settings): Keying {
   const bits = metric === 'hamming' ? bitRows(withConsecutiveRows(plan, queries), lastByte) : undefined;
   const inputs = bits
     ? decodeInto(plan, bits, plan.temporary({ format: INT32, shape: [bits.count, bits.columns] }))
@@ -121,7 +120,7 @@ function keyingOf(plan: Plan, queries: View, { metric, int8, lastByte }: Setting
 }
 
 function amongAll(
-  plan: Plan,
+  plan: ShaderPlan,
   keying: Keying,
   corpus: Corpus,
   [count, rows]: readonly number[],
@@ -139,7 +138,7 @@ function amongAll(
   return sofar!;
 }
 
-function joined(plan: Plan, earlier: Entries, later: Entries): Entries {
+function joined(plan: ShaderPlan, earlier: Entries, later: Entries): Entries {
   const [[count, before], [, after]] = [earlier.keys.shape, later.keys.shape];
   const [keys, labels] = (['keys', 'labels'] as const).map((name) => {
     const both = plan.temporary({ format: INT32, shape: [count, before + after] });
@@ -151,7 +150,14 @@ function joined(plan: Plan, earlier: Entries, later: Entries): Entries {
 }
 
 /** Candidates are first put in the corpus's order, so that ties still go to the lower index and repeats are neighbours. */
-function amongCandidates(plan: Plan, keying: Keying, matrix: Rows, candidates: View, k: number, mask?: View): Entries {
+function amongCandidates(
+  plan: ShaderPlan,
+  keying: Keying,
+  matrix: Rows,
+  candidates: View,
+  k: number,
+  mask?: View,
+): Entries {
   const { shape } = candidates;
   const message = `search: a candidate is not -1 or one of ${matrix.count} rows`;
   const labels = computed(
@@ -181,9 +187,9 @@ function amongCandidates(plan: Plan, keying: Keying, matrix: Rows, candidates: V
 }
 
 export function search(
-  plan: Plan,
+  plan: ShaderPlan,
   inputs: readonly View[],
-  output: View,
+  [indices, bits]: readonly View[],
   { settings, operandsOf }: NearestAttrs,
 ): void {
   const operands = operandsOf(inputs);
@@ -198,7 +204,6 @@ export function search(
     ? amongCandidates(plan, keying, corpus(0, rows), candidates, k, mask)
     : amongAll(plan, keying, corpus, [count, rows], k, mask);
 
-  const [indices, bits] = times(2, (at) => reshaped(rowsOf(output, at, 1), [count, k])!);
   write(
     plan,
     indices,

@@ -4,7 +4,7 @@ import type { Format } from '../../formats/format.js';
 import { inputTerm, type Term } from '../../kernels/fused/terms.js';
 import type { View } from '../../kernels/view.js';
 import { withSums } from '../../ops/product-operands.js';
-import type { Plan } from '../plan.js';
+import type { ShaderPlan } from '../plan.js';
 import { writeRun } from '../wgsl/memory.js';
 import type { Shader } from '../wgsl/shader.js';
 import { defineTerms, leavesOf } from '../wgsl/terms.js';
@@ -131,7 +131,7 @@ function build(shader: Shader, operands: TiledProduct, sides: readonly number[],
   return product(grid);
 }
 
-export function multiplyInTiles(plan: Plan, operands: TiledProduct): void {
+export function multiplyInTiles(plan: ShaderPlan, operands: TiledProduct): void {
   const { depth, sum, result, output } = operands;
   const { shape } = output;
   const sides = sidesOf(shape, plan.abilities.threads);

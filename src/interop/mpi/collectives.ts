@@ -1,11 +1,9 @@
 /** Tensors over a library that moves bytes. */
 import { bytesIn, type ByteSpan } from '../../core/buffers.js';
 import { DemitensorError } from '../../core/errors.js';
-import { roundUp } from '../../core/numbers.js';
 import { isContiguous, spanOfContiguous } from '../../kernels/view.js';
 import { zeros } from '../../tensor/creation.js';
 import { viewOf, type Tensor } from '../../tensor/tensor.js';
-import { compiled } from '../../tensor/transforms.js';
 import type { Library } from './library.js';
 
 /** Small tensors share a message, and a large one is cut into several. */
@@ -48,7 +46,6 @@ function bucketsOf(tensors: readonly Tensor[]): Tensor[][] {
  * moves no more bytes than MPI's own sum, which has no bfloat16, would round at each hop, and has no fixed order.
  */
 export function averager(library: Library): (tensors: readonly Tensor[], dtype: string) => void {
-  const meanOf = compiled((shares: Tensor) => shares.mean({ axis: 0 }), { lendsResults: true });
   const buffers = new Map<string, Tensor[]>();
   const bytesOf = (tensor: Tensor): Uint8Array => bytesIn(spanOf('average', tensor));
   return (tensors, dtype) => {
@@ -58,18 +55,20 @@ export function averager(library: Library): (tensors: readonly Tensor[], dtype: 
         throw new DemitensorError('INVALID_DTYPE', `average: tensors must be floating, not ${tensor.dtype}`);
     }
     if (library.size === 1) return;
+    const share = Math.ceil(BUCKET_ELEMENTS / library.size);
     if (!buffers.has(dtype))
       buffers.set(
         dtype,
-        [0, 1].map(() => zeros([roundUp(BUCKET_ELEMENTS, library.size)], { dtype })),
+        [library.size, library.size, 1].map((shares) => zeros([shares * share], { dtype })),
       );
     for (const parts of bucketsOf(tensors)) {
       let end = 0;
       const places = parts.map(({ size }) => buffers.get(dtype)![0].slice(end, (end += size)));
-      const [bucket, shares] = buffers.get(dtype)!.map((buffer) => buffer.slice(0, roundUp(end, library.size)));
+      const used = Math.ceil(end / library.size);
+      const [bucket, shares, mean] = buffers.get(dtype)!.map((buffer) => buffer.slice(0, (buffer.size / share) * used));
       places.forEach((place, at) => place.fill(parts[at]));
       library.allToAll(bytesOf(bucket), bytesOf(shares));
-      library.allGather(bytesOf(meanOf(shares.reshape([library.size, -1]))), bytesOf(bucket));
+      library.allGather(bytesOf(shares.reshape([library.size, -1]).mean({ axis: 0, out: mean })), bytesOf(bucket));
       parts.forEach((part, at) => part.fill(places[at]));
     }
   };

@@ -3,7 +3,7 @@
  * score so far, the total of the weights, and the weighted sum of the values. When a higher score turns up, the last two
  * are scaled down to match it. So no more than one block of scores ever exists.
  */
-import { FLOAT32 } from '../../formats/dtypes.js';
+import { FLOAT32, INT64 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
@@ -13,12 +13,15 @@ import { Frame } from '../frame.js';
 import { codeBytes, rowReader, writeRow } from '../fused/row.js';
 import type { Rows } from './rows.js';
 
-/** The regions, in order. A job that lacks one of the last two has an empty region in its place. */
-export const REGIONS = ['query', 'key', 'value', 'output', 'mask', 'length'] as const;
+/**
+ * The regions, in order. A job that lacks one has an empty region in its place. The last three are for the backward pass,
+ * whose `output` is the queries' gradient.
+ */
+export const REGIONS = ['query', 'key', 'value', 'output', 'mask', 'length', 'gradient', 'ofKey', 'ofValue'] as const;
 export type RegionName = (typeof REGIONS)[number];
 
-/** The axes of the index space after the batch's. The last two count the stored elements of a key and of a value. */
-export const AXES = ['queries', 'keys', 'depth', 'width', 'keyRow', 'valueRow'] as const;
+/** The axes of the index space after the batch's. `keyRow` and `valueRow` count stored elements, and `runs` those of queries. */
+export const AXES = ['queries', 'keys', 'depth', 'width', 'keyRow', 'valueRow', 'runs'] as const;
 export type AxisName = (typeof AXES)[number];
 
 /** The longest query, key or value that the kernels' scratch memory holds. */
@@ -30,6 +33,8 @@ export interface AttentionLayout {
   readonly key: Rows;
   readonly value: Rows;
   readonly output: Format;
+  /** That of the result's gradient, in the backward pass. */
+  readonly gradient?: Format;
   readonly mask?: { readonly format: Format; readonly sameForQueries: boolean; readonly sameForKeys: boolean };
   readonly hasLength: boolean;
   readonly causal: boolean;
@@ -38,50 +43,80 @@ export interface AttentionLayout {
 /** The highest score starts here and not at -Inf, so that a masked score less it is -Inf and not NaN. */
 export const LOWEST_SCORE = -FLOAT32.max;
 
-/** One piece of work: a block of the queries of one head. */
+/** The numbers that a kernel takes at run time. The scale is a float32's bits. */
+export const SCALARS = ['piecesInChunk', 'pieces', 'queriesInPiece', 'scale'] as const;
+
+/** One piece of work: a run of the queries of one head. */
 export class AttentionContext {
-  /** How many queries it has. */
-  readonly queries: Value;
-  readonly #frame: Frame;
   readonly #corners: Value[];
   readonly #unitBytes: number[];
   readonly #length: Value;
   /** How many keys its first query sees, if attention is causal. It may be negative. */
   readonly firstSees: Value;
 
-  /** Builds `body` for each piece of the chunk. The scalars are the pieces in a chunk, those in all, and the scale's bits. */
-  static forPieces(b: Builder, layout: AttentionLayout, queries: number, body: (c: AttentionContext) => void): void {
+  /** Builds `body` for each piece of the chunk. */
+  static forPieces(b: Builder, layout: AttentionLayout, body: (c: AttentionContext) => void): void {
     const frame = new Frame(b, layout.batchRank + AXES.length, REGIONS.length);
+    const scalar = (name: (typeof SCALARS)[number]): Value => frame.scalar(SCALARS.indexOf(name));
     // Later queries see more keys. They go first, so that the threads end together.
-    const end = b.sub(frame.scalar(1), b.mul(b.chunk, frame.scalar(0)));
-    b.loop(b.max(b.sub(end, frame.scalar(0)), 0), end, 1, (piece) =>
-      body(new AttentionContext(b, layout, frame, frame.block(piece, [queries], layout.batchRank + 1))),
-    );
+    const end = b.sub(scalar('pieces'), b.mul(b.chunk, scalar('piecesInChunk')));
+    b.loop(b.max(b.sub(end, scalar('piecesInChunk')), 0), end, 1, (piece) => {
+      const { indices, counts } = frame.block(piece, [scalar('queriesInPiece')], layout.batchRank + 1);
+      body(new AttentionContext(b, layout, frame, indices, counts[0]));
+    });
   }
 
   private constructor(
     readonly b: Builder,
     readonly layout: AttentionLayout,
-    frame: Frame,
-    { indices, counts }: ReturnType<Frame['block']>,
+    private readonly frame: Frame,
+    private readonly indices: readonly Value[],
+    /** How many queries it has. */
+    readonly queries: Value,
   ) {
-    const { query, key, value, output, mask, hasLength } = layout;
-    this.#frame = frame;
-    [this.queries] = counts;
-    this.#unitBytes = [...[query, key.format, value.format, output, mask?.format ?? FLOAT32].map(codeBytes), 8];
+    const { query, key, value, output, mask, gradient = FLOAT32, hasLength } = layout;
+    const formats = [
+      query,
+      key.format,
+      value.format,
+      output,
+      mask?.format ?? FLOAT32,
+      INT64,
+      gradient,
+      FLOAT32,
+      FLOAT32,
+    ];
+    this.#unitBytes = formats.map(codeBytes);
     this.#corners = this.#unitBytes.map((bytes, region) =>
       b.advance(frame.address(region), frame.element(region, indices), bytes),
     );
-    this.#length = hasLength ? b.min(b.loadInt(this.#corners.at(-1)!), this.size('keys')) : this.size('keys');
+    this.#length = hasLength ? b.min(b.loadInt(this.row('length', 0)), this.size('keys')) : this.size('keys');
     this.firstSees = b.add(b.sub(b.add(this.#length, indices.at(-1)!), this.size('queries')), 1);
   }
 
+  /** Builds `body` for each block of so many of its queries. */
+  forBlocks(queries: number, body: (block: AttentionContext) => void): void {
+    const { b, layout, frame, indices } = this;
+    b.loop(0, this.queries, queries, (first) => {
+      const own = indices.with(-1, b.add(indices.at(-1)!, first));
+      body(new AttentionContext(b, layout, frame, own, b.min(b.sub(this.queries, first), queries)));
+    });
+  }
+
+  /** A key's row of the sums that belong to this run of queries alone. */
+  ownRow(name: 'ofKey' | 'ofValue', key: Value): Value {
+    const { b, frame } = this;
+    const run = b.div(this.indices.at(-1)!, frame.scalar(SCALARS.indexOf('queriesInPiece')));
+    const stride = frame.stride(REGIONS.indexOf(name), this.layout.batchRank + AXES.indexOf('runs'));
+    return b.advance(this.row(name, key), b.mul(run, stride), 4);
+  }
+
   size(axis: AxisName): Value {
-    return this.#frame.size(this.layout.batchRank + AXES.indexOf(axis));
+    return this.frame.size(this.layout.batchRank + AXES.indexOf(axis));
   }
 
   scale(): Value {
-    return this.b.bitcast(this.b.splat(this.#frame.scalar(2), 'i32'), 'f32');
+    return this.b.bitcast(this.b.splat(this.frame.scalar(SCALARS.indexOf('scale')), 'i32'), 'f32');
   }
 
   /** How many keys are seen by any of the first so many queries. */
@@ -94,9 +129,9 @@ export class AttentionContext {
   pitch(name: RegionName): Value {
     const [region, axis] = [
       REGIONS.indexOf(name),
-      AXES.indexOf(name === 'key' || name === 'value' ? 'keys' : 'queries'),
+      AXES.indexOf(['key', 'value', 'ofKey', 'ofValue'].includes(name) ? 'keys' : 'queries'),
     ];
-    return this.b.mul(this.#frame.stride(region, this.layout.batchRank + axis), this.#unitBytes[region]);
+    return this.b.mul(this.frame.stride(region, this.layout.batchRank + axis), this.#unitBytes[region]);
   }
 
   row(name: RegionName, index: Value | number): Value {
@@ -124,10 +159,10 @@ export class AttentionContext {
   }
 
   /** Writes a query's output, given its float32 values a vector at a time. */
-  writeOutput(query: Value | number, valuesAt: (column: Value) => Value): void {
+  writeOutput(query: Value | number, columns: Value, valuesAt: (column: Value) => Value): void {
     const { b } = this;
     const row = { format: this.layout.output, address: this.row('output', query) };
-    b.loopSteps(this.size('width'), b.lanes('f32'), (column, left) =>
+    b.loopSteps(columns, b.lanes('f32'), (column, left) =>
       writeRow(b, row, 'i32', column, convert(b, { format: FLOAT32, value: valuesAt(column) }, row.format).codes, left),
     );
   }

@@ -76,7 +76,7 @@ export function buildStreaming(b: Builder, layout: AttentionLayout): void {
   const [query, sums, weights] = [LONGEST_ROW, LONGEST_ROW, KEY_BLOCK].map((floats) => b.reserve(4 * floats));
   const across = (vector: Value, op: 'add' | 'max'): Value => mergeLanes(b, Array(lanes).fill(vector), op);
 
-  AttentionContext.forPieces(b, layout, 1, (c) => {
+  AttentionContext.forPieces(b, layout, (c) => {
     widenRow(b, { format: layout.query }, c.row('query', 0), query, c.size('depth'));
     b.loop(0, c.size('width'), lanes, (column) => b.store(b.advance(sums, column, 4), b.constant('f32', 0)));
     const seen = c.keysSeenBy(1);
@@ -105,6 +105,6 @@ export function buildStreaming(b: Builder, layout: AttentionLayout): void {
       return [highest, b.mulAdd(sofar, decay, added)];
     });
     const total = across(totals, 'add');
-    c.writeOutput(0, (column) => c.normalized(b.load(b.advance(sums, column, 4), 'f32'), total));
+    c.writeOutput(0, c.size('width'), (column) => c.normalized(b.load(b.advance(sums, column, 4), 'f32'), total));
   });
 }

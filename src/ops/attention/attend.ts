@@ -1,16 +1,18 @@
 import { launch } from '../../backends/launch.js';
 import { currentRuntime } from '../../backends/runtime.js';
+import { product } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
 import { computeFormat } from '../../formats/promotion.js';
 import { LONGEST_ROW } from '../../kernels/attention/context.js';
-import { attentionJob } from '../../kernels/attention/job.js';
+import { attentionJob, backwardRuns, type AttentionOperands } from '../../kernels/attention/job.js';
 import { sliced, type View } from '../../kernels/view.js';
 import { apply } from '../apply.js';
 import { temporary } from '../buffers.js';
 import { copyInto, temporaryCopy } from '../execute.js';
 import type { Backward, KernelOp, Spec } from '../op.js';
 import { checkedPosition, positionsIn } from '../cpu/bounds.js';
+import { withSeveralResults } from '../several.js';
 import { attendByProducts, gradientsByProducts } from './by-products.js';
 import { operandsOf, resultShape, type AttentionAttrs } from './operands.js';
 
@@ -31,8 +33,52 @@ function checkedLength(inputs: readonly View[], attrs: AttentionAttrs): View | u
   return length && checkedPosition(NAME, 'length', length, key.shape.at(-2)!);
 }
 
-/** All of an application's gradients come from one pass. */
+function settingsOf({
+  keyCoding,
+  valueCoding,
+  causal,
+  scale,
+}: AttentionAttrs): Pick<AttentionOperands, 'keyBlocks' | 'valueBlocks' | 'causal' | 'scale'> {
+  return { keyBlocks: keyCoding?.layout, valueBlocks: valueCoding?.layout, causal, scale };
+}
+
+/** From the result's gradient and the `Operands`: those of the query, the key and the value, still broadcast. */
+const gradientsInTiles = withSeveralResults<AttentionAttrs>({
+  name: NAME,
+  onlyLaunches: true,
+  infer([{ shape }, query, key]) {
+    const [batch, [queries, width]] = [shape.slice(0, -2), shape.slice(-2)];
+    const [keys, depth, { runs }] = [key.shape.at(-2)!, query.shape.at(-1)!, backwardRuns(product(batch), queries)];
+    const shapes = [[...batch, queries, depth], ...[depth, width].map((columns) => [runs, ...batch, keys, columns])];
+    return shapes.map((own) => ({ format: FLOAT32, shape: own }));
+  },
+  lower(_, [gradient, ...inputs], [output, ofKey, ofValue], attrs) {
+    const { query, key, value, mask } = operandsOf(inputs, attrs);
+    const operands = {
+      ...{ query: readable(query), key: readable(key), value: readable(value), mask: mask && readable(mask) },
+      length: checkedLength(inputs, attrs),
+      output,
+      backward: { gradient: readable(gradient), ofKey, ofValue },
+    };
+    launch(NAME, attentionJob(currentRuntime().backend.target, { ...operands, ...settingsOf(attrs) }));
+  },
+  expand: ([gradient, ...inputs], attrs) => gradientsByProducts(gradient, inputs, attrs),
+});
+
+/** All of an application's gradients come from one pass. That of a mask is as large as the scores, and rarely wanted. */
 const gradients = new WeakMap<Backward<AttentionAttrs>, Spec[]>();
+
+function gradientOf(backward: Backward<AttentionAttrs>, input: number): Spec {
+  const { gradient, inputs, attrs } = backward;
+  if (!gradients.get(backward)?.[input]) {
+    const inTiles = input < 3 && !gradient.shape.includes(0);
+    gradients.set(
+      backward,
+      inTiles ? gradientsInTiles([gradient, ...inputs], attrs) : gradientsByProducts(gradient, inputs, attrs),
+    );
+  }
+  return gradients.get(backward)![input];
+}
 
 /** Its inputs are the `Operands`, in their order. */
 const attendInTiles: KernelOp<AttentionAttrs> = {
@@ -63,15 +109,13 @@ const attendInTiles: KernelOp<AttentionAttrs> = {
       length,
       output: written,
     };
-    const blocks = { keyBlocks: attrs.keyCoding?.layout, valueBlocks: attrs.valueCoding?.layout };
-    launch(NAME, attentionJob(backend.target, { ...operands, ...blocks, causal: attrs.causal, scale: attrs.scale }));
+    launch(NAME, attentionJob(backend.target, { ...operands, ...settingsOf(attrs) }));
     if (written !== output) copyInto(NAME, output, written);
   },
   expand: attendByProducts,
   gradient(backward, input) {
-    const { gradient, inputs, attrs } = backward;
-    if (!gradients.has(backward)) gradients.set(backward, gradientsByProducts(gradient, inputs, attrs));
-    return [false, attrs.keyCoding, attrs.valueCoding][input] ? undefined : gradients.get(backward)![input];
+    const { keyCoding, valueCoding } = backward.attrs;
+    return [false, keyCoding, valueCoding][input] ? undefined : gradientOf(backward, input);
   },
 };
 

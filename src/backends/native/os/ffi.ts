@@ -6,7 +6,11 @@ import { isWorkerThread, nodeProcess, requirePackage } from '../../../core/host.
 
 /** User-space addresses have at most 48 bits, so numbers hold them. A `pointer` is passed as the bytes that it points to. */
 export type NativeType = 'void' | 'int32' | 'int64' | 'pointer';
-export type NativeFunction = (...args: (number | Uint8Array)[]) => number;
+export interface NativeFunction {
+  (...args: (number | Uint8Array)[]): number;
+  /** Only koffi has it. */
+  async?(...args: [...number[], done: (error: Error | null, result: number) => void]): void;
+}
 
 export interface Ffi {
   /** The address of a function of a library: by default, of any that the process has loaded. */
