@@ -41,7 +41,8 @@ export type {
 } from './tensor/options.js';
 export { type PlainQuantizedTensor, type PlainTensor } from './tensor/plain.js';
 export { fromPlain } from './tensor/from-plain.js';
-export { quantize, type QuantizeOptions } from './tensor/quantize.js';
+export { quantize } from './tensor/quantize.js';
+export type { QuantizeOptions } from './tensor/scaling.js';
 export { QuantizedTensor } from './tensor/quantized.js';
 export { diagnose, type Diagnosis } from './tensor/diagnosis.js';
 export { prepare, PreparedWeight } from './tensor/prepared.js';

@@ -1,7 +1,8 @@
 /** Reads a few values from anywhere in a tensor, and little else. */
 import { product, times } from '../../src/core/numbers.js';
 import { findFormat, FLOAT32 } from '../../src/formats/dtypes.js';
-import type { RowId, RowIds, StoredTensor } from '../../src/io/format.js';
+import type { RowIds, StoredTensor } from '../../src/io/format.js';
+import type { RowId } from '../../src/io/options.js';
 import { checkReadable, readQuantizedRows, readTensor, type OpenContents } from '../../src/io/reading.js';
 import { formatElement } from '../../src/tensor/printing.js';
 import type { TensorElement } from '../../src/tensor/reading.js';

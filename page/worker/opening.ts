@@ -1,5 +1,6 @@
 /** Opens what was dropped as one model: a file, the shards of a model, or the files of its folder. */
-import { openSource, type ByteSource } from '../../src/io/bytes/source.js';
+import { openSource } from '../../src/io/bytes/source.js';
+import type { ByteSource } from '../../src/io/bytes/byte-source.js';
 import { withScalesJoined } from '../../src/io/checkpoints/joining.js';
 import { fileError, tensorError } from '../../src/io/messages.js';
 import { contentsOf, openContents, type OpenContents, type Opening } from '../../src/io/reading.js';

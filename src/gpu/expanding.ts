@@ -1,7 +1,9 @@
 /** Traces a function for a GPU: operations that have no shader become others that do. */
-import { currentInterpreter, withInterpreter, type Interpreter } from '../ops/apply.js';
+import { currentInterpreter, withInterpreter } from '../ops/apply.js';
+import type { Interpreter } from '../ops/op.js';
 import type { AxisAttrs } from '../ops/indexing.js';
-import type { KernelOp, Spec } from '../ops/op.js';
+import type { KernelOp } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { update } from '../ops/update.js';
 import { alias } from '../ops/views.js';
 import { updatesWords } from './kernels/indexing.js';

@@ -2,7 +2,7 @@ import { checkChoice, invalidArgument, readOptions } from '../core/arguments.js'
 import { DemitensorError } from '../core/errors.js';
 import { currentInterpreter, isTracing } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { BoundedCache, signatureOf } from '../runtime/cache.js';
 import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';

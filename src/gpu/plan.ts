@@ -5,7 +5,7 @@ import { byteLengthOf } from '../formats/format.js';
 import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import { NO_STORAGE, viewOver } from '../ops/buffers.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { refuse64Bits } from './wgsl/lanes.js';
 import { Shader, type Abilities, type Binding, type Status } from './wgsl/shader.js';
 

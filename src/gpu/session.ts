@@ -6,7 +6,7 @@ import { product, roundUp } from '../core/numbers.js';
 import { isContiguous, spanOfContiguous, type View } from '../kernels/view.js';
 import { allocate } from '../ops/buffers.js';
 import { temporaryCopy } from '../ops/execute.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { BoundedCache } from '../runtime/cache.js';
 import { deviceError, firstFailure, watching, type Outcome } from './outcomes.js';
 import { bytesOnDevice, type Dispatch } from './plan.js';

@@ -1,7 +1,7 @@
 /** Which format a file has: by its contents for reading, and by its name for writing. */
 import { checkChoice } from '../core/arguments.js';
 import { advise, option } from '../core/audience.js';
-import type { ByteSource } from './bytes/source.js';
+import type { ByteSource } from './bytes/byte-source.js';
 import type { FileFormat, Readable, Writable } from './format.js';
 import { checkNotLookalike, foreignKindOf, readHead } from './lookalikes.js';
 import { fileError } from './messages.js';

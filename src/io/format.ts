@@ -2,34 +2,10 @@
 import type { DemitensorError } from '../core/errors.js';
 import { findFormat, type DType } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
-import type { ByteSource } from './bytes/source.js';
+import type { ByteSource } from './bytes/byte-source.js';
 import type { Metadata } from './metadata.js';
 import type { ReaderOptions, WriterOptions } from './options.js';
-
-/** What the option `format` takes. `gguf-v2` is only written, and `safetensors-index` only read. */
-export type FormatName =
-  | 'safetensors'
-  | 'safetensors-index'
-  | 'gguf'
-  | 'gguf-v2'
-  | 'npy'
-  | 'npz'
-  | 'json'
-  | 'jsonl'
-  | 'csv'
-  | 'tsv'
-  | 'txt'
-  | 'fvecs'
-  | 'ivecs'
-  | 'bvecs'
-  | 'word2vec'
-  | 'raw'
-  | 'cereal'
-  | 'cereal-portable'
-  | 'cereal-xml'
-  | 'cereal-json'
-  | 'lbann'
-  | 'tbf';
+import type { FormatName, RowId } from './options.js';
 
 /** What a file's header says of a tensor. */
 export interface TensorEntry {
@@ -86,9 +62,6 @@ export interface Chunked {
 
 /** Its chunks are exactly `byteLength` bytes. */
 export interface OutgoingTensor extends Entry, Chunked {}
-
-/** What tells a row from the others, such as a document's key. An integer past 2^53 is a string. */
-export type RowId = string | number;
 
 /** An id for each row of the tensors whose first axis has `count` of them. */
 export interface RowIds {

@@ -1,6 +1,7 @@
 /** The ids of a file's rows. */
 import { DemitensorError } from '../core/errors.js';
-import type { Entry, RowId, RowIds } from './format.js';
+import type { Entry, RowIds } from './format.js';
+import type { RowId } from './options.js';
 import { printable } from './messages.js';
 
 /** In the results of a batch API, `id` is the request's and `custom_id` is the user's. */

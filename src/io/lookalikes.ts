@@ -1,5 +1,6 @@
 /** Files that get mistaken for ones that we read, and what to tell their owners. */
-import { readBytes, type ByteSource } from './bytes/source.js';
+import { readBytes } from './bytes/source.js';
+import type { ByteSource } from './bytes/byte-source.js';
 import { fileError } from './messages.js';
 
 const HEAD_BYTES = 64;

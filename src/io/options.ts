@@ -5,7 +5,6 @@ import { formatOf, type DType } from '../formats/dtypes.js';
 import { parseType, VESPA_FORMATS, type VespaFormat } from '../interop/vespa/type.js';
 import { readShape } from '../ops/shapes.js';
 import type { Tensor } from '../tensor/tensor.js';
-import type { FormatName, RowId } from './format.js';
 import { isRecord } from './json.js';
 import type { MetadataValue } from './metadata.js';
 
@@ -210,3 +209,31 @@ export function checkOptions<Options>(operation: string, checks: Checks<Options>
   const set = namesOf(checks).filter((name) => given[name] !== undefined);
   return Object.fromEntries(set.map((name) => [name, checks[name](operation, name, given[name])])) as Options;
 }
+
+/** What the option `format` takes. `gguf-v2` is only written, and `safetensors-index` only read. */
+export type FormatName =
+  | 'safetensors'
+  | 'safetensors-index'
+  | 'gguf'
+  | 'gguf-v2'
+  | 'npy'
+  | 'npz'
+  | 'json'
+  | 'jsonl'
+  | 'csv'
+  | 'tsv'
+  | 'txt'
+  | 'fvecs'
+  | 'ivecs'
+  | 'bvecs'
+  | 'word2vec'
+  | 'raw'
+  | 'cereal'
+  | 'cereal-portable'
+  | 'cereal-xml'
+  | 'cereal-json'
+  | 'lbann'
+  | 'tbf';
+
+/** What tells a row from the others, such as a document's key. An integer past 2^53 is a string. */
+export type RowId = string | number;

@@ -2,7 +2,8 @@
 import { FLOAT32, INT32, UINT8 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
 import { findMatrix } from './cereal/lbann-header.js';
-import type { FileFormat, FormatName, Writable } from './format.js';
+import type { FileFormat, Writable } from './format.js';
+import type { FormatName } from './options.js';
 import { looksLikeSafetensors } from './safetensors/layout.js';
 import { TYPE_KEY } from './vespa/type-key.js';
 

@@ -7,7 +7,7 @@ import { findFormat, formatOf, type DType } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import { findScheme } from '../formats/schemes.js';
 import { readShape, sameShape } from '../ops/shapes.js';
-import type { QuantizeOptions } from '../tensor/quantize.js';
+import type { QuantizeOptions } from '../tensor/scaling.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { Tensor } from '../tensor/tensor.js';
 import { ChunkReader } from './chunks.js';

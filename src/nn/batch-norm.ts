@@ -3,7 +3,7 @@ import { show } from '../core/errors.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { normalizeBatch } from '../ops/batch-norm.js';
 import { storedMomentsOf } from '../ops/moments.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { invalidShape, reducedShape, sameShape } from '../ops/shapes.js';
 import { full } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';

@@ -3,9 +3,11 @@ import { findFormat, type DType } from '../formats/dtypes.js';
 import { findScheme, schemeOf, type QuantizedDType } from '../formats/schemes.js';
 import { withInterpreter } from '../ops/apply.js';
 import { eager } from '../ops/eager.js';
-import type { KernelOp, Spec } from '../ops/op.js';
+import type { KernelOp } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { checkRows } from '../tensor/assembling.js';
-import { quantizeRows, type QuantizeOptions } from '../tensor/quantize.js';
+import { quantizeRows } from '../tensor/quantize.js';
+import type { QuantizeOptions } from '../tensor/scaling.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { applyOp, valueIn, valueOf, wrap, type Tensor } from '../tensor/tensor.js';
 

@@ -1,7 +1,7 @@
 /** Reads the arguments of operations on batches of images. */
 import { checkChoice, invalidArgument } from '../core/arguments.js';
 import { show } from '../core/errors.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { invalidShape } from '../ops/shapes.js';
 import { spanOf, type Slide, type Window } from '../ops/windows/window.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';

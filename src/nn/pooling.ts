@@ -1,7 +1,7 @@
 import { checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
 import { times } from '../core/numbers.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { pool } from '../ops/windows/pooling.js';
 import type { Slide, Window } from '../ops/windows/window.js';
 import { tensor } from '../tensor/creation.js';

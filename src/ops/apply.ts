@@ -1,19 +1,8 @@
 import type { View } from '../kernels/view.js';
 import { eager } from './eager.js';
-import type { Op, Spec } from './op.js';
-
-/** Gives operations their meaning: running them at once, or recording them. */
-export interface Interpreter {
-  apply<Attrs>(op: Op<Attrs>, inputs: readonly Spec[], attrs: Attrs, out?: Spec): Spec;
-  /** The elements of a value, for an operation that hands them to JavaScript. */
-  read(operation: string, value: Spec): View;
-  /** For one that notes gradients: the interpreter that it leaves the work to. */
-  readonly outer?: Interpreter;
-  /** For one that lacks the CPU's own kernels, and takes an operation's `expand` instead. */
-  readonly expands?: boolean;
-  /** For one whose arithmetic may differ from the CPU's: makes that of `body` the same, to the bit. */
-  exactly?<T>(body: () => T): T;
-}
+import type { Op } from './op.js';
+import type { Spec } from './shapes.js';
+import type { Interpreter } from './op.js';
 
 let current: Interpreter = eager;
 

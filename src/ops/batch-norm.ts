@@ -4,7 +4,8 @@ import { div, mul, sub } from './arithmetic.js';
 import { widened } from './convert.js';
 import { lanewise, map } from './lanewise.js';
 import { countOver, deviationsFrom } from './moments.js';
-import type { Backward, MapOp, Spec } from './op.js';
+import type { Backward, MapOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { reduced } from './reductions.js';
 
 interface BatchNormAttrs {

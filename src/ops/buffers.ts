@@ -7,7 +7,7 @@ import { byteLengthOf, type Format } from '../formats/format.js';
 import { encode, round, type Scalar } from '../formats/reference.js';
 import { defaultRule } from '../formats/rounding.js';
 import { rowMajorStrides, type View } from '../kernels/view.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 import { checkSize } from './shapes.js';
 
 export function viewOver(storage: ByteSpan, { format, shape }: Spec): View {

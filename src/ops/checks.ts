@@ -7,7 +7,8 @@ import type { View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { isNever } from './cpu/bounds.js';
 import { copyInto } from './execute.js';
-import type { KernelOp, MapOp, Spec } from './op.js';
+import type { KernelOp, MapOp } from './op.js';
+import type { Spec } from './shapes.js';
 
 export interface Refusal {
   readonly code: ErrorCode;

@@ -6,7 +6,8 @@ import { integerLanes, isFloat, type Value } from '../ir/nodes.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
 import { lessThan } from '../kernels/fused/reducers.js';
 import { broadcastAll, commonFormat, lanewise, map, type Lanewise } from './lanewise.js';
-import type { MapOp, Spec } from './op.js';
+import type { MapOp } from './op.js';
+import type { Spec } from './shapes.js';
 
 const test = (name: string, lanes: Lanewise['lanes']): MapOp<undefined> => lanewise(name, { gives: 'bool', lanes });
 

@@ -12,7 +12,8 @@ import { apply } from './apply.js';
 import { positionViews } from './buffers.js';
 import { guardTerm } from './checks.js';
 import { write } from './execute.js';
-import type { KernelOp, MapOp, Spec } from './op.js';
+import type { KernelOp, MapOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { elementAt, totalsOf } from './totals.js';
 
 export interface ConvertAttrs extends RoundingRule {

@@ -1,7 +1,7 @@
 /** The shape that indices give, and the errors for those that are out of range, on any device. */
 import { DemitensorError } from '../core/errors.js';
 import type { Scalar } from '../formats/reference.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 
 export function takenShape(operation: string, [table, indices]: readonly Spec[], axis: number): number[] {
   if (indices.format.kind !== 'integer') {

@@ -5,7 +5,7 @@ import { rowBytesOf } from '../formats/schemes.js';
 import { INTERLEAVED_ROWS, runSizeOf } from '../kernels/quantize/reader.js';
 import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 import type { Coding } from './scoring.js';
 import { sameShape } from './shapes.js';
 import { embed, slice } from './slicing.js';

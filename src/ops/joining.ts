@@ -3,7 +3,8 @@ import { show } from '../core/errors.js';
 import type { Slice } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { commonFormat } from './lanewise.js';
-import type { KernelOp, Spec } from './op.js';
+import type { KernelOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { invalidShape, sameShape } from './shapes.js';
 import { slice } from './slicing.js';
 

@@ -6,7 +6,7 @@ import type { Value } from '../ir/nodes.js';
 import { valuesAs } from '../kernels/codecs/convert.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import type { Term } from '../kernels/fused/terms.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 
 export interface LaneRule {
   /** The result's dtype: the operands' common one, that as a float, or bool. */

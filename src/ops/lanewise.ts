@@ -7,7 +7,8 @@ import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
 import { widened } from './convert.js';
 import { lanewiseTerm, type LaneRule } from './lanewise-terms.js';
-import type { MapOp, Spec } from './op.js';
+import type { MapOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { broadcastShapes, invalidShape } from './shapes.js';
 
 /** An input's gradient, from the output's and the inputs, all in their compute format. */

@@ -12,7 +12,7 @@ import {
 } from '../kernels/fused/terms.js';
 import { expanded, reshaped, sliced, type View } from '../kernels/view.js';
 import { scalarView } from './buffers.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 import { reducedShape, sameShape } from './shapes.js';
 
 /** What runs the parts: the CPU or a GPU. */

@@ -1,15 +1,7 @@
-import type { Format } from '../formats/format.js';
 import type { Term } from '../kernels/fused/terms.js';
 import type { View } from '../kernels/view.js';
 import type { Device } from './device.js';
-
-/** What is known of a value without its elements. An interpreter's values carry more: eager ones are `View`s. */
-export interface Spec {
-  readonly format: Format;
-  readonly shape: readonly number[];
-  /** A JavaScript number, which has no say in the result's dtype. */
-  readonly weak?: boolean;
-}
+import type { Spec } from './shapes.js';
 
 /** One application of an operation, and the gradient of its output, which is in a floating format. All its inputs get the same object. */
 export interface Backward<Attrs> {
@@ -98,4 +90,17 @@ export type Op<Attrs> = ViewOp<Attrs> | MapOp<Attrs> | ReduceOp<Attrs> | KernelO
 /** Whether the output may lie just where an input does. */
 export function mayOverwrite<Attrs>(op: Op<Attrs>, input: number): boolean {
   return op.kind === 'map' || (op.kind === 'kernel' && input === 0 && op.updatesFirst === true);
+}
+
+/** Gives operations their meaning: running them at once, or recording them. */
+export interface Interpreter {
+  apply<Attrs>(op: Op<Attrs>, inputs: readonly Spec[], attrs: Attrs, out?: Spec): Spec;
+  /** The elements of a value, for an operation that hands them to JavaScript. */
+  read(operation: string, value: Spec): View;
+  /** For one that notes gradients: the interpreter that it leaves the work to. */
+  readonly outer?: Interpreter;
+  /** For one that lacks the CPU's own kernels, and takes an operation's `expand` instead. */
+  readonly expands?: boolean;
+  /** For one whose arithmetic may differ from the CPU's: makes that of `body` the same, to the bit. */
+  exactly?<T>(body: () => T): T;
 }

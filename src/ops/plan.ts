@@ -15,7 +15,7 @@ import { nextTurn } from '../core/host.js';
 import { byteRange, reach, type Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import { bytesOf, viewOver } from './buffers.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 import { sameShape } from './shapes.js';
 
 interface Stage {

@@ -10,7 +10,8 @@ import { expanded, reshaped, type View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
 import { lastTwoSwapped, transposed, withOutputViews } from './product-operands.js';
-import type { Backward, ProductOp, Spec } from './op.js';
+import type { Backward, ProductOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { broadcastShapes, checkBroadcastsTo, invalidShape, sameShape } from './shapes.js';
 import { transpose, withShape } from './views.js';
 

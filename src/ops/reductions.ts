@@ -6,7 +6,8 @@ import { div, mul } from './arithmetic.js';
 import { equal } from './comparisons.js';
 import { converted, widened } from './convert.js';
 import { map } from './lanewise.js';
-import type { ReduceOp, Spec } from './op.js';
+import type { ReduceOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { reducedShape } from './shapes.js';
 import { broadcastTo, withShape } from './views.js';
 

@@ -12,7 +12,8 @@ import { scalarView } from './buffers.js';
 import { converted } from './convert.js';
 import { copyInto, temporaryCopy } from './execute.js';
 import { map } from './lanewise.js';
-import type { KernelOp, Spec } from './op.js';
+import type { KernelOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { embed, part, slice } from './slicing.js';
 
 /** A longer axis is done in slabs, which bounds what Wasm must hold at once. */

@@ -14,7 +14,7 @@ import { isContiguous, reshaped, sliced, type View } from '../kernels/view.js';
 import { readableAs } from './axis.js';
 import { scalarView, temporary, viewOver } from './buffers.js';
 import { copyInto, temporaryCopy } from './execute.js';
-import type { Spec } from './op.js';
+import type { Spec } from './shapes.js';
 
 /** What operations know of a quantised tensor, whose values they take as inputs: its bytes, and then its sides. */
 export interface Coding extends Pick<PackedMatrix, 'layout' | 'columns' | 'blockSize'> {

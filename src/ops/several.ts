@@ -8,7 +8,8 @@ import { CACHE_LINE } from '../ir/builder.js';
 import { rowMajorStrides, type View } from '../kernels/view.js';
 import { apply, wantsExpansions } from './apply.js';
 import type { Device } from './device.js';
-import type { KernelOp, Spec, ViewOp } from './op.js';
+import type { KernelOp, ViewOp } from './op.js';
+import type { Spec } from './shapes.js';
 
 /** As a `KernelOp`. Its results have 32-bit elements, and gradients pass only through its expansion. */
 export interface SeveralResults<Attrs> extends Pick<KernelOp<Attrs>, 'name' | 'onlyLaunches'> {

@@ -1,6 +1,7 @@
 import { checkInteger, invalidArgument } from '../core/arguments.js';
 import { DemitensorError, show } from '../core/errors.js';
 import { powerOfTwo, product, times } from '../core/numbers.js';
+import type { Format } from '../formats/format.js';
 
 export const MOST_AXES = 32;
 /** Keeps every offset exact in a double, even counted in bits. */
@@ -68,4 +69,12 @@ export function checkBroadcastsTo(
 
 export function reducedShape(shape: readonly number[], axes: readonly number[]): number[] {
   return shape.map((size, axis) => (axes.includes(axis) ? 1 : size));
+}
+
+/** What is known of a value without its elements. An interpreter's values carry more: eager ones are `View`s. */
+export interface Spec {
+  readonly format: Format;
+  readonly shape: readonly number[];
+  /** A JavaScript number, which has no say in the result's dtype. */
+  readonly weak?: boolean;
 }

@@ -2,7 +2,8 @@
 import { sliced, type Slice } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { scalarView } from './buffers.js';
-import type { KernelOp, Spec, ViewOp } from './op.js';
+import type { KernelOp, ViewOp } from './op.js';
+import type { Spec } from './shapes.js';
 
 export const slice: ViewOp<Slice> = {
   kind: 'view',

@@ -7,7 +7,8 @@ import * as trigonometric from '../kernels/maths/trigonometric.js';
 import { div, mul, mulAdd, neg, sub } from './arithmetic.js';
 import { equal, where } from './comparisons.js';
 import { lanewise, map } from './lanewise.js';
-import type { MapOp, Spec } from './op.js';
+import type { MapOp } from './op.js';
+import type { Spec } from './shapes.js';
 
 /** Slopes are worked out from the input, since a narrow output has lost the digits that they need. */
 function unary(name: string, lanes: (b: Expressions, x: Value) => Value, slope: (x: Spec) => Spec): MapOp<undefined> {

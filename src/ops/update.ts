@@ -10,7 +10,8 @@ import { converted, positionIn } from './convert.js';
 import { take, type AxisAttrs } from './indexing.js';
 import { outsideRange } from './indices.js';
 import { map } from './lanewise.js';
-import type { KernelOp, Spec } from './op.js';
+import type { KernelOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { withShape } from './views.js';
 
 /** The same check as operations that any executor has. It gives int32. */

@@ -4,7 +4,8 @@ import { byteLengthOf, type Format } from '../formats/format.js';
 import { expanded, isContiguous, permuted, reshaped, spanOfContiguous } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { viewOver } from './buffers.js';
-import type { Spec, ViewOp } from './op.js';
+import type { ViewOp } from './op.js';
+import type { Spec } from './shapes.js';
 import { checkBroadcastsTo, checkSize, invalidShape, sameShape } from './shapes.js';
 
 export const reshape: ViewOp<{ shape: readonly number[] }> = {

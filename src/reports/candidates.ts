@@ -1,6 +1,6 @@
 import type { FloatFormat } from '../formats/format.js';
 import type { Scheme } from '../formats/schemes.js';
-import type { QuantizeOptions } from '../tensor/quantize.js';
+import type { QuantizeOptions } from '../tensor/scaling.js';
 import type { ConvertOptions } from '../tensor/options.js';
 
 /** A dtype or a scheme to try. Its label tells it from the others, as in `int4:32`. */

@@ -4,7 +4,7 @@ import { roundUp, times } from '../core/numbers.js';
 import { CACHE_LINE } from '../ir/builder.js';
 import type { View } from '../kernels/view.js';
 import { bytesOf, NO_STORAGE, viewOver } from '../ops/buffers.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import type { Step } from './fuse.js';
 import type { Node } from './trace.js';
 

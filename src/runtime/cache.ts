@@ -1,4 +1,4 @@
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { sameShape } from '../ops/shapes.js';
 
 /** Keeps what was used most recently. */

@@ -2,7 +2,8 @@
 import { isShared } from '../core/buffers.js';
 import { product } from '../core/numbers.js';
 import { isContiguous, type View } from '../kernels/view.js';
-import { mayOverwrite, type Spec } from '../ops/op.js';
+import { mayOverwrite } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { mayOverlap } from '../ops/overlap.js';
 import { sameShape } from '../ops/shapes.js';
 import { operandsOfStep, type Step } from './fuse.js';

@@ -2,7 +2,8 @@
 import { product } from '../core/numbers.js';
 import { isPacked } from '../formats/format.js';
 import type { Term } from '../kernels/fused/terms.js';
-import type { MapOp, Spec } from '../ops/op.js';
+import type { MapOp } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { sameShape } from '../ops/shapes.js';
 import { isNode, type Graph, type Node } from './trace.js';
 

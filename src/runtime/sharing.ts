@@ -1,4 +1,5 @@
-import type { SharedWork, Spec } from '../ops/op.js';
+import type { SharedWork } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import type { Graph, Node } from './trace.js';
 
 /** The same graph, in which work that several products would each do on one input, such as quantising it, is a node of its own. */

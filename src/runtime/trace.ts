@@ -1,8 +1,10 @@
 import { DemitensorError } from '../core/errors.js';
-import { withInterpreter, type Interpreter } from '../ops/apply.js';
+import { withInterpreter } from '../ops/apply.js';
+import type { Interpreter } from '../ops/op.js';
 import { copy } from '../ops/convert.js';
 import { asView } from '../ops/eager.js';
-import type { Op, Spec } from '../ops/op.js';
+import type { Op } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { checkSize } from '../ops/shapes.js';
 
 /** One application of an operation. Its inputs are nodes, parameters, or the views that the function captured. */

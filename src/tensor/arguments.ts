@@ -14,7 +14,7 @@ import { positionViews, scalarView } from '../ops/buffers.js';
 import { less } from '../ops/comparisons.js';
 import { converted, type ConvertAttrs } from '../ops/convert.js';
 import { map } from '../ops/lanewise.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { readAxis } from '../ops/shapes.js';
 import { slice } from '../ops/slicing.js';
 import { bitcast, withShape } from '../ops/views.js';

@@ -5,7 +5,7 @@ import { FLOAT32 } from '../formats/dtypes.js';
 import { floatingFormat, promoteProduct } from '../formats/promotion.js';
 import { isReadInPlace } from '../kernels/attention/rows.js';
 import { attend } from '../ops/attention/attend.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import type { Coding } from '../ops/scoring.js';
 import { broadcastShapes, checkBroadcastsTo, invalidShape } from '../ops/shapes.js';
 import { withShape } from '../ops/views.js';

@@ -2,7 +2,7 @@ import { temporaryStorage, withTemporaries } from '../backends/memory.js';
 import type { Storage } from '../kernels/job.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { checkOut, eager } from '../ops/eager.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { BoundedCache, signatureOf } from '../runtime/cache.js';
 import { Executable } from '../runtime/executable.js';
 import { refuseOut, trace } from '../runtime/trace.js';

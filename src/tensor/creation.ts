@@ -8,7 +8,7 @@ import { defaultRule } from '../formats/rounding.js';
 import { apply } from '../ops/apply.js';
 import { positionViews, scalarView, viewOver } from '../ops/buffers.js';
 import { convert, copy, positionIn } from '../ops/convert.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { checkSize, readShape } from '../ops/shapes.js';
 import { withShape } from '../ops/views.js';
 import { isValueOf, readScalar, readScalarOperand } from './arguments.js';

@@ -8,7 +8,8 @@ import type { Format } from '../formats/format.js';
 import type { View } from '../kernels/view.js';
 import { apply, read } from '../ops/apply.js';
 import { commonFormat } from '../ops/lanewise.js';
-import type { Op, Spec } from '../ops/op.js';
+import type { Op } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { readNumberSeed, readScalarOperand } from './arguments.js';
 import type { Tensor } from './tensor.js';
 

@@ -6,7 +6,7 @@ import { currentInterpreter } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
 import { eager } from '../ops/eager.js';
 import * as joining from '../ops/joining.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { invalidShape, readAxis, sameShape } from '../ops/shapes.js';
 import { embed } from '../ops/slicing.js';
 import { withShape } from '../ops/views.js';

@@ -2,7 +2,8 @@
 import { checkNumber, readOptions } from '../core/arguments.js';
 import { computeFormat, floatingFormat } from '../formats/promotion.js';
 import { apply, exactly } from '../ops/apply.js';
-import type { MapOp, Spec } from '../ops/op.js';
+import type { MapOp } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import * as distributions from '../ops/random.js';
 import { readNoise } from './arguments.js';
 import { composite, type Composite } from './composite.js';

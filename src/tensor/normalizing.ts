@@ -2,7 +2,7 @@
 import { checkNumber, readOptions } from '../core/arguments.js';
 import { floatingFormat } from '../formats/promotion.js';
 import { countOver, zScoresOf, type Spread } from '../ops/moments.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { checkBroadcastsTo } from '../ops/shapes.js';
 import { readAxisSet } from './arguments.js';
 import { composite } from './composite.js';

@@ -7,7 +7,7 @@ import { formatOf, UINT8 } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import { apply } from '../ops/apply.js';
 import { viewOver } from '../ops/buffers.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { invalidShape, readShape } from '../ops/shapes.js';
 import { bitcast, withShape } from '../ops/views.js';
 import { wrap } from './handles.js';

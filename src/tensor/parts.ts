@@ -3,7 +3,7 @@ import { show } from '../core/errors.js';
 import { binaryLayout, type BitOrder } from '../formats/layouts.js';
 import type { Scheme } from '../formats/schemes.js';
 import { SIDES, type Side } from '../kernels/quantize/reader.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import type { Coding } from '../ops/scoring.js';
 import { invalidShape, readAxis } from '../ops/shapes.js';
 import { valueOf } from './handles.js';

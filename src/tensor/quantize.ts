@@ -2,45 +2,22 @@ import { readOptions } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
 import { powerOfTwo, product } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
-import type { BitOrder } from '../formats/layouts.js';
-import type { Rounding } from '../formats/rounding.js';
 import { BINARY, schemeOf, SCHEMES, type QuantizedDType, type Scheme } from '../formats/schemes.js';
 import { exactly, isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
 import { required } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
 import { copyInto } from '../ops/execute.js';
-import type { KernelOp, Spec } from '../ops/op.js';
+import type { KernelOp } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { checkRows, readBitOrder, refuseOptions, rowsOfCodes } from './assembling.js';
 import { composite } from './composite.js';
 import { encodedParts, refusal, unfitValues, type Rows } from './encoding.js';
-import type { SeedOptions } from './options.js';
 import { tensorsOf, withTensors, type Parts } from './parts.js';
 import { wrapQuantized, type QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
 import { scaleApart } from './scaling.js';
 import { applyOp, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
-
-/** For `quantize`. An option that the scheme does not take throws. */
-export interface QuantizeOptions extends Partial<SeedOptions> {
-  /**
-   * Affine schemes: what shares a computed scale, which is a `row` by default; or the scales themselves, as `fromCodes`
-   * takes them. `nvfp4`: the same for its outer scale, without `block`.
-   */
-  scale?: 'row' | 'tensor' | 'block' | number | Tensor;
-  /** Affine schemes: how many neighbours share a scale. It implies `block`, with which it is 32 by default. */
-  blockSize?: number | readonly number[];
-  /**
-   * Integer schemes: whether to compute zero points with the scales, as unsigned ones do by default; or, with given
-   * scales, the zero points themselves.
-   */
-  zeroPoint?: boolean | number | Tensor;
-  /** MX schemes: `floor`, the default, is OCP's rule and may clip a block's largest values. `ceil` never does. */
-  scaleRule?: 'floor' | 'ceil';
-  /** Of the codes: `nearest-even` by default. `stochastic` needs a seed. */
-  rounding?: Rounding;
-  /** `binary`: `little`, the default, puts a byte's first element in its lowest bit. NumPy and Vespa use `big`. */
-  bitOrder?: BitOrder;
-}
+import type { QuantizeOptions } from './scaling.js';
 
 const ROUNDING_OPTIONS = ['rounding', 'seed', 'offset'] as const;
 export const FAMILY_OPTIONS: Record<Scheme['family'], readonly (keyof QuantizeOptions)[]> = {

@@ -9,7 +9,7 @@ import { rowMajorStrides } from '../kernels/view.js';
 import { positionViews } from '../ops/buffers.js';
 import { converted } from '../ops/convert.js';
 import { countOver, meanOf, spreadOf, varianceOf } from '../ops/moments.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { reduced } from '../ops/reductions.js';
 import { invalidShape, reducedShape } from '../ops/shapes.js';
 import { readAxisSet } from './arguments.js';

@@ -7,12 +7,12 @@ import type { FloatFormat, Format } from '../formats/format.js';
 import type { Scheme } from '../formats/schemes.js';
 import { floatBits } from '../ir/expressions.js';
 import { convert } from '../ops/convert.js';
-import type { MapOp, Spec } from '../ops/op.js';
+import type { MapOp } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { readConversion } from './arguments.js';
 import { composite } from './composite.js';
 import { ones, zeros } from './creation.js';
 import type { Parts } from './parts.js';
-import type { QuantizeOptions } from './quantize.js';
 import { as } from './reductions.js';
 import {
   blockIndices,
@@ -25,6 +25,9 @@ import {
 } from './sides.js';
 import { applyOp, seedOf, valueOf, type Tensor } from './tensor.js';
 import { where } from './where.js';
+import type { BitOrder } from '../formats/layouts.js';
+import type { Rounding } from '../formats/rounding.js';
+import type { SeedOptions } from './options.js';
 
 type Scaled = Pick<Parts, 'scales' | 'zeroPoints' | 'outerScales' | 'blockSize'> & { codes: Tensor };
 
@@ -227,4 +230,26 @@ function nvfp4(request: Request, { multiple: blockSize }: Scheme): Scaled {
 export function scaleApart(operation: string, x: Tensor, scheme: Scheme, options: QuantizeOptions): Scaled {
   const quantizer = scheme.family === 'mx' ? microscaled : scheme.family === 'nvfp4' ? nvfp4 : affine;
   return quantizer({ operation, x, format: scheme.apart!.codes, options }, scheme);
+}
+
+/** For `quantize`. An option that the scheme does not take throws. */
+export interface QuantizeOptions extends Partial<SeedOptions> {
+  /**
+   * Affine schemes: what shares a computed scale, which is a `row` by default; or the scales themselves, as `fromCodes`
+   * takes them. `nvfp4`: the same for its outer scale, without `block`.
+   */
+  scale?: 'row' | 'tensor' | 'block' | number | Tensor;
+  /** Affine schemes: how many neighbours share a scale. It implies `block`, with which it is 32 by default. */
+  blockSize?: number | readonly number[];
+  /**
+   * Integer schemes: whether to compute zero points with the scales, as unsigned ones do by default; or, with given
+   * scales, the zero points themselves.
+   */
+  zeroPoint?: boolean | number | Tensor;
+  /** MX schemes: `floor`, the default, is OCP's rule and may clip a block's largest values. `ceil` never does. */
+  scaleRule?: 'floor' | 'ceil';
+  /** Of the codes: `nearest-even` by default. `stochastic` needs a seed. */
+  rounding?: Rounding;
+  /** `binary`: `little`, the default, puts a byte's first element in its lowest bit. NumPy and Vespa use `big`. */
+  bitOrder?: BitOrder;
 }

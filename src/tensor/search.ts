@@ -9,7 +9,7 @@ import { allocate } from '../ops/buffers.js';
 import { copy } from '../ops/convert.js';
 import type { Device } from '../ops/device.js';
 import { eager } from '../ops/eager.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { packedMatrix } from '../ops/scoring.js';
 import type { RowValues } from '../ops/search-repair.js';
 import {

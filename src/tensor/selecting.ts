@@ -8,7 +8,7 @@ import { positionViews, scalarView } from '../ops/buffers.js';
 import { required, type Refusal } from '../ops/checks.js';
 import { converted, positionIn } from '../ops/convert.js';
 import { outsideAxis, outsideRange, takenShape } from '../ops/indices.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { topIndices } from '../ops/scans.js';
 import { broadcastShapes, invalidShape, readAxis, sameShape } from '../ops/shapes.js';
 import { elementAt } from '../ops/totals.js';

@@ -7,7 +7,7 @@ import { holds, type Format, type IntegerFormat } from '../formats/format.js';
 import { isTracing, withInterpreter } from '../ops/apply.js';
 import { required, type Refusal } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { checkBroadcastsTo, sameShape } from '../ops/shapes.js';
 import { arange, tensor } from './creation.js';
 import { as } from './reductions.js';

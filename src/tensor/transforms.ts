@@ -7,7 +7,7 @@ import type { Storage } from '../kernels/job.js';
 import type { View } from '../kernels/view.js';
 import { currentInterpreter } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { BoundedCache, signatureOf } from '../runtime/cache.js';
 import { canDonate } from '../runtime/donation.js';
 import { Executable } from '../runtime/executable.js';

@@ -2,7 +2,7 @@
 import { invalidArgument, isPlainObject } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
 import { isInstance } from '../core/realms.js';
-import type { Spec } from '../ops/op.js';
+import type { Spec } from '../ops/shapes.js';
 import { areAlike } from '../runtime/cache.js';
 import { describeCoding, partsIn, sidesOf, tensorsOf, withTensors } from './parts.js';
 import { preparedIn, wrapPrepared } from './prepared.js';

@@ -4,12 +4,22 @@ import {
   instruction,
   sized,
   type Argument,
+  type Bank,
   type Instruction,
   type Line,
   type Memory,
   type RegisterOperand,
 } from './instruction.js';
-import type { Isa } from './isa.js';
+
+/** The part of an instruction set that neutral code emits itself. */
+export interface Basics {
+  readonly target: Target;
+  /** They move a whole register to or from another, or memory. That of the general bank takes any immediate too. */
+  readonly moves: Readonly<Record<Bank, string>>;
+  /** They follow a `cmp` of a register with another, or with an immediate of 32 bits. */
+  readonly jumps: Readonly<Record<'less' | 'notLess' | 'equal' | 'always', string>>;
+  bankOf(type: Type): Bank;
+}
 
 /** The lines of one loop's body, and the constants that are loaded ahead of that loop. */
 interface Scope {
@@ -28,7 +38,7 @@ export class Emitter {
   readonly #registers = new Map<Value, RegisterOperand>();
   #scope = newScope();
 
-  constructor(readonly isa: Isa) {
+  constructor(readonly isa: Basics) {
     this.target = isa.target;
   }
 

@@ -1,7 +1,6 @@
 /** What the neutral parts of the native backend ask of an instruction set. */
-import type { Effect, Load, Operation, Prefetch, Program, Store, Type } from '../../ir/nodes.js';
-import type { Target } from '../../ir/target.js';
-import type { Emitter } from './emitter.js';
+import type { Effect, Load, Operation, Prefetch, Program, Store } from '../../ir/nodes.js';
+import type { Emitter, Basics } from './emitter.js';
 import type { Bank, Line, RegisterOperand } from './instruction.js';
 
 /** Selects the instructions for one program. */
@@ -17,8 +16,7 @@ export interface Selector {
  * An instruction set, as it is used for one kind of function. A kernel calls nothing and is called only by a routine. A
  * routine is called by the system, and keeps its values in registers that calls preserve.
  */
-export interface Isa {
-  readonly target: Target;
+export interface Isa extends Basics {
   /** The numbers of the registers to allocate, in order of preference. */
   readonly registers: Readonly<Record<Bank, readonly number[]>>;
   readonly stackPointer: RegisterOperand;
@@ -26,11 +24,6 @@ export interface Isa {
   readonly parameters: readonly RegisterOperand[];
   /** The bytes at the stack pointer that `wrap` and calls use. */
   readonly reservedBytes: number;
-  /** They move a whole register to or from another, or memory. That of the general bank takes any immediate too. */
-  readonly moves: Readonly<Record<Bank, string>>;
-  /** They follow a `cmp` of a register with another, or with an immediate of 32 bits. */
-  readonly jumps: Readonly<Record<'less' | 'notLess' | 'equal' | 'always', string>>;
-  bankOf(type: Type): Bank;
   /** Whether an instruction's third operand may be a whole vector in memory. */
   readsMemory(mnemonic: string): boolean;
   selectorFor(program: Program): Selector;

@@ -1,5 +1,6 @@
 /** `compare A B` */
-import { type StoredTensor, describeEntry, type RowId } from '../../io/format.js';
+import { type StoredTensor, describeEntry } from '../../io/format.js';
+import type { RowId } from '../../io/options.js';
 import type { ReaderOptions } from '../../io/options.js';
 import { checkReadable, isReadable, type OpenContents } from '../../io/reading.js';
 import { rowMajorStrides } from '../../kernels/view.js';

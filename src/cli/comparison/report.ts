@@ -1,5 +1,6 @@
 /** How two files differ, as data and as text. */
-import { dtypeLabel, type RowId, type TensorEntry } from '../../io/format.js';
+import { dtypeLabel, type TensorEntry } from '../../io/format.js';
+import type { RowId } from '../../io/options.js';
 import { quote } from '../../io/messages.js';
 import type { Tolerance } from '../../reports/differences.js';
 import { ERROR_COLUMNS, type Figures } from '../../reports/figures.js';

@@ -12,7 +12,7 @@ import type { ConvertOptions } from '../../tensor/options.js';
 import { formatElement } from '../../tensor/printing.js';
 import { measureLoss, type Loss } from '../../tensor/statistics.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import type { Task } from './converter.js';
+import type { Task } from './task.js';
 
 function optionsAt({ rounding, overflow, seed }: Rule, offset: number): ConvertOptions {
   // What `throw` would refuse is found by measuring, which saves it a pass.

@@ -7,17 +7,7 @@ import { ValueReader, type Advance } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
 import { outgoingCast } from './casting.js';
 import { outgoingQuantized } from './quantizing.js';
-
-/** One tensor's conversion. */
-export interface Task {
-  readonly file: string;
-  readonly step: Step;
-  readonly reader: ValueReader;
-  /** One is being written while the next is filled. */
-  readonly results: BufferRing;
-  readonly advance: Advance;
-  addLoss(part: Loss): void;
-}
+import type { Task } from './task.js';
 
 export class Converter {
   /** Of each tensor that is converted. */

@@ -6,10 +6,11 @@ import { outgoingPieces } from '../../io/outgoing.js';
 import type { SchemeTarget } from '../../reports/planning/target.js';
 import { statisticsOf } from '../../reports/statistics.js';
 import { tensor } from '../../tensor/creation.js';
-import { quantize, quantizeRows, type QuantizeOptions } from '../../tensor/quantize.js';
+import { quantize, quantizeRows } from '../../tensor/quantize.js';
+import type { QuantizeOptions } from '../../tensor/scaling.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import { measureChange } from '../../tensor/statistics.js';
-import type { Task } from './converter.js';
+import type { Task } from './task.js';
 
 /** One scale for the whole takes a pass of its own, and is what a row of the two extremes would get. */
 async function withSharedScale(

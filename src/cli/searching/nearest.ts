@@ -2,7 +2,8 @@
 import { times } from '../../core/numbers.js';
 import { BOOL, FLOAT32, INT8, UINT1, UINT8 } from '../../formats/dtypes.js';
 import { BINARY } from '../../formats/schemes.js';
-import { describeEntry, dtypeLabel, type RowId } from '../../io/format.js';
+import { describeEntry, dtypeLabel } from '../../io/format.js';
+import type { RowId } from '../../io/options.js';
 import { fileError, tensorError } from '../../io/messages.js';
 import type { Metric } from '../../ops/search.js';
 import { counted, figureColumn, formatCount, type Column } from '../../reports/text.js';

@@ -1,7 +1,8 @@
 /** The one tensor of a file that a search is about, and the ids of its rows. */
 import { FLOAT32 } from '../../formats/dtypes.js';
 import { CHUNK_ELEMENTS } from '../../io/chunks.js';
-import type { RowId, StoredTensor } from '../../io/format.js';
+import type { StoredTensor } from '../../io/format.js';
+import type { RowId } from '../../io/options.js';
 import { fileError, quote, tensorError } from '../../io/messages.js';
 import { checkDecoded, checkReadable, readTensor, type OpenContents } from '../../io/reading.js';
 import { counted, formatShape } from '../../reports/text.js';

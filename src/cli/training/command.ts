@@ -2,7 +2,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { collectGlob, parseCount, parseDtype, parseSeed, parseShape, parseTarget } from '../arguments.js';
 import { JSON_HELP, refuseFlags } from '../help.js';
-import type { TrainFlags } from './train.js';
+import type { TrainFlags } from './setup.js';
 
 const HELP = `
 A data file is in any format that demitensor reads. It holds "data", of shape

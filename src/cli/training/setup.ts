@@ -13,7 +13,8 @@ import { sameShape } from '../../ops/shapes.js';
 import { selectTensors } from '../globs.js';
 import { readSamples, type Note, type SampleFile, type Samples } from './data.js';
 import { checkAlike, checkLabels, fitted } from './fitting.js';
-import type { TrainFlags } from './train.js';
+import type { TrainerOptions } from '../../nn/trainer-options.js';
+import type { DataFlags } from './data.js';
 
 export interface Setup {
   readonly net: Net;
@@ -112,4 +113,23 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
     dtype: dtypes.join(' and '),
     warnings: [...net.warnings, ...solver.warnings, ...new Set(notes)],
   };
+}
+
+export interface TrainFlags extends DataFlags, Pick<TrainerOptions<NetBatch>, 'dtype' | 'gradientDtype'> {
+  readonly train?: string;
+  readonly test?: string;
+  readonly sampleShape?: readonly number[];
+  readonly maxIter?: number;
+  readonly batchSize?: number;
+  readonly seed?: number;
+  readonly out?: string;
+  readonly checkpointEvery?: number;
+  readonly resume?: boolean;
+  readonly force?: boolean;
+  readonly json?: boolean;
+  readonly masterWeights: boolean;
+  readonly lossScale: boolean;
+  readonly fakeQuantize?: string;
+  readonly keep?: readonly string[];
+  readonly mpi?: boolean;
 }

@@ -1,41 +1,20 @@
 import { setImmediate as pause } from 'node:timers/promises';
 import { DemitensorError } from '../../core/errors.js';
-import type { NetBatch } from '../../interop/caffe/node.js';
 import { currentLaunch } from '../../interop/mpi/launcher.js';
 import { openMpi } from '../../interop/mpi/open.js';
 import { fileError } from '../../io/messages.js';
 import { save } from '../../io/save.js';
 import { batches } from '../../nn/batches.js';
 import { atRoot, broadcastJson, type Group } from '../../nn/group.js';
-import type { TrainerOptions } from '../../nn/trainer-options.js';
 import { formatCount, sum } from '../../reports/text.js';
 import { interruptible } from '../interrupts.js';
 import { printLines } from '../output.js';
-import type { DataFlags } from './data.js';
 import { evaluator } from './evaluation.js';
 import { filesIn, prepareFolder } from './folder.js';
 import { Monitor } from './report.js';
 import { checkResumable, metadataOf, samplingOf, type RunSettings } from './settings.js';
 import { setUp, type Setup } from './setup.js';
-
-export interface TrainFlags extends DataFlags, Pick<TrainerOptions<NetBatch>, 'dtype' | 'gradientDtype'> {
-  readonly train?: string;
-  readonly test?: string;
-  readonly sampleShape?: readonly number[];
-  readonly maxIter?: number;
-  readonly batchSize?: number;
-  readonly seed?: number;
-  readonly out?: string;
-  readonly checkpointEvery?: number;
-  readonly resume?: boolean;
-  readonly force?: boolean;
-  readonly json?: boolean;
-  readonly masterWeights: boolean;
-  readonly lossScale: boolean;
-  readonly fakeQuantize?: string;
-  readonly keep?: readonly string[];
-  readonly mpi?: boolean;
-}
+import type { TrainFlags } from './setup.js';
 
 const REPORTS = 20;
 

@@ -11,7 +11,7 @@ import { aroundAxis } from '../../ops/axis.js';
 import { viewOver } from '../../ops/buffers.js';
 import { guardTerm, type Refusal } from '../../ops/checks.js';
 import { outsideRange, takenShape } from '../../ops/indices.js';
-import type { Spec } from '../../ops/op.js';
+import type { Spec } from '../../ops/shapes.js';
 import { checkCount, type ShaderPlan } from '../plan.js';
 import { constantOf } from '../wgsl/memory.js';
 import { Walk, type GatheredView } from '../wgsl/walk.js';

@@ -3,7 +3,7 @@ import type { BigIntStats } from 'node:fs';
 import { nodeProcess } from '../../core/host.js';
 import { fileError } from '../messages.js';
 import { diskFor, onDisk, readFully } from './disk.js';
-import type { ByteSource } from './source.js';
+import type { ByteSource } from './byte-source.js';
 
 /** Linux stamps files by a clock that ticks at least this often. */
 const TICK_MILLISECONDS = 10;

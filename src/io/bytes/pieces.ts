@@ -1,4 +1,5 @@
-import { readBytes, type ByteSource } from './source.js';
+import { readBytes } from './source.js';
+import type { ByteSource } from './byte-source.js';
 
 const BLOCK_BYTES = 1 << 20;
 

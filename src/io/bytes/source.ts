@@ -10,21 +10,11 @@ import { diskFor, onDisk, pathIn } from './disk.js';
 import { openFile } from './file.js';
 import { Spool } from './spool.js';
 import { windowsOf } from './windows.js';
+import type { ByteSource } from './byte-source.js';
 
 /** A path, a `file:` or http(s) URL, a Blob, the bytes of a file, or a stream of them. */
 export type Source =
   string | URL | Blob | ArrayBufferLike | ArrayBufferView | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
-
-export interface ByteSource {
-  /** What messages call it. For a file, its path. */
-  readonly name: string;
-  readonly byteLength: number;
-  /** Fills `target`, which is under 2 GiB, from a range that the caller has checked. */
-  readInto(target: Uint8Array, position: number): Promise<void>;
-  /** Opens a relative path from the same folder, where there is one. */
-  openSibling?(name: string): Promise<ByteSource>;
-  close?(): Promise<void>;
-}
 
 export async function readBytes(source: ByteSource, position: number, length: number): Promise<Uint8Array> {
   const bytes = new Uint8Array(length);

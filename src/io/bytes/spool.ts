@@ -2,7 +2,7 @@
 import type { FileHandle } from 'node:fs/promises';
 import { nodeProcess } from '../../core/host.js';
 import { diskFor, onDisk, readFully, writeFully } from './disk.js';
-import type { ByteSource } from './source.js';
+import type { ByteSource } from './byte-source.js';
 
 const BLOCK_BYTES = 1 << 16;
 /** Past this, Node moves them to a temporary file. */

@@ -5,7 +5,8 @@ import { BOOL, FLOAT16, FLOAT32, FLOAT64, formatOf } from '../../formats/dtypes.
 import { sameShape } from '../../ops/shapes.js';
 import { tensor } from '../../tensor/creation.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { readBytes, type ByteSource } from '../bytes/source.js';
+import { readBytes } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, StoredTensor } from '../format.js';
 import { isRecord } from '../json.js';
 import { fileError, tensorError } from '../messages.js';

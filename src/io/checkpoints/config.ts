@@ -1,5 +1,6 @@
 /** What the `config.json` beside a checkpoint says of its quantisation. */
-import { readBytes, type ByteSource } from '../bytes/source.js';
+import { readBytes } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import { isRecord, isSizes } from '../json.js';
 
 export type Block = readonly [rows: number, columns: number];

@@ -4,7 +4,7 @@ import { show } from '../../core/errors.js';
 import { findFormat, FLOAT32, FLOAT8_E8M0FNU, INT8, UINT8 } from '../../formats/dtypes.js';
 import { findScheme } from '../../formats/schemes.js';
 import { sameShape } from '../../ops/shapes.js';
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, Role, StoredTensor } from '../format.js';
 import { quote, tensorError } from '../messages.js';
 import type { ReaderOptions } from '../options.js';

@@ -1,6 +1,6 @@
 /** Reads a header, whose length is not stated, from start to end through a window. */
 import { clamp } from '../../core/numbers.js';
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError } from '../messages.js';
 import { Tally } from './layout.js';
 import { decodeText } from './text.js';

@@ -1,6 +1,6 @@
 /** Turns the bytes of one file's header into keys, values and the places of tensors. */
 import { times } from '../../core/numbers.js';
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError, quote } from '../messages.js';
 import type { MetadataValue, NumberArray } from '../metadata.js';
 import { checkStoredShape } from '../stored/entries.js';

@@ -1,7 +1,7 @@
 import { advise } from '../../core/audience.js';
 import { DemitensorError, show } from '../../core/errors.js';
 import { product, roundUp } from '../../core/numbers.js';
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, FormatReader, StoredTensor } from '../format.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';
 import { fileError, quote, tensorError } from '../messages.js';

@@ -4,7 +4,8 @@
  */
 import { show } from '../../core/errors.js';
 import { roundUp } from '../../core/numbers.js';
-import { readBytes, type ByteSource } from '../bytes/source.js';
+import { readBytes } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import { isRecord } from '../json.js';
 import { fileError } from '../messages.js';
 

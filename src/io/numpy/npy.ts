@@ -2,7 +2,7 @@ import { advise, option } from '../../core/audience.js';
 import { product } from '../../core/numbers.js';
 import { findFormat, type DType } from '../../formats/dtypes.js';
 import { byteLengthOf, isPacked, type Format } from '../../formats/format.js';
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { Chunked, FormatReader, FormatWriter, OutgoingTensor, StoredTensor } from '../format.js';
 import { fileError, quote, tensorError } from '../messages.js';
 import { rowMajor } from '../stored/column-major.js';

@@ -2,7 +2,7 @@
 import { show } from '../../core/errors.js';
 import { times } from '../../core/numbers.js';
 import { fromBytes } from '../../tensor/assembling.js';
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { FormatReader, FormatWriter, RowIds, StoredTensor } from '../format.js';
 import { chooseIdName, IdsNotFound } from '../ids.js';
 import { PICKLE } from '../lookalikes.js';

@@ -4,7 +4,8 @@ import crc32 from 'crc-32';
 import { Inflate } from 'fflate';
 import { DemitensorError, messageOf } from '../../core/errors.js';
 import { PieceReader } from '../bytes/pieces.js';
-import { readBytes, type ByteSource } from '../bytes/source.js';
+import { readBytes } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError, quote } from '../messages.js';
 
 export const MOST_MEMBERS = 100_000;

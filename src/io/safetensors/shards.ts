@@ -1,7 +1,8 @@
 /** A model in several safetensors files, with an index of the form `{ "weight_map": { tensor: file } }`. */
 import { advise } from '../../core/audience.js';
 import { DemitensorError, show } from '../../core/errors.js';
-import { readBytes, type ByteSource } from '../bytes/source.js';
+import { readBytes } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, FormatReader } from '../format.js';
 import { isRecord, parseJsonObject } from '../json.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';

@@ -1,6 +1,7 @@
 /** How ids travel in a format that has no place of its own for them. docs/files.md has both layouts. */
 import { INT8 } from '../../formats/dtypes.js';
-import type { Contents, OutgoingTensor, RowId, RowIds, StoredTensor } from '../format.js';
+import type { Contents, OutgoingTensor, RowIds, StoredTensor } from '../format.js';
+import type { RowId } from '../options.js';
 import { isRowId, listedIds, nameRows } from '../ids.js';
 import { isRecord } from '../json.js';
 import { fileError, quote } from '../messages.js';

@@ -8,20 +8,7 @@ import type { ReaderOptions } from '../options.js';
 import { hasFraction, isBareVector, isText, isVector, numberIn, SPACES, type Row } from './csv-cells.js';
 import { findHeader, hasNumbers, namesIn, sizesIn, withoutComments, withWordsJoined } from './csv-header.js';
 import { numberedName } from './csv-order.js';
-
-export interface Columns {
-  /** The line of the header, or else of the first row, which sets `width`. */
-  readonly line: number;
-  readonly width: number;
-  readonly names?: readonly string[];
-  readonly dataLine: number;
-  readonly id?: number;
-  /** Columns of one number each, or else the one that holds whole vectors. */
-  readonly values: readonly number[];
-  readonly vectors: boolean;
-  /** How many rows word2vec's line of sizes promises. */
-  readonly statedRows?: number;
-}
+import type { Columns } from './csv-order.js';
 
 function findIdColumn(file: string, names: readonly string[] | undefined, width: number, id: string): number {
   const named = names?.findIndex((name) => name.toLowerCase() === id.toLowerCase()) ?? -1;

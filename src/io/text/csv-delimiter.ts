@@ -3,7 +3,7 @@ import { option } from '../../core/audience.js';
 import { lineError, quote } from '../messages.js';
 import { DELIMITERS, type ReaderOptions } from '../options.js';
 import { hasFraction, holdsNumbers, isVector, numberIn, SPACES, splitRows, type Row } from './csv-cells.js';
-import type { Columns } from './csv-columns.js';
+import type { Columns } from './csv-order.js';
 
 /** From the strongest to the weakest. */
 const FOUND = ['\t', ';', '|', ','];

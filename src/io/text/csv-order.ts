@@ -1,6 +1,5 @@
 /** The order in which a table's columns of values are read. */
 import { quote } from '../messages.js';
-import type { Columns } from './csv-columns.js';
 
 export function valueNames({ names, values, vectors }: Columns): string[] | undefined {
   return names && !vectors ? values.map((column) => names[column]) : undefined;
@@ -33,4 +32,18 @@ export function inOrderOf(columns: Columns, wanted: readonly string[] = []): { c
   if (moved !== undefined)
     notes.push(`the columns were taken by position, and the other file has ${quote(moved)} in another place`);
   return { columns, notes };
+}
+
+export interface Columns {
+  /** The line of the header, or else of the first row, which sets `width`. */
+  readonly line: number;
+  readonly width: number;
+  readonly names?: readonly string[];
+  readonly dataLine: number;
+  readonly id?: number;
+  /** Columns of one number each, or else the one that holds whole vectors. */
+  readonly values: readonly number[];
+  readonly vectors: boolean;
+  /** How many rows word2vec's line of sizes promises. */
+  readonly statedRows?: number;
 }

@@ -1,6 +1,7 @@
 /** What JSON and CSV share when they write a tensor, a row of its first axis at a time. */
 import type { Format } from '../../formats/format.js';
-import type { OutgoingTensor, RowId, RowIds } from '../format.js';
+import type { OutgoingTensor, RowIds } from '../format.js';
+import type { RowId } from '../options.js';
 import { tensorError } from '../messages.js';
 import { checkNotHollow, elementFormat, SOLE_NAME, soleTensor } from '../stored/entries.js';
 import { USUAL_NAME } from './rows.js';

@@ -1,4 +1,4 @@
-import type { ByteSource } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import { BufferRing } from '../chunks.js';
 import type { ReadContext } from '../format.js';
 import { fileError, lineError } from '../messages.js';

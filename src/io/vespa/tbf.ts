@@ -12,7 +12,8 @@ import {
   type Dimension,
   type TensorType,
 } from '../../interop/vespa/type.js';
-import { readBytes, type ByteSource } from '../bytes/source.js';
+import { readBytes } from '../bytes/source.js';
+import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, Entry, FormatReader, FormatWriter, RowIds, WriteContext } from '../format.js';
 import { allIds, listedIds } from '../ids.js';
 import { fileError, quote, tensorError } from '../messages.js';

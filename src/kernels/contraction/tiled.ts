@@ -2,7 +2,7 @@
  * The driver for many rows. A block of the right operand is packed into panels that stay in one core's cache. Strips of
  * the left operand, small enough for the first-level cache, then pass over them one register tile at a time.
  */
-import { clamp, roundUp, times } from '../../core/numbers.js';
+import { clamp, greatestCommonDivisor, roundUp, times } from '../../core/numbers.js';
 import type { Value } from '../../ir/nodes.js';
 import type { Target, Tile } from '../../ir/target.js';
 import { INTERLEAVED_ROWS, matrixName, spanOf, type PackedMatrix } from '../quantize/reader.js';
@@ -256,7 +256,9 @@ export function tiledPackedDriver(
   const tiling = { ...tile, heights, widths: [tile.vectors], prefetchesLeft: false };
   const span = spanOf(matrix, stepSize === 1 || (512 / stepSize) * leftWords > LINE_BYTES / 4 ? 256 : 512);
   const panelColumns = (tile.vectors * target.vectorBytes) / 4;
-  const multiples = { rows: tile.rows, columns: roundUp(panelColumns, INTERLEAVED_ROWS) };
+  // A block is whole panels, and whole sets of a prepared weight's rows.
+  const shared = greatestCommonDivisor(panelColumns, INTERLEAVED_ROWS);
+  const multiples = { rows: tile.rows, columns: (panelColumns * INTERLEAVED_ROWS) / shared };
   // Where strips are copied, that must be shared by more columns.
   const columns = target.tuning.costlyLoops ? 4 * multiples.columns : multiples.columns;
   return {

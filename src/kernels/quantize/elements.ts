@@ -2,6 +2,8 @@
 import { times } from '../../core/numbers.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
+import type { Layout } from '../../formats/layouts.js';
+import type { FieldWriter } from './fields.js';
 
 /** Folds pairs of neighbours, then pairs of those, which keeps the order and shortens the chain. */
 export function foldTree(items: readonly Value[], merge: (first: Value, second: Value) => Value): Value {
@@ -92,3 +94,6 @@ export class Elements {
     return add(halves[0], halves[1]);
   }
 }
+
+/** Fills a block, and gives the values that it stores as halves, before they are rounded. */
+export type Fit = (b: Builder, layout: Layout, elements: Elements, block: FieldWriter) => { scale: Value; min?: Value };

@@ -8,9 +8,7 @@ import { Elements } from './elements.js';
 import type { Encoder } from './encode.js';
 import type { FieldWriter } from './fields.js';
 import { fitQ4K, fitQ6K } from './k-quants.js';
-
-/** Fills a block, and gives the values that it stores as halves, before they are rounded. */
-export type Fit = (b: Builder, layout: Layout, elements: Elements, block: FieldWriter) => { scale: Value; min?: Value };
+import type { Fit } from './elements.js';
 
 /** The largest float32 under ½. Adding it and truncating rounds ties away, and nothing under a tie. */
 const UNDER_HALF = 0.49999997;

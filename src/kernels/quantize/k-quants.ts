@@ -12,7 +12,7 @@ import { convert } from '../codecs/convert.js';
 import { decode } from '../codecs/decode.js';
 import type { Elements } from './elements.js';
 import type { FieldWriter } from './fields.js';
-import type { Fit } from './ggml.js';
+import type { Fit } from './elements.js';
 
 /** How many ways to spread a q4_k group over its 16 codes are tried, from the narrowest on. */
 const SPREADS = { count: 12, first: 14, step: 0.2 };

@@ -13,7 +13,7 @@ import { equal, less, where } from '../comparisons.js';
 import { converted } from '../convert.js';
 import { concat, concatAttrs } from '../joining.js';
 import { map } from '../lanewise.js';
-import type { Spec } from '../op.js';
+import type { Spec } from '../shapes.js';
 import { matmul, swapped } from '../products.js';
 import { dequantize } from '../quantized.js';
 import { reduced, unbroadcast } from '../reductions.js';

@@ -1,5 +1,5 @@
 import type { Format } from '../../formats/format.js';
-import type { Spec } from '../op.js';
+import type { Spec } from '../shapes.js';
 import type { Coding } from '../scoring.js';
 import { broadcastShapes } from '../shapes.js';
 

@@ -14,19 +14,16 @@ import { scalarView, temporary } from '../buffers.js';
 import { copyInto, reshapedOrCopied, temporaryCopy } from '../execute.js';
 import { multiply, multiplyAcrossStack, readableFormat } from '../cpu/multiply.js';
 import { transposed, withOutputViews } from '../product-operands.js';
-import type { KernelOp, ProductOp, Spec } from '../op.js';
-import { gradientFormat, productFormat, productTerms, type ProductAttrs } from '../products.js';
+import type { KernelOp, ProductOp } from '../op.js';
+import type { Spec } from '../shapes.js';
+import { gradientFormat, productFormat, productTerms } from '../products.js';
 import { slice } from '../slicing.js';
 import { transpose } from '../views.js';
 import { copyRuns, forSlabs, inSlab, isPointwise, patchesOf, patchMemory, type Slab } from './patches.js';
 import { runPool } from './pooling.js';
-import { mapWindow, spanOf, withExtent, type Window } from './window.js';
+import { mapWindow, spanOf, withExtent } from './window.js';
+import type { ConvolutionAttrs } from './window.js';
 import * as expansions from './expansions.js';
-
-export interface ConvolutionAttrs extends ProductAttrs {
-  readonly window: Window;
-  readonly groups: number;
-}
 
 const NAME = 'conv2d';
 

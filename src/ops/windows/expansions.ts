@@ -10,14 +10,15 @@ import { scalarView } from '../buffers.js';
 import { and, equal, greaterOrEqual, isNaN, where } from '../comparisons.js';
 import { converted } from '../convert.js';
 import { map } from '../lanewise.js';
-import type { Spec, ViewOp } from '../op.js';
+import type { ViewOp } from '../op.js';
+import type { Spec } from '../shapes.js';
 import { matmul, productFormat } from '../products.js';
 import { reduced } from '../reductions.js';
 import { embed, part } from '../slicing.js';
 import { countTo } from '../update.js';
 import { transpose, withShape } from '../views.js';
-import type { ConvolutionAttrs } from './convolution.js';
-import type { PoolAttrs } from './pooling.js';
+import type { ConvolutionAttrs } from './window.js';
+import type { PoolAttrs } from './window.js';
 import { spanOf, type Window } from './window.js';
 
 type Side = PoolAttrs['to'];

@@ -1,26 +1,20 @@
 import { launch } from '../../backends/launch.js';
 import { currentRuntime } from '../../backends/runtime.js';
 import { FLOAT64, INT32, INT64 } from '../../formats/dtypes.js';
-import { isPacked, type Format } from '../../formats/format.js';
+import { isPacked } from '../../formats/format.js';
 import { computeFormat, floatingFormat } from '../../formats/promotion.js';
 import { codeType } from '../../kernels/codecs/lanes.js';
-import { poolJob, type PoolOperands } from '../../kernels/pooling.js';
+import { poolJob } from '../../kernels/pooling.js';
 import type { View } from '../../kernels/view.js';
 import { apply } from '../apply.js';
 import { readableAs } from '../axis.js';
 import { temporary } from '../buffers.js';
 import { copyInto } from '../execute.js';
-import type { KernelOp, Spec } from '../op.js';
+import type { KernelOp } from '../op.js';
+import type { Spec } from '../shapes.js';
 import { linksOf, withExtent, type Window } from './window.js';
 import { pooling } from './expansions.js';
-
-export interface PoolAttrs {
-  readonly window: Window;
-  readonly gives: PoolOperands['gives'];
-  /** What the result has an element for. A sum to the pixels is the transpose of one to the windows. */
-  readonly to: 'windows' | 'pixels';
-  readonly format: Format;
-}
+import type { PoolAttrs } from './window.js';
 
 export function runPool(operation: string, [input, taps]: readonly View[], output: View, attrs: PoolAttrs): void {
   const { window, gives, to } = attrs;

@@ -1,6 +1,9 @@
 /** A window that slides over images. Here images are always `[images, rows, columns, channels]`. */
 import { times } from '../../core/numbers.js';
 import type { Links } from '../../kernels/pooling.js';
+import type { Format } from '../../formats/format.js';
+import type { PoolOperands } from '../../kernels/pooling.js';
+import type { ProductAttrs } from '../products.js';
 
 /** Along one axis, tap `t` of window `w` lies on pixel `w·stride + t·dilation - padding`. */
 export interface Slide {
@@ -40,4 +43,17 @@ export function linksOf(slide: Slide, to: 'windows' | 'pixels'): Links {
     }
   }
   return lists;
+}
+
+export interface PoolAttrs {
+  readonly window: Window;
+  readonly gives: PoolOperands['gives'];
+  /** What the result has an element for. A sum to the pixels is the transpose of one to the windows. */
+  readonly to: 'windows' | 'pixels';
+  readonly format: Format;
+}
+
+export interface ConvolutionAttrs extends ProductAttrs {
+  readonly window: Window;
+  readonly groups: number;
 }

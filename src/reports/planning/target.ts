@@ -3,7 +3,8 @@ import { findFormat } from '../../formats/dtypes.js';
 import type { FloatFormat } from '../../formats/format.js';
 import type { Overflow, Rounding } from '../../formats/rounding.js';
 import { findScheme, type Scheme } from '../../formats/schemes.js';
-import { FAMILY_OPTIONS, type QuantizeOptions } from '../../tensor/quantize.js';
+import { FAMILY_OPTIONS } from '../../tensor/quantize.js';
+import type { QuantizeOptions } from '../../tensor/scaling.js';
 
 export interface Rule {
   readonly rounding?: Rounding;

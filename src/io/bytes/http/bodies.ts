@@ -1,5 +1,5 @@
 /** The bytes of replies, held to the length that they should have. */
-import type { ByteSource } from '../source.js';
+import type { ByteSource } from '../byte-source.js';
 import { Spool } from '../spool.js';
 import { OK, PARTIAL, type Client, type Reply } from './client.js';
 

@@ -1,5 +1,6 @@
 /** A file on a web server, read by Range requests. A server that gives no ranges is read once, whole. */
-import type { ByteSource, SourceOptions } from '../source.js';
+import type { SourceOptions } from '../source.js';
+import type { ByteSource } from '../byte-source.js';
 import { downloadWhole, partialBody, rangeOf, type Body } from './bodies.js';
 import { Client, OK } from './client.js';
 import { RemoteFile } from './remote-file.js';
