@@ -18,6 +18,7 @@ const LAYERS = [
   'interop/vespa',
   'io',
   'nn',
+  'models',
   'interop/caffe',
   'interop/mpi',
   'reports',

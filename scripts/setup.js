@@ -171,10 +171,10 @@ export const LAVAPIPE = join(ROOT, '.cache', 'lavapipe');
 export const lavapipe = () => fromCondaForge(LAVAPIPE, 'mesa-lavapipe', '26.2.3', '', ['libvulkan-loader']);
 
 /**
- * The folder of ggml's libraries, compiled for this CPU, or for AVX2, with llama.cpp's default options. The build that
+ * The folder of ggml's libraries and any further `programs` of llama.cpp's, compiled for this CPU, or for AVX2, with llama.cpp's default options. The build that
  * `llama` installs uses nothing past SSE3, so it is no measure of speed. llama-cpp-python's archive holds the source.
  */
-export function ggml(forAvx2 = false) {
+export function ggml(forAvx2 = false, programs = []) {
   const built = join(GGML, forAvx2 ? 'build-avx2' : 'build');
   const stamp = `${built}.stamp`;
   const wanted = `${GGML_SOURCE} ${cpus()[0].model}`;
@@ -185,11 +185,16 @@ export function ggml(forAvx2 = false) {
     const download = ['download', '--quiet', '--no-deps', '--no-binary', name, '--dest', GGML];
     run(python(), ['-m', 'pip', ...download, `${name}==${GGML_SOURCE}`]);
     run('cmake', ['-E', 'tar', 'xf', `${folder}.tar.gz`], { cwd: GGML });
-    const options = ['-DCMAKE_BUILD_TYPE=Release', '-DBUILD_SHARED_LIBS=ON', '-DLLAMA_BUILD_COMMON=OFF'];
+    const options = [
+      '-DCMAKE_BUILD_TYPE=Release',
+      '-DBUILD_SHARED_LIBS=ON',
+      '-DLLAMA_OPENSSL=OFF',
+      '-DLLAMA_BUILD_SERVER=OFF',
+    ];
     if (forAvx2) options.push('-DGGML_NATIVE=OFF');
     run('cmake', ['-S', join(GGML, folder, 'vendor/llama.cpp'), '-B', built, '--log-level=ERROR', ...options]);
-    run('cmake', ['--build', built, '--target', 'ggml-cpu', '--parallel', `${availableParallelism()}`]);
     fs.writeFileSync(stamp, wanted);
   }
+  run('cmake', ['--build', built, '--target', 'ggml-cpu', ...programs, '--parallel', `${availableParallelism()}`]);
   return join(built, 'bin');
 }

@@ -10,13 +10,15 @@ const READ_BYTES = 1 << 21;
 /** Short strings are quick to make and to free. */
 const DECODE_BYTES = 1 << 15;
 
+type Reading = Pick<ReadContext, 'signal' | 'onProgress'>;
+
 export function countLines(text: string, end = text.length): number {
   let count = 0;
   for (let at = text.indexOf('\n'); at >= 0 && at < end; at = text.indexOf('\n', at + 1)) count++;
   return count;
 }
 
-async function* decoded(source: ByteSource, { signal, onProgress }: ReadContext): AsyncGenerator<string> {
+async function* decoded(source: ByteSource, { signal, onProgress }: Reading): AsyncGenerator<string> {
   const decoder = new TextDecoder('utf-8', { fatal: true });
   const decode = (bytes?: Uint8Array): string => {
     try {
@@ -50,7 +52,7 @@ export class TextWindow {
   #afterReturn = false;
   readonly #chunks: AsyncGenerator<string>;
 
-  constructor(source: ByteSource, context: ReadContext) {
+  constructor(source: ByteSource, context: Reading) {
     this.file = source.name;
     this.#chunks = decoded(source, context);
   }

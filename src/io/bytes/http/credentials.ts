@@ -6,8 +6,10 @@ import { fileError } from '../../messages.js';
 /** A shorter value is no secret, and hiding it would garble the message. */
 const SHORTEST_SECRET = 6;
 
+export const hubEndpoint = (): string => environment('HF_ENDPOINT') || 'https://huggingface.co';
+
 function isOnHub({ origin }: URL): boolean {
-  const endpoint = environment('HF_ENDPOINT') || 'https://huggingface.co';
+  const endpoint = hubEndpoint();
   return URL.canParse(endpoint) && new URL(endpoint).origin === origin;
 }
 

@@ -1,0 +1,117 @@
+/** What the forward passes are made of. Values between layers are float32, whatever the weights are. */
+import { linear } from '../../tensor/linear.js';
+import type { PreparedWeight } from '../../tensor/prepared.js';
+import type { QuantizedTensor } from '../../tensor/quantized.js';
+import type { Tensor } from '../../tensor/tensor.js';
+import type { Settings } from '../settings.js';
+
+export type Weight = Tensor | QuantizedTensor | PreparedWeight;
+
+/** By name, such as `attn_q.weight`. */
+export type Weights = Readonly<Record<string, Weight>>;
+
+/** What the inputs of a product are rounded to: for quantised weights, and for bfloat16 ones. */
+export interface Rounding {
+  readonly int8: boolean;
+  readonly bfloat16: boolean;
+}
+
+export const PLAIN_DTYPES: readonly string[] = ['float32', 'float16', 'bfloat16'];
+
+/** x·(1 + tanh u)/2 is x·sigmoid(2u). */
+const geluByTanh = (x: Tensor): Tensor =>
+  x.mul(
+    x
+      .mul(x)
+      .mulAdd(0.044715, 1)
+      .mul(x)
+      .mul(Math.sqrt(8 / Math.PI))
+      .sigmoid(),
+  );
+
+/** By their names in transformers. */
+export const ACTIVATIONS = {
+  gelu: (x) => x.gelu(),
+  gelu_new: geluByTanh,
+  gelu_pytorch_tanh: geluByTanh,
+  gelu_fast: geluByTanh,
+  relu: (x) => x.relu(),
+  silu: (x) => x.silu(),
+  swish: (x) => x.silu(),
+  tanh: (x) => x.tanh(),
+  sigmoid: (x) => x.sigmoid(),
+  linear: (x) => x,
+} satisfies Record<string, (x: Tensor) => Tensor>;
+
+export type Activation = keyof typeof ACTIVATIONS;
+
+export function activationOf(config: Settings, key: string, usual: Activation): Activation {
+  return config.choice(key, [...new Set([usual, ...(Object.keys(ACTIVATIONS) as Activation[])])]);
+}
+
+/** Applies the modules that a set of weights holds. */
+export class Modules {
+  constructor(
+    private readonly weights: Weights,
+    private readonly rounding: Rounding,
+    private readonly eps: number,
+  ) {}
+
+  has(module: string): boolean {
+    return `${module}.weight` in this.weights;
+  }
+
+  /** The weight of a module that is small, and so in float32. */
+  weightOf(module: string): Tensor {
+    return this.weights[`${module}.weight`] as Tensor;
+  }
+
+  dense(module: string, x: Tensor): Tensor {
+    const weight = this.weights[`${module}.weight`];
+    const input = this.rounding.bfloat16 && weight.dtype === 'bfloat16' ? x.to('bfloat16') : x;
+    const activations = this.rounding.int8 && !PLAIN_DTYPES.includes(weight.dtype) ? 'int8' : undefined;
+    return linear(input, weight, { bias: this.#biasOf(module), dtype: 'float32', activations });
+  }
+
+  rows(module: string, indices: Tensor): Tensor {
+    return (this.weights[`${module}.weight`] as Tensor | QuantizedTensor).take(indices).to('float32');
+  }
+
+  layerNorm(module: string, x: Tensor, eps = this.eps): Tensor {
+    return x.layerNorm({ weight: this.weightOf(module), bias: this.#biasOf(module), eps });
+  }
+
+  rmsNorm(module: string, x: Tensor): Tensor {
+    return x.rmsNorm({ weight: this.weightOf(module), eps: this.eps });
+  }
+
+  /** The queries, the keys and the values, each `[..., heads, tokens, headSize]`. One product may give them all. */
+  project(x: Tensor, { heads, keyHeads, headSize }: Record<'heads' | 'keyHeads' | 'headSize', number>): Tensor[] {
+    const byHead = (all: Tensor): Tensor => swapHeads(all.reshape([...x.shape.slice(0, -1), -1, headSize]));
+    if (this.has('attn_qkv')) return byHead(this.dense('attn_qkv', x)).split([heads, keyHeads, keyHeads], { axis: -3 });
+    return ['attn_q', 'attn_k', 'attn_v'].map((module) => byHead(this.dense(module, x)));
+  }
+
+  /** From `[..., heads, tokens, headSize]`, back to the model's width. */
+  mergeHeads(mixed: Tensor): Tensor {
+    const byToken = swapHeads(mixed);
+    return this.dense('attn_output', byToken.reshape([...byToken.shape.slice(0, -2), -1]));
+  }
+
+  #biasOf(module: string): Tensor | undefined {
+    return this.weights[`${module}.bias`] as Tensor | undefined;
+  }
+}
+
+/** Swaps the two axes before the last. */
+function swapHeads(x: Tensor): Tensor {
+  const rank = x.shape.length;
+  return x.transpose([...x.shape.keys()].toSpliced(-3, 2, rank - 2, rank - 3));
+}
+
+/** A forward pass in parts, so that one layer can be compiled for all. `Shared` is what each layer needs beside its input. */
+export interface Stages<Inputs extends Tensor[], Shared> {
+  begin(modules: Modules, ...inputs: Inputs): [x: Tensor, shared: Shared];
+  /** `cache` is the layer's own state, which it gives back updated. */
+  layer(modules: Modules, x: Tensor, shared: Shared, cache: Tensor[]): [x: Tensor, cache: Tensor[]];
+}

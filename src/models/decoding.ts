@@ -1,0 +1,116 @@
+/** One sequence on its way through a decoder, with the keys and values of its tokens so far. */
+import { clamp, roundUp, times } from '../core/numbers.js';
+import type { DType } from '../formats/dtypes.js';
+import { tensor, zeros } from '../tensor/creation.js';
+import type { Tensor } from '../tensor/tensor.js';
+import type { Hyperparameters } from './architectures/architecture.js';
+import { decoderStages, logitsOf, type DecoderInputs } from './architectures/decoder.js';
+import { networkOf, type LoadedWeights, type Network } from './network.js';
+import type { TaskOptions } from './options.js';
+
+/** The logits of every token of a chunk, or of one. */
+type Wanted = 'all' | 'last';
+
+export interface Decoder {
+  readonly model: Hyperparameters;
+  readonly network: Network<DecoderInputs, Wanted>;
+  readonly cacheDtype: DType;
+  /** Gives a copy of a cache with room for so many more tokens. */
+  grow(cache: Tensor[], more: number): Promise<Tensor[]>;
+}
+
+/** A prompt is taken so many tokens at a time, which bounds the memory between layers. */
+const CHUNK_TOKENS = 192;
+/** Each shape is traced once, so a chunk is padded to a multiple, and a cache has one of a few sizes. */
+const CHUNK_STEP = 8;
+const LEAST_CAPACITY = 256;
+
+export function decoderOf(model: Hyperparameters, weights: LoadedWeights, cacheDtype: DType): Decoder {
+  return {
+    model,
+    cacheDtype,
+    network: networkOf(weights, decoderStages(model), {
+      all: (modules, x) => logitsOf(model, modules, x),
+      last: (modules, x, _ids, _at, last) => logitsOf(model, modules, x.take(last)),
+    }),
+    grow: weights.device.compile({}, (_, cache: Tensor[], more: number) =>
+      cache.map((rows) =>
+        rows.pad([
+          [0, 0],
+          [0, more],
+          [0, 0],
+        ]),
+      ),
+    ),
+  };
+}
+
+export class Decoding {
+  /** How many tokens it has taken. */
+  length = 0;
+  #capacity: number;
+  readonly #caches: Tensor[][];
+
+  /** There is room for `expected` tokens at once. It grows when more come. */
+  constructor(
+    private readonly decoder: Decoder,
+    expected: number,
+  ) {
+    const { model, network, cacheDtype: dtype } = decoder;
+    const shape = [model.keyHeads, (this.#capacity = this.#capacityFor(expected)), model.headSize];
+    this.#caches = times(model.layers, () => times(2, () => network.device.settle(zeros(shape, { dtype }))));
+  }
+
+  /** Takes more tokens, and gives the logits of the last. With `each`, that gets those of all, a chunk at a time. */
+  async add(
+    ids: readonly number[],
+    { signal, onProgress }: TaskOptions,
+    each?: (logits: Float32Array, first: number) => void,
+  ): Promise<Float32Array> {
+    const { model, network } = this.decoder;
+    const step = roundUp(ids.length / Math.ceil(ids.length / CHUNK_TOKENS), CHUNK_STEP);
+    let logits: Float32Array = new Float32Array(0);
+    for (let first = 0; first < ids.length; first += step) {
+      const count = Math.min(ids.length - first, step);
+      // The padding's keys are written too, where later tokens will replace them.
+      const chunk = new Int32Array(count === 1 ? 1 : roundUp(count, CHUNK_STEP));
+      chunk.set(ids.slice(first, first + count));
+      await this.#makeRoom(this.length + chunk.length);
+      const inputs: DecoderInputs = [
+        tensor(chunk),
+        tensor(Int32Array.of(this.length), { shape: [] }),
+        tensor(Int32Array.of(count - 1)),
+      ];
+      const head = each ? 'all' : first + count === ids.length ? 'last' : undefined;
+      logits = await network.run({ inputs, head, caches: this.#caches, isWhole: count === 1 && !each, signal });
+      this.length += count;
+      each?.(logits.subarray(0, count * model.vocabulary), first);
+      onProgress?.({ stage: 'tokens', done: first + count, total: ids.length });
+    }
+    return logits;
+  }
+
+  free(): void {
+    this.decoder.network.device.free(this.#caches.flat());
+  }
+
+  /** Two sizes to each doubling, up to the context and its padding. */
+  #capacityFor(tokens: number): number {
+    const size = roundUp(tokens, 2 ** (Math.floor(Math.log2(tokens)) - 1));
+    return clamp(size, Math.min(LEAST_CAPACITY, this.#most), this.#most);
+  }
+
+  get #most(): number {
+    return this.decoder.model.positions + CHUNK_STEP;
+  }
+
+  async #makeRoom(tokens: number): Promise<void> {
+    if (tokens <= this.#capacity) return;
+    const capacity = this.#capacityFor(Math.max(tokens, this.#capacity + 1));
+    for (const [layer, cache] of this.#caches.entries()) {
+      this.#caches[layer] = await this.decoder.grow(cache, capacity - this.#capacity);
+      this.decoder.network.device.free(cache);
+    }
+    this.#capacity = capacity;
+  }
+}

@@ -1,0 +1,70 @@
+/** Where a model runs: the CPU, or a GPU. What is on a device is typed as the host's tensors, and only the device may touch it. */
+import { hide } from '../backends/background.js';
+import { currentRuntime } from '../backends/runtime.js';
+import type { Gpu } from '../gpu/gpu.js';
+import type { GpuTensor } from '../gpu/tensor.js';
+import type { View } from '../kernels/view.js';
+import { prepare } from '../tensor/prepared.js';
+import { QuantizedTensor } from '../tensor/quantized.js';
+import type { Tensor } from '../tensor/tensor.js';
+import { compileAsync } from '../tensor/transforms.js';
+import { flatten } from '../tensor/trees.js';
+import type { Weight } from './architectures/layers.js';
+
+export interface Device {
+  /** Takes over a tensor that nothing else refers to. */
+  settle<T extends Weight>(tensor: T, isMatrix?: boolean): T;
+  /** `fn` gets `weights` ahead of each call's own arguments. `donate` counts among those. */
+  compile<Held, Args extends unknown[], Result>(
+    weights: Held,
+    fn: (weights: Held, ...args: Args) => Result,
+    donate?: readonly number[],
+  ): (...args: Args) => Promise<Result>;
+  /** The values of a float32 result, which is then spent. They must not reach a user but by a copy. */
+  read(result: Tensor): Promise<Float32Array>;
+  free(tensors: readonly Tensor[]): void;
+}
+
+/** No user sees a model's tensors, so its calls can leave the event loop without copying them. */
+function hidden<T>(tree: T): T {
+  for (const value of flatten('load', tree).values) hide((value as View).storage);
+  return tree;
+}
+
+const CPU: Device = {
+  settle(tensor, isMatrix) {
+    const gains = isMatrix && (tensor instanceof QuantizedTensor || currentRuntime().backend.copiesOperands);
+    return hidden(gains ? (prepare(tensor) as typeof tensor) : tensor);
+  },
+  compile(weights, fn, donate = []) {
+    const call = compileAsync((...args: unknown[]) => (fn as (...all: unknown[]) => never)(weights, ...args), {
+      donate,
+    });
+    return async (...args) => hidden(await call(...args));
+  },
+  read: async (result) => result.contiguous().data as Float32Array,
+  free() {},
+};
+
+function onGpu(gpu: Gpu): Device {
+  const own = (tensor: Tensor): GpuTensor => tensor as unknown as GpuTensor;
+  return {
+    settle: (tensor) => gpu.upload(tensor) as never,
+    compile(weights, fn, donate = []) {
+      const call = gpu.compile(fn as (...args: unknown[]) => unknown, { donate: donate.map((place) => place + 1) });
+      return async (...args) => call(weights, ...args) as never;
+    },
+    async read(result) {
+      return (
+        await own(result)
+          .read()
+          .finally(() => own(result).dispose())
+      ).data as Float32Array;
+    },
+    free: (tensors) => tensors.forEach((tensor) => own(tensor).dispose()),
+  };
+}
+
+export function deviceFor(gpu?: Gpu): Device {
+  return gpu ? onGpu(gpu) : CPU;
+}

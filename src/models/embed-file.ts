@@ -1,0 +1,148 @@
+/** From a file of texts to a file of vectors, in memory that does not grow with them. */
+import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
+import { option } from '../core/audience.js';
+import type { ByteSource } from '../io/bytes/byte-source.js';
+import { outputFor, type Destination } from '../io/bytes/sink.js';
+import { openSource, type Source } from '../io/bytes/source.js';
+import { formatToWrite } from '../io/choosing.js';
+import type { RowIds } from '../io/format.js';
+import { fileError, lineError } from '../io/messages.js';
+import { checkOptions, namesOf, WRITER_OPTIONS, type RowId, type SaveOptions } from '../io/options.js';
+import { PASSAGE_FORMATS, readPassages, type Passage, type PassageOptions } from '../io/text/passages.js';
+import { USUAL_NAME } from '../io/text/rows.js';
+import { flattenTree } from '../io/tree.js';
+import { writeFile } from '../io/writing.js';
+import type { Tensor } from '../tensor/tensor.js';
+import { checkTextsOptions, TEXTS_OPTIONS } from './batches.js';
+import type { Embedder, EmbedOptions } from './embedder.js';
+import { checkText } from './options.js';
+
+/** For `embedFile`. */
+export interface EmbedFileOptions extends EmbedOptions, PassageOptions {
+  /** How the vectors are written: as `save` takes them. */
+  output?: Omit<SaveOptions, 'metadata' | 'ids' | 'splitSize' | 'signal'>;
+  /** Leaves the ids out, as a format with no room for them needs. */
+  dropIds?: boolean;
+  /** With false, a file that is at the destination already is an error. */
+  replace?: boolean;
+}
+
+/** What `embedFile` did. */
+export interface EmbedFileReport {
+  /** How many vectors it wrote. */
+  readonly texts: number;
+  /** The length of each. */
+  readonly dimensions: number;
+  /** How many of the texts were cut to the model's length. */
+  readonly truncated: number;
+  /** Whether the vectors have ids. */
+  readonly hasIds: boolean;
+}
+
+const OPERATION = 'embedFile';
+/** So many texts, or characters, are embedded at a time. */
+const [MOST_TEXTS, MOST_CHARACTERS] = [4096, 1 << 24];
+
+async function* inWindows(parts: AsyncIterable<Passage[]>): AsyncGenerator<Passage[]> {
+  let [window, characters]: [Passage[], number] = [[], 0];
+  for await (const part of parts) {
+    for (const passage of part) {
+      if (window.push(passage) < MOST_TEXTS && (characters += passage.text.length) < MOST_CHARACTERS) continue;
+      yield window;
+      [window, characters] = [[], 0];
+    }
+  }
+  if (window.length > 0) yield window;
+}
+
+async function embedAll(
+  embedder: Embedder,
+  source: ByteSource,
+  destination: Destination,
+  options: EmbedFileOptions,
+): Promise<EmbedFileReport> {
+  const { signal, onProgress, onTruncate, kind, truncate = true, dropIds, replace = true } = options;
+  const output = outputFor(OPERATION, destination, { replace });
+  const settings = checkOptions(
+    OPERATION,
+    WRITER_OPTIONS,
+    readOptions(OPERATION, options.output, namesOf(WRITER_OPTIONS)),
+  );
+  const format = formatToWrite(OPERATION, output.name, settings);
+  const passages = (): AsyncGenerator<Passage[]> => readPassages(source, options, signal);
+
+  // A header needs the count. This pass also finds any fault in the file before the long work starts.
+  let [count, hasIds, truncated] = [0, false, 0];
+  for await (const part of passages())
+    [count, hasIds] = [count + part.length, hasIds || (!dropIds && part[0]?.id !== undefined)];
+  if (count === 0) throw fileError('INVALID_FILE', source.name, 'has no texts');
+
+  async function* read(): AsyncGenerator<Tensor> {
+    let first = 0;
+    for await (const window of inWindows(passages())) {
+      yield await embedder.embed(
+        window.map(({ text }) => text),
+        {
+          kind,
+          signal,
+          onProgress: ({ done }) => onProgress?.({ stage: 'texts', done: first + done, total: count }),
+          onTruncate(index) {
+            const problem = `has more than the ${embedder.maxTokens} tokens that the model takes, and ${option('truncate', false)} forbids cutting it`;
+            if (!truncate) throw lineError(source.name, window[index].line, problem, 'TOO_LARGE');
+            truncated++;
+            onTruncate?.(first + index);
+          },
+        },
+      );
+      first += window.length;
+    }
+  }
+  async function* batches(): AsyncGenerator<RowId[]> {
+    for await (const part of passages()) if (part.length > 0) yield part.map(({ id }) => id!);
+  }
+  const { dimensions } = embedder;
+  const ids: RowIds | undefined = hasIds ? { name: 'id', count, batches } : undefined;
+  const tensors = flattenTree({ [USUAL_NAME]: { dtype: 'float32', shape: [count, dimensions], read } });
+  await writeFile(output, tensors, { format, options: settings, metadata: {}, ids, required: ['ids'], signal });
+  return { texts: count, dimensions, truncated, hasIds };
+}
+
+/**
+ * Embeds each text of a file, and writes the vectors with the texts' ids in any format that `save` writes. The file has a text
+ * on each line, or is JSON Lines, CSV or TSV.
+ * @example
+ * ```ts
+ * const texts = new Blob(['{"id": "a", "text": "A cat"}\n{"id": "b", "text": "A dog"}']);
+ * await embedFile(embedder, texts, 'vectors.safetensors');
+ * (await load('vectors.safetensors')).ids; // => ['a', 'b']
+ * ```
+ */
+export async function embedFile(
+  embedder: Embedder,
+  source: Source,
+  destination: Destination,
+  options?: EmbedFileOptions,
+): Promise<EmbedFileReport> {
+  const own = readOptions(OPERATION, options, [
+    ...TEXTS_OPTIONS,
+    'kind',
+    'format',
+    'field',
+    'id',
+    'header',
+    'output',
+    'dropIds',
+    'replace',
+  ]);
+  if (typeof embedder?.embed !== 'function')
+    throw invalidArgument(OPERATION, 'the embedder', 'what loadEmbedder gives', embedder);
+  checkTextsOptions(OPERATION, own);
+  checkChoice(OPERATION, 'format', own.format ?? 'lines', PASSAGE_FORMATS);
+  for (const name of ['field', 'id'] as const) checkText(OPERATION, name, own[name] ?? '');
+  for (const name of ['header', 'dropIds', 'replace'] as const) checkFlag(OPERATION, name, own[name]);
+  const chooseFile = (folder: string): never => {
+    throw fileError('IO_ERROR', folder, 'is a folder, not a file of texts');
+  };
+  const input = await openSource(OPERATION, source, { signal: own.signal, chooseFile });
+  return embedAll(embedder, input, destination, own).finally(() => input.close?.());
+}

@@ -1,0 +1,20 @@
+export type { Destination } from '../io/bytes/sink.js';
+export type { Source } from '../io/bytes/source.js';
+export type { PassageOptions } from '../io/text/passages.js';
+export type { TextsOptions } from './batches.js';
+export { downloadModel } from './download-model.js';
+export { embedFile, type EmbedFileOptions, type EmbedFileReport } from './embed-file.js';
+export { loadEmbedder, type Embedder, type EmbedderOptions, type EmbedOptions } from './embedder.js';
+export type { EncoderOptions } from './encoding.js';
+export {
+  loadLanguageModel,
+  type GeneratedToken,
+  type GenerateOptions,
+  type LanguageModel,
+  type LanguageModelOptions,
+} from './language-model.js';
+export type { DownloadOptions, ModelOptions, Progress, TaskOptions } from './options.js';
+export type { Pooling } from './pooling.js';
+export { loadReranker, type Reranker } from './reranker.js';
+export type { SamplingOptions } from './sampling.js';
+export type { ChatMessage } from './text/chat.js';

@@ -1,0 +1,112 @@
+/**
+ * A model's weights on a device, with its forward pass compiled in two ways. Tracing all the layers takes long, and saves a
+ * little on each call, so it is for the few shapes whose calls are short. Other shapes trace one layer, which serves for all.
+ */
+import type { Tensor } from '../tensor/tensor.js';
+import { Modules, type Rounding, type Stages, type Weights } from './architectures/layers.js';
+import { listWeights } from './architectures/weight-list.js';
+import { deviceFor, type Device } from './device.js';
+import type { OpenModel } from './opening.js';
+import type { ModelOptions } from './options.js';
+import { loadWeights, type ModelWeights } from './weights.js';
+
+/** What is made of the last layer's output. */
+export type Head<Inputs extends Tensor[]> = (modules: Modules, x: Tensor, ...inputs: Inputs) => Tensor;
+
+export interface Pass<Inputs, Name> {
+  readonly inputs: Inputs;
+  /** Without one, only the caches change. */
+  readonly head?: Name;
+  /** One for each layer. They are replaced, in this array, by what they become. */
+  readonly caches?: Tensor[][];
+  readonly isWhole: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export interface Network<Inputs, Name> {
+  readonly device: Device;
+  /** The head's values. */
+  run(pass: Pass<Inputs, Name>): Promise<Float32Array>;
+}
+
+export interface LoadedWeights extends ModelWeights {
+  readonly device: Device;
+  readonly rounding: Rounding;
+  readonly eps: number;
+}
+
+/** Reads the weights, and closes the file. */
+export async function loadModelWeights(
+  open: OpenModel,
+  options: ModelOptions,
+  withClassifier = false,
+): Promise<LoadedWeights> {
+  const { file, isGguf, architecture, model } = open;
+  const device = deviceFor(options.gpu);
+  const rounds = options.activations === undefined && !options.gpu;
+  const rounding = { int8: rounds, bfloat16: rounds && options.dtype === 'bfloat16' };
+  try {
+    const naming = { prefix: isGguf ? '' : architecture.prefix, unused: architecture.unused };
+    const weights = await loadWeights(file, listWeights(open, isGguf, withClassifier), naming, options, device.settle);
+    return { ...weights, device, rounding, eps: model.eps };
+  } finally {
+    await file.close();
+  }
+}
+
+export function networkOf<Inputs extends Tensor[], Shared, Name extends string>(
+  { shared: own, layers, device, rounding, eps }: LoadedWeights,
+  stages: Stages<Inputs, Shared>,
+  heads: Record<Name, Head<Inputs>>,
+): Network<Inputs, Name> {
+  const over = (weights: Weights): Modules => new Modules(weights, rounding, eps);
+  const whole = device.compile(
+    { own, layers },
+    (weights, inputs: Inputs, caches: Tensor[][], head: Name): [Tensor, Tensor[][]] => {
+      const [first, shared] = stages.begin(over(weights.own), ...inputs);
+      let x = first;
+      const updated = weights.layers.map((layer, at) => {
+        const [next, cache] = stages.layer(over(layer), x, shared, caches[at] ?? []);
+        x = next;
+        return cache;
+      });
+      return [heads[head](over(weights.own), x, ...inputs), updated];
+    },
+    [1],
+  );
+  const begin = device.compile(own, (weights, inputs: Inputs) => stages.begin(over(weights), ...inputs));
+  const layer = device.compile(
+    {},
+    (_, weights: Weights, x: Tensor, shared: Shared, cache: Tensor[]) => stages.layer(over(weights), x, shared, cache),
+    [1, 3],
+  );
+  const end = device.compile(own, (weights, x: Tensor, inputs: Inputs, head: Name) =>
+    heads[head](over(weights), x, ...inputs),
+  );
+
+  async function byLayers({ inputs, head, caches = [], signal }: Pass<Inputs, Name>): Promise<Float32Array> {
+    const [first, shared] = await begin(inputs);
+    let x = first;
+    try {
+      for (const [at, weights] of layers.entries()) {
+        signal?.throwIfAborted();
+        [x, caches[at]] = await layer(weights, x, shared, caches[at] ?? []);
+      }
+      return head ? await device.read(await end(x, inputs, head)) : new Float32Array(0);
+    } finally {
+      device.free([x, ...(Object.values(shared as object) as Tensor[])]);
+    }
+  }
+
+  return {
+    device,
+    async run(pass) {
+      const { inputs, head, caches = [], isWhole, signal } = pass;
+      signal?.throwIfAborted();
+      if (!isWhole || !head) return byLayers(pass);
+      const [result, updated] = await whole(inputs, caches, head);
+      Object.assign(caches, updated);
+      return device.read(result);
+    },
+  };
+}

@@ -1,0 +1,88 @@
+/** What loading any model takes. */
+import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
+import { SCHEMES, type QuantizedDType } from '../formats/schemes.js';
+import type { Gpu } from '../gpu/gpu.js';
+import { checkOptions, READER_OPTIONS, type OpenOptions } from '../io/options.js';
+import { readSignal } from '../io/waiting.js';
+import { PLAIN_DTYPES } from './architectures/layers.js';
+
+/** How far a long call has come. */
+export interface Progress {
+  /** `download` and `load` count the bytes of a file, `texts` counts texts, and `tokens` those of a prompt. */
+  readonly stage: 'download' | 'load' | 'texts' | 'tokens';
+  /** The file, in the stages that have one. */
+  readonly file?: string;
+  /** How much of the stage is done. */
+  readonly done: number;
+  /** How much there is to do. */
+  readonly total: number;
+}
+
+/** For any call that takes long. */
+export interface TaskOptions {
+  /** Stops the work, which then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** Is told how the work goes on. */
+  onProgress?: (progress: Progress) => void;
+}
+
+/** For `downloadModel`. */
+export interface DownloadOptions extends TaskOptions, Pick<OpenOptions, 'timeout' | 'headers' | 'fetch'> {
+  /** For a name on the hub: a branch, a tag or a commit. `main` by default. */
+  revision?: string;
+  /** For a name on the hub: uses only what is in the cache. By default, as `HF_HUB_OFFLINE` says. */
+  offline?: boolean;
+}
+
+/** For loading any model. */
+export interface ModelOptions extends DownloadOptions {
+  /** What the matrices are converted to as they are loaded. By default they stay as they are stored. */
+  dtype?: 'float32' | 'float16' | 'bfloat16' | QuantizedDType;
+  /** With `float32`, the inputs of products are not rounded to int8 for quantised weights, or to a `dtype` of bfloat16. */
+  activations?: 'float32';
+  /** Runs the model on this device, from `openGpu`. */
+  gpu?: Gpu;
+}
+
+export const TASK_OPTIONS = ['signal', 'onProgress'] as const;
+export const DOWNLOAD_OPTIONS = [...TASK_OPTIONS, 'revision', 'offline', 'timeout', 'headers', 'fetch'] as const;
+const MODEL_OPTIONS = [...DOWNLOAD_OPTIONS, 'dtype', 'activations', 'gpu'] as const;
+
+export function checkCallback(operation: string, name: string, value: unknown): void {
+  if (value !== undefined && typeof value !== 'function') throw invalidArgument(operation, name, 'a function', value);
+}
+
+export function checkText(operation: string, name: string, value: unknown): string {
+  if (typeof value === 'string') return value;
+  throw invalidArgument(operation, name, 'a string', value);
+}
+
+export function checkTask(operation: string, { signal, onProgress }: TaskOptions): void {
+  readSignal(operation, signal);
+  checkCallback(operation, 'onProgress', onProgress);
+}
+
+export function checkDownload(operation: string, options: DownloadOptions): void {
+  const { revision = '', offline, timeout, headers, fetch } = options;
+  checkTask(operation, options);
+  checkText(operation, 'revision', revision);
+  checkFlag(operation, 'offline', offline);
+  checkOptions(operation, READER_OPTIONS, { timeout, headers, fetch });
+}
+
+/** `own` are the further options of one kind of model, which the caller checks. */
+export function readModelOptions<T extends ModelOptions>(
+  operation: string,
+  given: T | undefined,
+  own: readonly (keyof T & string)[],
+): Partial<T> {
+  const options = readOptions(operation, given, [...MODEL_OPTIONS, ...own]);
+  const { dtype, activations, gpu } = options;
+  checkDownload(operation, options);
+  const schemes = SCHEMES.flatMap(({ name, writable }) => (writable && name !== 'binary' ? [name] : []));
+  if (dtype !== undefined) checkChoice(operation, 'dtype', dtype, [...PLAIN_DTYPES, ...schemes]);
+  if (activations !== undefined) checkChoice(operation, 'activations', activations, ['float32']);
+  if (gpu !== undefined && typeof gpu?.compile !== 'function')
+    throw invalidArgument(operation, 'gpu', 'what openGpu gives', gpu);
+  return options;
+}
