@@ -16,7 +16,9 @@ export interface Decoder {
   readonly network: Network<DecoderInputs, Wanted>;
   readonly cacheDtype: DType;
   /** Gives a copy of a cache with room for so many more tokens. */
-  grow(cache: Tensor[], more: number): Promise<Tensor[]>;
+  grow(cache: Tensor, more: number): Promise<Tensor>;
+  /** The caches of the last sequence to end, which the next can use if they have not been collected. */
+  left?: WeakRef<Tensor[]>;
 }
 
 /** A prompt is taken so many tokens at a time, which bounds the memory between layers. */
@@ -33,14 +35,12 @@ export function decoderOf(model: Hyperparameters, weights: LoadedWeights, cacheD
       all: (modules, x) => logitsOf(model, modules, x),
       last: (modules, x, _ids, _at, last) => logitsOf(model, modules, x.take(last)),
     }),
-    grow: weights.device.compile({}, (_, cache: Tensor[], more: number) =>
-      cache.map((rows) =>
-        rows.pad([
-          [0, 0],
-          [0, more],
-          [0, 0],
-        ]),
-      ),
+    grow: weights.device.compile({}, (_, cache: Tensor, more: number) =>
+      cache.pad([
+        [0, 0],
+        [0, more],
+        [0, 0],
+      ]),
     ),
   };
 }
@@ -49,7 +49,9 @@ export class Decoding {
   /** How many tokens it has taken. */
   length = 0;
   #capacity: number;
-  readonly #caches: Tensor[][];
+  readonly #caches: Tensor[];
+  /** Each token's logits take the place of the last one's. */
+  readonly #spare?: Tensor;
 
   /** There is room for `expected` tokens at once. It grows when more come. */
   constructor(
@@ -57,8 +59,14 @@ export class Decoding {
     expected: number,
   ) {
     const { model, network, cacheDtype: dtype } = decoder;
-    const shape = [model.keyHeads, (this.#capacity = this.#capacityFor(expected)), model.headSize];
-    this.#caches = times(model.layers, () => times(2, () => network.device.settle(zeros(shape, { dtype }))));
+    const { device } = network;
+    const left = decoder.left?.deref();
+    decoder.left = undefined;
+    this.#capacity = Math.max(this.#capacityFor(expected), left?.[0].shape[1] ?? 0);
+    const shape = [2 * model.keyHeads, this.#capacity, model.headSize];
+    this.#caches =
+      left?.[0].shape[1] === this.#capacity ? left : times(model.layers, () => device.settle(zeros(shape, { dtype })));
+    this.#spare = device.isCollected ? device.settle(zeros([1, model.vocabulary])) : undefined;
   }
 
   /** Takes more tokens, and gives the logits of the last. With `each`, that gets those of all, a chunk at a time. */
@@ -82,7 +90,14 @@ export class Decoding {
         tensor(Int32Array.of(count - 1)),
       ];
       const head = each ? 'all' : first + count === ids.length ? 'last' : undefined;
-      logits = await network.run({ inputs, head, caches: this.#caches, isWhole: count === 1 && !each, signal });
+      logits = await network.run({
+        inputs,
+        head,
+        caches: this.#caches,
+        spare: this.#spare,
+        isWhole: count === 1 && !each,
+        signal,
+      });
       this.length += count;
       each?.(logits.subarray(0, count * model.vocabulary), first);
       onProgress?.({ stage: 'tokens', done: first + count, total: ids.length });
@@ -91,7 +106,11 @@ export class Decoding {
   }
 
   free(): void {
-    this.decoder.network.device.free(this.#caches.flat());
+    const { device } = this.decoder.network;
+    // Growing may have been stopped half way.
+    if (device.isCollected && this.#caches[0].shape[1] === this.#capacity)
+      this.decoder.left = new WeakRef(this.#caches);
+    device.free(this.#caches);
   }
 
   /** Two sizes to each doubling, up to the context and its padding. */
@@ -109,7 +128,7 @@ export class Decoding {
     const capacity = this.#capacityFor(Math.max(tokens, this.#capacity + 1));
     for (const [layer, cache] of this.#caches.entries()) {
       this.#caches[layer] = await this.decoder.grow(cache, capacity - this.#capacity);
-      this.decoder.network.device.free(cache);
+      this.decoder.network.device.free([cache]);
     }
     this.#capacity = capacity;
   }

@@ -6,12 +6,14 @@ import type { GpuTensor } from '../gpu/tensor.js';
 import type { View } from '../kernels/view.js';
 import { prepare } from '../tensor/prepared.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
-import type { Tensor } from '../tensor/tensor.js';
+import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { compileAsync } from '../tensor/transforms.js';
 import { flatten } from '../tensor/trees.js';
 import type { Weight } from './architectures/layers.js';
 
 export interface Device {
+  /** Whether tensors are left to the garbage collector, which makes it worth using them again. */
+  readonly isCollected: boolean;
   /** Takes over a tensor that nothing else refers to. */
   settle<T extends Weight>(tensor: T, isMatrix?: boolean): T;
   /** `fn` gets `weights` ahead of each call's own arguments. `donate` counts among those. */
@@ -27,11 +29,15 @@ export interface Device {
 
 /** No user sees a model's tensors, so its calls can leave the event loop without copying them. */
 function hidden<T>(tree: T): T {
-  for (const value of flatten('load', tree).values) hide((value as View).storage);
+  const value = valueIn(tree);
+  if (value) hide((value as View).storage);
+  else if (Array.isArray(tree)) tree.forEach(hidden);
+  else for (const each of flatten('load', tree).values) hide((each as View).storage);
   return tree;
 }
 
 const CPU: Device = {
+  isCollected: true,
   settle(tensor, isMatrix) {
     const gains = isMatrix && (tensor instanceof QuantizedTensor || currentRuntime().backend.copiesOperands);
     return hidden(gains ? (prepare(tensor) as typeof tensor) : tensor);
@@ -49,6 +55,7 @@ const CPU: Device = {
 function onGpu(gpu: Gpu): Device {
   const own = (tensor: Tensor): GpuTensor => tensor as unknown as GpuTensor;
   return {
+    isCollected: false,
     settle: (tensor) => gpu.upload(tensor) as never,
     compile(weights, fn, donate = []) {
       const call = gpu.compile(fn as (...args: unknown[]) => unknown, { donate: donate.map((place) => place + 1) });

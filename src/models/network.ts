@@ -18,7 +18,9 @@ export interface Pass<Inputs, Name> {
   /** Without one, only the caches change. */
   readonly head?: Name;
   /** One for each layer. They are replaced, in this array, by what they become. */
-  readonly caches?: Tensor[][];
+  readonly caches?: Tensor[];
+  /** A tensor whose memory the head's values may take. */
+  readonly spare?: Tensor;
   readonly isWhole: boolean;
   readonly signal?: AbortSignal;
 }
@@ -62,22 +64,27 @@ export function networkOf<Inputs extends Tensor[], Shared, Name extends string>(
   const over = (weights: Weights): Modules => new Modules(weights, rounding, eps);
   const whole = device.compile(
     { own, layers },
-    (weights, inputs: Inputs, caches: Tensor[][], head: Name): [Tensor, Tensor[][]] => {
+    (
+      weights,
+      inputs: Inputs,
+      head: Name,
+      ...[caches]: [caches: Tensor[], spare?: Tensor]
+    ): [Tensor, (Tensor | undefined)[]] => {
       const [first, shared] = stages.begin(over(weights.own), ...inputs);
       let x = first;
       const updated = weights.layers.map((layer, at) => {
-        const [next, cache] = stages.layer(over(layer), x, shared, caches[at] ?? []);
+        const [next, cache] = stages.layer(over(layer), x, shared, caches[at]);
         x = next;
         return cache;
       });
       return [heads[head](over(weights.own), x, ...inputs), updated];
     },
-    [1],
+    [2, 3],
   );
   const begin = device.compile(own, (weights, inputs: Inputs) => stages.begin(over(weights), ...inputs));
   const layer = device.compile(
     {},
-    (_, weights: Weights, x: Tensor, shared: Shared, cache: Tensor[]) => stages.layer(over(weights), x, shared, cache),
+    (_, weights: Weights, x: Tensor, shared: Shared, cache?: Tensor) => stages.layer(over(weights), x, shared, cache),
     [1, 3],
   );
   const end = device.compile(own, (weights, x: Tensor, inputs: Inputs, head: Name) =>
@@ -90,7 +97,7 @@ export function networkOf<Inputs extends Tensor[], Shared, Name extends string>(
     try {
       for (const [at, weights] of layers.entries()) {
         signal?.throwIfAborted();
-        [x, caches[at]] = await layer(weights, x, shared, caches[at] ?? []);
+        [x, caches[at]] = (await layer(weights, x, shared, caches[at])) as Tensor[];
       }
       return head ? await device.read(await end(x, inputs, head)) : new Float32Array(0);
     } finally {
@@ -101,10 +108,10 @@ export function networkOf<Inputs extends Tensor[], Shared, Name extends string>(
   return {
     device,
     async run(pass) {
-      const { inputs, head, caches = [], isWhole, signal } = pass;
+      const { inputs, head, caches = [], spare, isWhole, signal } = pass;
       signal?.throwIfAborted();
       if (!isWhole || !head) return byLayers(pass);
-      const [result, updated] = await whole(inputs, caches, head);
+      const [result, updated] = await whole(inputs, head, caches, spare);
       Object.assign(caches, updated);
       return device.read(result);
     },

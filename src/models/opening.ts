@@ -60,7 +60,7 @@ async function readDefinition(folder: Folder, settings: Settings, { model }: Des
   const definition = await folder.json('tokenizer.json');
   if (isRecord(definition)) return definition;
   // Only BERT's own tokenizer is all in its vocabulary.
-  const vocabulary = model.paddingId === undefined && !model.rotary ? await folder.text('vocab.txt') : undefined;
+  const vocabulary = model.paddingId === undefined && !model.frequencies ? await folder.text('vocab.txt') : undefined;
   if (vocabulary === undefined)
     throw fileError(
       'FILE_NOT_FOUND',

@@ -123,7 +123,8 @@ export async function loadWeights(
   const load = async (layer?: number): Promise<Weights> => {
     const weights: Record<string, Loaded> = {};
     for (const [entry, stored] of matched.filter(([each]) => each.layer === layer)) {
-      const given = await readTensor(file.name, stored, { signal });
+      const read = await readTensor(file.name, stored, { signal });
+      const given = entry.rowOrder ? read.take(entry.rowOrder()) : read;
       weights[entry.name] = blaming(file.name, stored.name, undefined, () => converted(given, entry, dtype));
       onProgress?.({ stage: 'load', file: file.name, done: (done += stored.byteLength), total });
     }

@@ -57,16 +57,37 @@ export function planDonation(
   return inPlace;
 }
 
-/** Whether each donated view has its elements side by side, in bytes that nothing else of `views` shares. */
-export function canDonate(views: readonly View[], donated: readonly number[]): boolean {
-  const isWhole = (view: View): boolean =>
-    isContiguous(view) && !view.counts && (product(view.shape) * view.format.storageBits) % 8 === 0;
-  if (!donated.every((at) => isWhole(views[at]))) return false;
-  // Two SharedArrayBuffer objects can be the same memory.
-  const keyOf = ({ storage: { buffer } }: View): unknown => (isShared(buffer) ? 'shared' : buffer);
-  const groups = new Map(donated.map((at) => [keyOf(views[at]), [] as number[]]));
-  views.forEach((view, at) => groups.get(keyOf(view))?.push(at));
-  return donated.every((at) =>
-    groups.get(keyOf(views[at]))!.every((other) => other === at || !mayOverlap(views[at], views[other])),
-  );
+/** Two SharedArrayBuffer objects can be the same memory. */
+const memoryOf = ({ storage: { buffer } }: View): unknown => (isShared(buffer) ? 'shared' : buffer);
+
+function byMemory(views: readonly View[]): Map<unknown, View[]> {
+  const groups = new Map<unknown, View[]>();
+  for (const view of views) {
+    const key = memoryOf(view);
+    if (groups.has(key)) groups.get(key)!.push(view);
+    else groups.set(key, [view]);
+  }
+  return groups;
+}
+
+function isWhole(view: View): boolean {
+  return isContiguous(view) && !view.counts && (product(view.shape) * view.format.storageBits) % 8 === 0;
+}
+
+/** Gives the test of whether each donated input has its elements side by side, in bytes that nothing else of a call shares. */
+export function donationTest(
+  captured: readonly View[],
+  donated: readonly number[],
+): (inputs: readonly View[]) => boolean {
+  const others = byMemory(captured);
+  return (inputs) => {
+    const own = byMemory(inputs);
+    return donated.every((at) => {
+      const [view, key] = [inputs[at], memoryOf(inputs[at])];
+      const group = own.get(key)!;
+      if (group.length === 1 && !others.has(key)) return isWhole(view);
+      const rest = [...group.toSpliced(group.indexOf(view), 1), ...(others.get(key) ?? [])];
+      return isWhole(view) && !rest.some((other) => mayOverlap(view, other));
+    });
+  };
 }

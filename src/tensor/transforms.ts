@@ -9,7 +9,7 @@ import { currentInterpreter } from '../ops/apply.js';
 import { asView, eager } from '../ops/eager.js';
 import type { Spec } from '../ops/shapes.js';
 import { BoundedCache, signatureOf } from '../runtime/cache.js';
-import { canDonate } from '../runtime/donation.js';
+import { donationTest } from '../runtime/donation.js';
 import { Executable } from '../runtime/executable.js';
 import { differentiate } from '../runtime/gradients.js';
 import { trace, type Graph } from '../runtime/trace.js';
@@ -110,9 +110,10 @@ function executables(graph: Graph, donated: readonly number[]): Traced['executab
   const captured = [...new Set(graph.nodes.flatMap(({ inputs }) => inputs))].filter(
     (value): value is View => 'storage' in value,
   );
+  const canDonate = donated.length > 0 ? donationTest(captured, donated) : undefined;
   let [donating, copying]: (Executable | undefined)[] = [];
   return (inputs) =>
-    donated.length > 0 && canDonate([...inputs, ...captured], donated)
+    canDonate?.(inputs)
       ? (donating ??= new Executable('compile', graph, donated))
       : (copying ??= new Executable('compile', graph));
 }

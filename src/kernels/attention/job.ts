@@ -47,6 +47,9 @@ export function backwardRuns(heads: number, queries: number): { runs: number; qu
 /** Below this many multiply-adds a chunk is not worth waking a thread for. Those of one query cost more each. */
 const SMALLEST_CHUNK = { tiled: 1 << 19, streaming: 1 << 16 };
 
+/** Neighbouring heads may share their keys and values, which one thread then reads from memory once for up to so many. */
+const NEIGHBOURS = 8;
+
 interface Driver {
   readonly name: string;
   /** How many go into one piece of work. */
@@ -157,9 +160,13 @@ export function attentionJob(target: Target, operands: AttentionOperands): Job {
     build: driver.build,
     shape,
     regions,
-    plan(box) {
+    plan(box, threads) {
       const pieces = product(box.slice(0, batchRank)) * Math.ceil(queries / driver.queries);
-      const inChunk = Math.ceil(driver.smallestChunk / (Math.min(queries, driver.queries) * keys * (depth + width)));
+      const worthwhile = Math.ceil(driver.smallestChunk / (Math.min(queries, driver.queries) * keys * (depth + width)));
+      const inChunk = Math.max(
+        worthwhile,
+        driver.queries === 1 ? Math.min(Math.ceil(pieces / threads), NEIGHBOURS) : 1,
+      );
       const scale = Number(floatBits('f32', operands.scale));
       const scalars = { piecesInChunk: inChunk, pieces, queriesInPiece: driver.queries, scale };
       return { chunks: Math.ceil(pieces / inChunk), scalars: SCALARS.map((name) => scalars[name]) };

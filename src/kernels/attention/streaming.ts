@@ -1,6 +1,6 @@
 /** Attention for one query at a time, as when a model generates. Keys and values are read once, where they lie. */
 import { times } from '../../core/numbers.js';
-import type { Builder } from '../../ir/builder.js';
+import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import { expOfNegative } from '../maths/exponential.js';
 import { foldLanes } from '../transpose.js';
@@ -24,25 +24,42 @@ function scoreKeys(c: AttentionContext, query: Value, first: Value, left: Value)
   const { b } = c;
   const { key, mask } = c.layout;
   const [lanes, pitch] = [b.lanes('f32'), c.pitch('key')];
-  const [start, last] = [c.row('key', first), c.row('key', b.add(b.add(first, left), -1))];
-  const zeros = times(lanes, () => b.constant('f32', 0));
-  const sums = foldRow(b, key, [0, c.size('depth')], zeros, (element, sofar, elementsLeft) => {
-    const offset = offsetOf(b, key, element);
-    const own = times(stepOf(b, key) / lanes, (vector) =>
-      b.load(b.advance(query, b.add(element, vector * lanes), 4), 'f32'),
-    );
-    let address = b.add(start, offset);
-    const final = b.add(last, offset);
-    return sofar.map((sum) => {
-      const keys = readValues(b, key, address, elementsLeft);
-      // Lanes past the last key read it again.
-      address = b.select(b.eq(address, final), final, b.add(address, pitch));
-      return keys.reduce((total, values, vector) => b.mulAdd(values, own[vector], total), sum);
+  const start = c.row('key', first);
+  const sumKeys = (next: (address: Value, offset: Value) => Value) => (zeros: Value[]) =>
+    foldRow(b, key, [0, c.size('depth')], zeros, (element, sofar, elementsLeft) => {
+      const offset = offsetOf(b, key, element);
+      const own = times(stepOf(b, key) / lanes, (vector) =>
+        b.load(b.advance(query, b.add(element, vector * lanes), 4), 'f32'),
+      );
+      let address = b.add(start, offset);
+      return sofar.map((sum) => {
+        const keys = readValues(b, key, address, elementsLeft);
+        address = next(address, offset);
+        return keys.reduce((total, values, vector) => b.mulAdd(values, own[vector], total), sum);
+      });
     });
-  });
+  const [isWhole, last] = [b.eq(left, lanes), c.row('key', b.add(b.add(first, left), -1))];
+  const ofWhole = sumKeys((address) => b.add(address, pitch));
+  // Lanes past the last key read it again.
+  const ofFewer = sumKeys((address, offset) =>
+    b.select(b.eq(address, b.add(last, offset)), address, b.add(address, pitch)),
+  );
+  const zeros = times(lanes, () => b.constant('f32', 0));
+  const sums = b.changeIf(b.xor(isWhole, 1), b.changeIf(isWhole, zeros, ofWhole), ofFewer);
   const scores = b.mul(mergeLanes(b, sums, 'add'), c.scale());
   const exists = b.lt(b.constant('i32', 0, 1n), b.splat(left, 'i32'));
   return b.select(exists, mask ? c.masked(scores, c.maskCodes(0, first, left)) : scores, -Infinity);
+}
+
+/** Starts fetching a vector's worth of rows, so that memory is read while others are worked on. */
+function prefetchRows(c: AttentionContext, name: 'key' | 'value', first: Value): void {
+  const { b } = c;
+  if (!b.target.controlsCache) return;
+  const [pitch, bytes] = [c.pitch(name), offsetOf(b, c.layout[name], c.size(name === 'key' ? 'depth' : 'width'))];
+  b.loop(0, bytes, CACHE_LINE, (offset) => {
+    let address = b.add(c.row(name, first), offset);
+    for (let row = 0; row < b.lanes('f32'); row++, address = b.add(address, pitch)) b.prefetch(address, true);
+  });
 }
 
 /** Scales the sums by `decay`, and adds `count` values from `first` on, times their weights. */
@@ -84,6 +101,8 @@ export function buildStreaming(b: Builder, layout: AttentionLayout): void {
     const [, totals] = b.fold(0, seen, KEY_BLOCK, initial, (first, [before, sofar]) => {
       const count = b.min(b.sub(seen, first), KEY_BLOCK);
       const [highestInLanes] = b.fold(0, count, lanes, [before], (key, [most]) => {
+        prefetchRows(c, 'key', b.add(b.add(first, key), KEY_BLOCK / 2));
+        prefetchRows(c, 'value', b.add(first, key));
         const scores = scoreKeys(c, query, b.add(first, key), b.min(b.sub(count, key), lanes));
         b.store(b.advance(weights, key, 4), scores);
         return [b.max(scores, most)];

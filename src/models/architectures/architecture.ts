@@ -25,7 +25,9 @@ export interface Hyperparameters {
   /** For encoders whose positions count on from that of the padding token: its id. */
   readonly paddingId?: number;
   /** For decoders that turn queries and keys by their positions: each pair's radians for a step. */
-  readonly rotary?: { readonly frequencies: readonly number[]; readonly interleaved: boolean };
+  readonly frequencies?: readonly number[];
+  /** Whether the file has the rows of each pair side by side, where transformers has them half a head apart. */
+  readonly isInterleaved?: boolean;
   /** For decoders: whether the table of tokens may serve as the output's weight too. */
   readonly isTied?: boolean;
 }

@@ -1,6 +1,7 @@
 /** The forward pass of GPT-2, Llama and their kin, in which each block is preceded by its norm. */
 import { attention } from '../../tensor/attention.js';
 import { arange, tensor } from '../../tensor/creation.js';
+import { concat } from '../../tensor/joining.js';
 import { rotary } from '../../tensor/rotary.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import type { Hyperparameters } from './architecture.js';
@@ -16,10 +17,10 @@ interface Place {
 }
 
 function norm(model: Hyperparameters, modules: Modules, module: string, x: Tensor): Tensor {
-  return model.rotary ? modules.rmsNorm(module, x) : modules.layerNorm(module, x);
+  return model.frequencies ? modules.rmsNorm(module, x) : modules.layerNorm(module, x);
 }
 
-/** A layer's cache is its keys and its values, each `[keyHeads, capacity, headSize]`. */
+/** A layer's cache has the heads of its keys and then of its values: `[2 * keyHeads, capacity, headSize]`. */
 export function decoderStages(model: Hyperparameters): Stages<DecoderInputs, Place> {
   const activate = ACTIVATIONS[model.activation];
   return {
@@ -28,26 +29,25 @@ export function decoderStages(model: Hyperparameters): Stages<DecoderInputs, Pla
       const place = { at, length: at.add(tokens) };
       // Padding may run past the table.
       const positions = (): Tensor => at.add(arange(tokens, { dtype: 'int32' })).minimum(model.positions - 1);
-      if (!model.rotary) return [x.add(modules.rows('position_embd', positions())), place];
+      if (!model.frequencies) return [x.add(modules.rows('position_embd', positions())), place];
       const divisors = modules.has('rope_freqs') ? modules.weightOf('rope_freqs') : 1;
-      return [x, { ...place, frequencies: tensor([...model.rotary.frequencies]).div(divisors) }];
+      return [x, { ...place, frequencies: tensor([...model.frequencies]).div(divisors) }];
     },
     layer(modules, x, { at, length, frequencies }, cache) {
       const [query, key, value] = modules.project(norm(model, modules, 'attn_norm', x), model);
       const placed = (module: string, heads: Tensor): Tensor => {
         const own = modules.has(module) ? modules.rmsNorm(module, heads) : heads;
-        return frequencies ? rotary(own, { at, frequencies, interleaved: model.rotary!.interleaved }) : own;
+        return frequencies ? rotary(own, { at, frequencies }) : own;
       };
-      const [keys, values] = [placed('attn_k_norm', key), value].map((rows, which) =>
-        cache[which].update(rows, { axis: -2, at }),
-      );
+      const rows = cache!.update(concat([placed('attn_k_norm', key), value], { axis: -3 }), { axis: -2, at });
+      const [keys, values] = rows.split(2, { axis: -3 });
       const mixed = attention(placed('attn_q_norm', query), keys, values, { causal: true, length });
       const attended = modules.mergeHeads(mixed).add(x);
 
       const input = norm(model, modules, 'ffn_norm', attended);
       const up = modules.dense('ffn_up', input);
       const inner = modules.has('ffn_gate') ? activate(modules.dense('ffn_gate', input)).mul(up) : activate(up);
-      return [modules.dense('ffn_down', inner).add(attended), [keys, values]];
+      return [modules.dense('ffn_down', inner).add(attended), rows];
     },
   };
 }

@@ -45,7 +45,7 @@ export function encoderStages(
       const mixed = modules.mergeHeads(attention(query, key, value, visible));
       const attended = modules.layerNorm('attn_output_norm', mixed.add(x));
       const inner = ACTIVATIONS[model.activation](modules.dense('ffn_up', attended));
-      return [modules.layerNorm('layer_output_norm', modules.dense('ffn_down', inner).add(attended)), []];
+      return [modules.layerNorm('layer_output_norm', modules.dense('ffn_down', inner).add(attended))];
     },
   };
 }

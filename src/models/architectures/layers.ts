@@ -113,5 +113,5 @@ function swapHeads(x: Tensor): Tensor {
 export interface Stages<Inputs extends Tensor[], Shared> {
   begin(modules: Modules, ...inputs: Inputs): [x: Tensor, shared: Shared];
   /** `cache` is the layer's own state, which it gives back updated. */
-  layer(modules: Modules, x: Tensor, shared: Shared, cache: Tensor[]): [x: Tensor, cache: Tensor[]];
+  layer(modules: Modules, x: Tensor, shared: Shared, cache?: Tensor): [x: Tensor, cache?: Tensor];
 }

@@ -52,14 +52,14 @@ function fromConfig(
     activation: activationOf(config, 'hidden_act', 'silu'),
     hasBias: (module) =>
       /^attn_([qkv]|output)$/.test(module) ? inAttention : inFeedForward && /^ffn_(?!norm)/.test(module),
-    rotary: { frequencies: scaledFrequencies(config, headSize, positions), interleaved: false },
+    frequencies: scaledFrequencies(config, headSize, positions),
     isTied: config.flag('tie_word_embeddings'),
   };
 }
 
 /** For `llama` alone, llama.cpp reorders the rows of queries and keys so that a pair's members are neighbours. */
 const fromGguf =
-  (interleaved: boolean, biased: readonly string[] = []): Architecture['fromGguf'] =>
+  (isInterleaved: boolean, biased: readonly string[] = []): Architecture['fromGguf'] =>
   (keys, common, has) => {
     const scaling = keys.choice('rope.scaling.type', ['linear', 'none']);
     const factor = scaling === 'none' ? 1 : keys.positive('rope.scaling.factor', keys.positive('rope.scale_linear', 1));
@@ -72,7 +72,8 @@ const fromGguf =
       eps: keys.positive('attention.layer_norm_rms_epsilon'),
       activation: 'silu',
       hasBias: (module) => biased.includes(module) || (!module.endsWith('norm') && has(`blk.0.${module}.bias`)),
-      rotary: { frequencies, interleaved },
+      frequencies,
+      isInterleaved,
     };
   };
 

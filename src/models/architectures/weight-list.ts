@@ -15,6 +15,8 @@ export interface WeightEntry {
   /** A `matrix` is multiplied by, and a `table` has a row for each token. All else is `small`, and stays in float32. */
   readonly use: 'matrix' | 'table' | 'small';
   readonly isTransposed?: boolean;
+  /** Which stored row each row is, if they are not in order. */
+  rowOrder?(): number[];
   readonly isOptional?: boolean;
 }
 
@@ -28,7 +30,7 @@ function shapesOf(model: Hyperparameters): Record<string, readonly number[]> {
     position_embd: [model.positions, width],
     token_types: [model.tokenTypes!, width],
     attn_rel_b: [RELATIVE_BUCKETS, heads],
-    rope_freqs: [model.rotary?.frequencies.length ?? 0],
+    rope_freqs: [model.frequencies?.length ?? 0],
     attn_q: [queries, width],
     attn_k: [keys, width],
     attn_v: [keys, width],
@@ -44,6 +46,15 @@ function shapesOf(model: Hyperparameters): Record<string, readonly number[]> {
   };
 }
 
+/** Brings the members of each rotary pair from side by side to half the turned columns apart, which is faster to turn. */
+function pairsApart({ headSize, frequencies }: Hyperparameters, rows: number): number[] {
+  const pairs = frequencies!.length;
+  return times(rows, (row) => {
+    const place = row % headSize;
+    return place < 2 * pairs ? row - place + 2 * (place % pairs) + Math.floor(place / pairs) : row;
+  });
+}
+
 export function listWeights(
   { architecture, model }: Description,
   isGguf: boolean,
@@ -53,9 +64,10 @@ export function listWeights(
   const entriesOf = ([module, inTransformers]: readonly [string, string], layer?: number): WeightEntry[] => {
     const shape = shapes[module] ?? [model.width];
     const prefix = layer === undefined ? '' : `${isGguf ? 'blk.' : architecture.layerPrefix}${layer}.`;
-    const named = (part: string): Pick<WeightEntry, 'name' | 'layer' | 'stored'> => ({
+    const named = (part: string): Omit<WeightEntry, 'shape' | 'use'> => ({
       name: `${module}.${part}`,
       layer,
+      rowOrder: model.isInterleaved && /^attn_[qk]$/.test(module) ? () => pairsApart(model, shape[0]) : undefined,
       stored: `${prefix}${isGguf ? module : inTransformers}.${part}`,
     });
     const inLayer = layer !== undefined && shape.length === 2;
@@ -71,7 +83,7 @@ export function listWeights(
   const modules = {
     ...architecture.modules,
     ...(withClassifier && architecture.classifier!.modules),
-    ...(isGguf && model.rotary && { rope_freqs: '' }),
+    ...(isGguf && model.frequencies && { rope_freqs: '' }),
   };
   const ofLayer = (layer: number): WeightEntry[] =>
     Object.entries(architecture.layerModules).flatMap((each) => entriesOf(each, layer));
