@@ -1,6 +1,5 @@
 import { stat } from 'node:fs/promises';
 import { FLOAT64 } from '../formats/dtypes.js';
-import { onDisk } from '../io/bytes/disk.js';
 import { outputFor, type Output } from '../io/bytes/sink.js';
 import { familyOf, formatToWrite } from '../io/choosing.js';
 import { nameRows } from '../io/ids.js';
@@ -24,7 +23,7 @@ import { Converter } from './conversion/converter.js';
 import { createReport, reportLines, type Report } from './conversion/report.js';
 import { selectTensors } from './globs.js';
 import { openInput, STANDARD } from './input.js';
-import { printJson, printLines, shownAsText } from './output.js';
+import { printJson, printLines, standardOutput } from './output.js';
 import { withProgress } from './progress.js';
 import { isPartOf, notesOnOlderParts, writingFrom } from './replacing.js';
 
@@ -55,18 +54,7 @@ async function checkFree(input: string, output: string): Promise<void> {
 
 function destinationOf(output: string, force: boolean): Output {
   if (output !== STANDARD) return outputFor('convert', output, { replace: force });
-  const name = 'standard output';
-  const shown = process.stdout.isTTY ? shownAsText() : undefined;
-  const write = (bytes: Uint8Array): Promise<void> =>
-    onDisk(
-      'write',
-      name,
-      () =>
-        new Promise((done, fail) =>
-          process.stdout.write(shown?.(bytes) ?? bytes, (error) => (error ? fail(error) : done())),
-        ),
-    );
-  return { ...outputFor('convert', new WritableStream({ write }), { replace: force }), name };
+  return { ...outputFor('convert', standardOutput(), { replace: force }), name: 'standard output' };
 }
 
 /** Ids go with the rows that they name. */

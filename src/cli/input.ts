@@ -3,11 +3,12 @@ import { fileError } from '../io/messages.js';
 import { checkOptions, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import { openContents, type Opening, type OpenContents } from '../io/reading.js';
 import { withProgress } from './progress.js';
+import type { Source } from '../io/bytes/source.js';
 
 /** The name of standard input, or of standard output. */
 export const STANDARD = '-';
 
-function sourceOf(argument: string): unknown {
+export function sourceOf(argument: string): Source {
   if (argument === STANDARD) {
     if (process.stdin.isTTY)
       throw fileError('INVALID_ARGUMENT', 'standard input', 'is a terminal; pipe a file into it');

@@ -3,15 +3,25 @@ import { getBorderCharacters, table } from 'table';
 import { toJson } from '../io/json.js';
 import { abridged, printable } from '../io/messages.js';
 import type { Column } from '../reports/text.js';
+import { onDisk } from '../io/bytes/disk.js';
 
 export function printLines(lines: readonly string[], stream: NodeJS.WritableStream = process.stdout): void {
   stream.write(`${lines.map(printable).join('\n')}\n`);
 }
 
 /** For the pieces of a file that is written to a terminal. */
-export function shownAsText(): (bytes: Uint8Array) => string {
+function shownAsText(): (bytes: Uint8Array) => string {
   const decoder = new TextDecoder();
   return (bytes) => decoder.decode(bytes, { stream: true }).replace(/[^\n\t]+/g, printable);
+}
+
+export function standardOutput(): WritableStream<Uint8Array> {
+  const shown = process.stdout.isTTY ? shownAsText() : undefined;
+  const write = (bytes: Uint8Array): Promise<void> =>
+    new Promise((done, fail) =>
+      process.stdout.write(shown?.(bytes) ?? bytes, (error) => (error ? fail(error) : done())),
+    );
+  return new WritableStream({ write: (bytes) => onDisk('write', 'standard output', () => write(bytes)) });
 }
 
 /** Fields may be added within a version, but none may go or change its meaning. */

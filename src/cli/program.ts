@@ -14,6 +14,7 @@ import { GLOBS, JSON_HELP } from './help.js';
 import type { InspectFlags } from './inspect.js';
 import { defineSearch } from './searching/command.js';
 import { defineTrain } from './training/command.js';
+import { defineEmbed, defineGenerate } from './models/command.js';
 
 const INSPECT_HELP = `
 ${GLOBS}
@@ -85,7 +86,7 @@ async function checkConvertFlags(command: Command, flags: ConvertFlags): Promise
 export function createProgram(): Command {
   const { version } = createRequire(import.meta.url)('demitensor/package.json') as { version: string };
   const program = new Command('demitensor')
-    .description('Look inside models and embeddings, narrow them, see what that costs, and train.')
+    .description('Look inside models and embeddings, narrow them, see what that costs, run them, and train.')
     .version(version)
     .exitOverride()
     .configureOutput({
@@ -150,6 +151,8 @@ export function createProgram(): Command {
 
   defineCompare(program.command('compare'));
   defineSearch(program.command('search'));
+  defineEmbed(program.command('embed'));
+  defineGenerate(program.command('generate'));
   defineTrain(program.command('train'));
   program
     .command('doctor')
