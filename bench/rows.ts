@@ -2,6 +2,7 @@
 import { checkpointRow, listingRow, startupRow } from './commands.js';
 import { EMBEDDING_ROWS } from './embedding.js';
 import { FILE_ROWS } from './files.js';
+import { GENERATION_ROWS } from './generation.js';
 import { inProcessRow } from './in-process.js';
 import type { Row } from './measure.js';
 import type { Operation } from './operations.js';
@@ -155,6 +156,7 @@ export const ROWS: readonly Row[] = [
   ...searches(100, () => ({ speed: 1, against: ['faiss'], listed: ['numpy', 'numkong'] })),
   ...TRAINING_ROWS,
   ...EMBEDDING_ROWS,
+  ...GENERATION_ROWS,
   ...EXCHANGES.map(([name, work]) => inProcessRow(name, work, { speed: 1, against: ['vespajlib'] })),
   startupRow,
   checkpointRow,

@@ -1,11 +1,13 @@
 /** Teaches the model's last layers, in bfloat16, which of WordNet's categories a noun's definition belongs to. */
-import { mkdir } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { mkdir, readFile } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { compile, tensor, type Tensor } from 'demitensor';
+import { load } from 'demitensor/io';
+import { downloadModel, loadEmbedder } from 'demitensor/models';
 import { adamW, batches, crossEntropy, layers, linearSchedule, Trainer, type Context } from 'demitensor/nn';
-import type { Tokens } from './support/bert.js';
-import { loadModel, MINILM } from './support/model.js';
+import { bert, type Config, type Tokens } from './support/bert.js';
+import { MINILM } from './support/model.js';
 import { CATEGORIES, nouns } from './support/wordnet.js';
 
 const { values: options } = parseArgs({
@@ -17,21 +19,22 @@ const { values: options } = parseArgs({
   },
 });
 const [steps, BATCH, TOKENS] = [Number(options.steps), 32, 24];
-const { config, params: pretrained, encode, tokenize } = await loadModel(options.model, 'float32');
+const folder = await downloadModel(options.model);
+const config: Config = JSON.parse(await readFile(join(folder, 'config.json'), 'utf8'));
+const { tensors: pretrained } = await load(join(folder, 'model.safetensors'));
+const { tokenize } = await loadEmbedder(folder);
+const encode = bert(config);
 
 type Examples = Tokens & { labels: Tensor };
 
 function examplesOf(some: ReturnType<typeof nouns>): Examples {
-  const labels = tensor(
-    some.map(({ category }) => category),
-    { dtype: 'int32' },
-  );
+  // A text that is cut short keeps its closing token.
+  const rows = some.map(({ text }) => tokenize(text)).map((ids) => ids.toSpliced(TOKENS - 1, ids.length - TOKENS));
+  const integers = (values: number[] | number[][]): Tensor => tensor(values, { dtype: 'int32' });
   return {
-    ...tokenize(
-      some.map(({ text }) => text),
-      TOKENS,
-    ),
-    labels,
+    ids: integers(rows.map((ids) => ids.concat(Array(TOKENS - ids.length).fill(0)))),
+    lengths: integers(rows.map((ids) => ids.length)),
+    labels: integers(some.map(({ category }) => category)),
   };
 }
 const all = nouns(6400);

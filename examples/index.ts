@@ -24,7 +24,7 @@ const model = existsSync(options.model) ? resolve(options.model) : options.model
 const { embed } = await loadModel(model, options.precision);
 
 const start = performance.now();
-const embeddings = embed(passages);
+const embeddings = await embed(passages, { kind: 'document' });
 console.log(`Embedded ${passages.length} passages in ${((performance.now() - start) / 1000).toFixed(1)} s`);
 
 const vectors = { bits: quantize(embeddings, 'binary'), bytes: quantize(embeddings, 'int8') };
@@ -35,7 +35,8 @@ console.log(
 
 // The first halves of up to 100 passages stand in for queries.
 const sample = passages.filter((_, at) => at % Math.ceil(passages.length / 100) === 0);
-const queries = embed(sample.map((text) => text.slice(0, text.length / 2)));
+const halves = sample.map((text) => text.slice(0, text.length / 2));
+const queries = await embed(halves, { kind: 'query' });
 const exact = search(queries, embeddings, { k: 10 }).indices.reshape([sample.length, -1, 1]);
 const found = nearest(queries, vectors, 10).indices.reshape([sample.length, 1, -1]);
 console.log(`recall@10: ${Number(exact.eq(found).any({ axis: 2 }).mean().item()).toFixed(3)}`);

@@ -14,6 +14,7 @@ const { embed } = await loadModel(index.model, index.precision);
 
 for (const query of queries) {
   console.log(query);
-  for (const { score, text } of hitsOf(nearest(embed([query]), index, 10), index.passages))
+  const vector = await embed([query], { kind: 'query' });
+  for (const { score, text } of hitsOf(nearest(vector, index, 10), index.passages))
     console.log(`  ${score.toFixed(3)}  ${text}`);
 }

@@ -3,18 +3,18 @@ import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { after, before, describe, it } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { modelFile } from '../examples/support/hub.js';
 import { loadIndex } from '../examples/support/index-folder.js';
-import { loadModel, MINILM } from '../examples/support/model.js';
+import { MINILM } from '../examples/support/model.js';
 import { nouns } from '../examples/support/wordnet.js';
 import { ROOT } from '../scripts/setup.js';
 import { javaWithVespa } from '../scripts/vespa-jars.js';
 import { decodeBinary } from '../src/interop/vespa/index.js';
+import { downloadModel } from '../src/models/index.js';
 import { openPeer } from './support/peer.js';
 import { startPipe } from './support/pipe.js';
 
@@ -27,8 +27,7 @@ const torch = openPeer('with_transformers');
 const folder = mkdtempSync(join(tmpdir(), 'demitensor-examples-'));
 after(() => rmSync(folder, { recursive: true, force: true }));
 
-const exact = await loadModel(MINILM, 'float32');
-const model = dirname(await modelFile(MINILM, 'config.json'));
+const model = await downloadModel(MINILM);
 
 const commandOf = (program: string, args: unknown[]) => [
   '--import',
@@ -42,25 +41,7 @@ const figureIn = (output: string, name: string): number => Number(new RegExp(`${
 const textsOf = (count: number): string[] => nouns(count).map(({ text }) => text);
 
 const dot = (left: number[], right: number[]): number => left.reduce((sum, value, at) => sum + value * right[at], 0);
-const cosine = (left: number[], right: number[]): number =>
-  dot(left, right) / Math.sqrt(dot(left, left) * dot(right, right));
 const byTorch = async (texts: string[]): Promise<number[][]> => (await torch('embed', model, texts)).toArray();
-
-describe('the embedding model', () => {
-  const texts = [...textsOf(ALL ? 1000 : 30), '', 'Çà et là, 東京 😀', textsOf(30).join('. ')];
-  let expected: number[][];
-  before(async () => (expected = await byTorch(texts)));
-
-  for (const [precision, least] of Object.entries({ float32: 0.99999, bfloat16: 0.99, int8: 0.99 })) {
-    it(`in ${precision} has a cosine over ${least} to PyTorch's, for padded, empty and overlong texts`, async (t) => {
-      const { embed } = precision === 'float32' ? exact : await loadModel(model, precision);
-      const vectors = embed(texts).toArray() as number[][];
-      const lowest = Math.min(...expected.map((row, at) => cosine(row, vectors[at])));
-      t.diagnostic(`lowest cosine ${lowest}`);
-      assert.ok(lowest > least, `${lowest}`);
-    });
-  }
-});
 
 describe('semantic search', () => {
   const passages = ALL ? textsOf(5000) : textsOf(2000).filter(({ length }) => length < 56);

@@ -1,7 +1,6 @@
 /** Bun and Deno. newer-node.test.ts does the same on the newest Node. */
-import { itRunsThePackage, programOf } from './support/runtimes.js';
+import { BUN, DENO, itRunsThePackage, programOf } from './support/runtimes.js';
 
-const [BUN, DENO] = ['bun@1.5.0', 'deno@2.9.6'];
 const deno = programOf(DENO);
 
 itRunsThePackage(BUN, [programOf(BUN)]);

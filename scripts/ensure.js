@@ -1,12 +1,13 @@
 /** `node scripts/ensure.js STEP...` runs the named steps of setup.js. */
 import { join } from 'node:path';
-import { build, cereal, install, lavapipe, llama, mpich, openmpi, python, ROOT } from './setup.js';
+import { build, cereal, install, lavapipe, llama, llamaSource, mpich, openmpi, python, ROOT } from './setup.js';
 
 const STEPS = {
   install,
   build,
   python,
   llama,
+  'llama-source': llamaSource,
   cereal,
   mpich,
   openmpi,

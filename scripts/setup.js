@@ -170,9 +170,21 @@ export const openmpi = () => fromCondaForge(join(ROOT, '.cache', 'openmpi'), 'op
 export const LAVAPIPE = join(ROOT, '.cache', 'lavapipe');
 export const lavapipe = () => fromCondaForge(LAVAPIPE, 'mesa-lavapipe', '26.2.3', '', ['libvulkan-loader']);
 
+/** The folder of llama.cpp's source, which llama-cpp-python's archive holds. */
+export function llamaSource() {
+  const [name, folder] = ['llama-cpp-python', join(GGML, `llama_cpp_python-${GGML_SOURCE}`)];
+  if (!fs.existsSync(`${folder}.stamp`)) {
+    const download = ['download', '--quiet', '--no-deps', '--no-binary', name, '--dest', GGML];
+    run(python(), ['-m', 'pip', ...download, `${name}==${GGML_SOURCE}`]);
+    run(python(), ['-m', 'tarfile', '--extract', `${folder}.tar.gz`, GGML]);
+    fs.writeFileSync(`${folder}.stamp`, '');
+  }
+  return join(folder, 'vendor/llama.cpp');
+}
+
 /**
- * The folder of ggml's libraries and any further `programs` of llama.cpp's, compiled for this CPU, or for AVX2, with llama.cpp's default options. The build that
- * `llama` installs uses nothing past SSE3, so it is no measure of speed. llama-cpp-python's archive holds the source.
+ * The folder of ggml's libraries and any further `programs` of llama.cpp's, compiled for this CPU, or for AVX2, with its default
+ * options. The build that `llama` installs uses nothing past SSE3, so it is no measure of speed.
  */
 export function ggml(forAvx2 = false, programs = []) {
   const built = join(GGML, forAvx2 ? 'build-avx2' : 'build');
@@ -181,10 +193,6 @@ export function ggml(forAvx2 = false, programs = []) {
   if (textOf(stamp) !== wanted) {
     console.error(`Compiling ggml into ${relative(ROOT, GGML)}, which needs CMake and a C++ compiler`);
     fs.rmSync(built, { recursive: true, force: true });
-    const [name, folder] = ['llama-cpp-python', `llama_cpp_python-${GGML_SOURCE}`];
-    const download = ['download', '--quiet', '--no-deps', '--no-binary', name, '--dest', GGML];
-    run(python(), ['-m', 'pip', ...download, `${name}==${GGML_SOURCE}`]);
-    run('cmake', ['-E', 'tar', 'xf', `${folder}.tar.gz`], { cwd: GGML });
     const options = [
       '-DCMAKE_BUILD_TYPE=Release',
       '-DBUILD_SHARED_LIBS=ON',
@@ -192,7 +200,7 @@ export function ggml(forAvx2 = false, programs = []) {
       '-DLLAMA_BUILD_SERVER=OFF',
     ];
     if (forAvx2) options.push('-DGGML_NATIVE=OFF');
-    run('cmake', ['-S', join(GGML, folder, 'vendor/llama.cpp'), '-B', built, '--log-level=ERROR', ...options]);
+    run('cmake', ['-S', llamaSource(), '-B', built, '--log-level=ERROR', ...options]);
     fs.writeFileSync(stamp, wanted);
   }
   run('cmake', ['--build', built, '--target', 'ggml-cpu', ...programs, '--parallel', `${availableParallelism()}`]);

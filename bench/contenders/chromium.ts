@@ -2,9 +2,10 @@
 import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
-import { modelFile } from '../../examples/support/hub.js';
 import { ISOLATED, startSite } from '../../peers/support/site.js';
 import { launchChromium } from '../../scripts/chromium.js';
+import { unlessMissing } from '../../src/models/files/folder.js';
+import { modelFile } from './hub.js';
 import { answer, type Task } from './serve.js';
 
 const [module, place] = process.argv.slice(2);
@@ -23,7 +24,7 @@ const { outputFiles } = await build({
       name: 'browser',
       setup({ onResolve }) {
         onResolve({ filter: /^\.\/serve\.js$/ }, () => ({ path: pathOf('serve-in-browser.ts') }));
-        onResolve({ filter: /\/hub\.js$|^node:fs\/promises$/ }, () => ({ path: pathOf('hub-in-browser.ts') }));
+        onResolve({ filter: /^\.\/hub\.js$/ }, () => ({ path: pathOf('hub-in-browser.ts') }));
       },
     },
   ],
@@ -36,7 +37,7 @@ const files = new Map<string, string | Uint8Array>([
 ]);
 const site = await startSite(async (path) => {
   const [, model, name] = /^\/models\/([\w-]+\/[\w-]+)\/([\w/]+\.\w+)$/.exec(path) ?? [];
-  if (model) return readFileSync(await modelFile(model, name));
+  if (model) return modelFile(model, name).then((file) => readFileSync(file), unlessMissing);
   return /^\/node_modules\/[\w@/-]+\.(wasm|mjs)$/.test(path) ? readFileSync(pathOf(`..${path}`)) : files.get(path);
 }, ISOLATED);
 const browser = await launchChromium();

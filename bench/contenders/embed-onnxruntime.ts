@@ -1,15 +1,15 @@
 /** The model's graph ends at each token's vector, so the mean over them is not timed. In Chromium, onnxruntime-web stands in. */
 import { env, InferenceSession, Tensor } from 'onnxruntime-node';
 import { tensor } from '../../dist/index.js';
-import { modelFile } from '../../examples/support/hub.js';
 import { serveEmbeddings } from './embedding.js';
+import { modelFile } from './hub.js';
 import { pinned } from './serve.js';
 
 await serveEmbeddings(async ({ ids, precision, threads }) => {
   const inBrowser = 'location' in globalThis;
   if (inBrowser) Object.assign(env.wasm, { numThreads: threads, wasmPaths: '/node_modules/onnxruntime-web/dist/' });
   const file = await modelFile('Xenova/all-MiniLM-L6-v2', `onnx/model${precision === 'int8' ? '_quantized' : ''}.onnx`);
-  const session = await InferenceSession.create(String(file), {
+  const session = await InferenceSession.create(file, {
     intraOpNumThreads: threads,
     graphOptimizationLevel: 'all',
   });

@@ -1,19 +1,16 @@
-/** Our side of an embedding row is the examples' model. */
-import { configure, full, runtimeInfo, tensor, type Tensor } from '../../dist/index.js';
-import { loadModel } from '../../examples/support/model.js';
+/** Our side of an embedding row starts from the texts, even where the peers are given their tokens. */
+import { configure, runtimeInfo, type Tensor } from '../../dist/index.js';
+import { loadEmbedder } from '../../dist/models/index.js';
 import { serveEmbeddings } from './embedding.js';
+import { modelSource } from './hub.js';
 
-await serveEmbeddings(async ({ model, ids, precision, backend, threads }) => {
+await serveEmbeddings(async ({ model, texts, precision, backend, threads }) => {
   configure({ backend, threads });
-  const { embedTokens } = await loadModel(model, precision);
-  const tokens = {
-    ids: tensor(ids, { dtype: 'int32' }),
-    lengths: full([ids.length], ids[0].length, { dtype: 'int32' }),
-  };
+  const embedder = await loadEmbedder(modelSource(model), { dtype: precision });
   let result: Tensor;
   return {
     version: `demitensor on ${runtimeInfo().backend}`,
-    run: () => (result = embedTokens(tokens)),
+    run: async () => (result = await embedder.embed(texts)),
     vectors: () => result.toArray(),
   };
 });

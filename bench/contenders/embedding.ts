@@ -1,12 +1,12 @@
 /** What a contender in an embedding row can be asked. python/embed_torch.py is its twin. */
-import type { Precision } from '../../examples/support/model.js';
 import { answer, timed, timesWithin } from './serve.js';
 
 export interface EmbeddingTask {
   readonly model: string;
-  /** `[texts, tokens]`, with no padding. */
+  readonly texts: string[];
+  /** Their tokens, for a contender that has no tokenizer. Those get texts of one length. */
   readonly ids: number[][];
-  readonly precision: Precision;
+  readonly precision: 'float32' | 'bfloat16' | 'int8';
   readonly backend: string;
   readonly threads: number;
 }

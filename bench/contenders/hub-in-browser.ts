@@ -1,5 +1,4 @@
-/** Takes the place of the examples' hub.ts, and of Node's `readFile`, in a page or a Worker. chromium.ts serves the files. */
-export const modelFile = async (model: string, name: string): Promise<URL> =>
-  new URL(`/models/${model}/${name}`, location.href);
+/** Takes the place of hub.ts in a page or a Worker. chromium.ts serves the files. */
+export const modelSource = (model: string): string => new URL(`/models/${model}`, location.href).href;
 
-export const readFile = async (url: URL): Promise<string> => (await fetch(url)).text();
+export const modelFile = async (model: string, name: string): Promise<string> => `${modelSource(model)}/${name}`;

@@ -6,7 +6,7 @@ import { run, temporaryFolder } from '../../test/package/support.js';
 import { checkJob, IMPORTS, JOB } from '../../test/package/uses.js';
 import { projectWith } from './project.js';
 
-export const NEWEST_NODE = 'node@26.15.1';
+export const [NEWEST_NODE, BUN, DENO] = ['node@26.15.1', 'bun@1.5.0', 'deno@2.9.6'];
 
 /** The path of a package's program of the same name, which is installed if need be. */
 export function programOf(pinned: string): string {

@@ -145,9 +145,9 @@ function embedderOf(
   modelId: string,
   encoder: Encoder,
   prefixOf: (kind?: string) => string,
-  open: Pick<OpenEncoder, 'tokenizer' | 'split' | 'sentence'>,
+  open: Pick<OpenEncoder, 'tokenizer' | 'sentence'>,
 ): Embedder {
-  const { tokenizer, split, sentence } = open;
+  const { tokenizer, sentence } = open;
   const { maxTokens, columns } = encoder;
   const room = maxTokens - tokenizer.frame([]).ids.length;
 
@@ -156,9 +156,11 @@ function embedderOf(
     checkTextsOptions('embed', options);
     const [texts, prefix] = [readTexts('embed', 'texts', given), prefixOf(options.kind)];
     const skipped =
-      prefix && sentence.pooling?.includesPrompt === false ? tokenizer.frame(split(prefix)).ids.length - 1 : 0;
+      prefix && sentence.pooling?.includesPrompt === false
+        ? tokenizer.frame(tokenizer.split(prefix)).ids.length - 1
+        : 0;
     const sequenceAt = (index: number): Fitted => {
-      const tokens = split(prefix + texts[index], room);
+      const tokens = tokenizer.split(prefix + texts[index], room);
       return { ...tokenizer.frame(tokens.slice(0, room)), isCut: tokens.length > room };
     };
     return encodeAll('embed', encoder, { count: texts.length, sequenceAt, skipped }, options);
@@ -174,7 +176,7 @@ function embedderOf(
       const { rows } = await encode(typeof texts === 'string' ? [texts] : texts, options);
       return typeof texts === 'string' ? rows.reshape([columns]) : rows;
     },
-    tokenize: (text) => tokenizer.frame(split(checkText('tokenize', 'the text', text))).ids,
+    tokenize: (text) => tokenizer.frame(tokenizer.split(checkText('tokenize', 'the text', text))).ids,
     embedQuery: async (text) => arraysOf(await encode([text], { kind: 'query' }))[0],
     embedDocuments: async (texts) => arraysOf(await encode(texts, { kind: 'document' })),
     specificationVersion: 'v3',
@@ -201,9 +203,9 @@ function embedderOf(
 export async function loadEmbedder(source: Source, options?: EmbedderOptions): Promise<Embedder> {
   const own = readModelOptions(LOAD, options, ['maxTokens', 'prefixes', 'dimensions', 'pooling', 'normalize']);
   return withEncoder(LOAD, source, own, async (open) => {
-    const { tokenizer, split, sentence } = open;
+    const { tokenizer, sentence } = open;
     const prefixOf = prefixesOf(open, own.prefixes);
     const modelId = typeof source === 'string' ? withoutSecrets(source) : 'model';
-    return embedderOf(modelId, await encoderOf(open, own), prefixOf, { tokenizer, split, sentence });
+    return embedderOf(modelId, await encoderOf(open, own), prefixOf, { tokenizer, sentence });
   });
 }

@@ -16,8 +16,6 @@ export interface EncoderOptions extends ModelOptions {
 export interface OpenEncoder extends OpenModel {
   readonly sentence: SentenceModules;
   readonly maxTokens: number;
-  /** As `tokenizer.split`, after any change of case that the model asks for. */
-  split(text: string, enough?: number): string[];
 }
 
 /** Room for a pair's marks, and a token. */
@@ -41,10 +39,8 @@ export async function withEncoder<T>(
       longest,
     );
     const maxTokens = checkInteger(operation, 'maxTokens', options.maxTokens ?? stated, FEWEST_TOKENS, longest);
-    const lowers = sentence.reading.flag('do_lower_case');
-    const split = (text: string, enough?: number): string[] =>
-      tokenizer.split(lowers ? text.replaceAll('Σ', 'σ').toLowerCase() : text, enough);
-    return await use({ ...open, sentence, maxTokens, split });
+    if (sentence.reading.flag('do_lower_case')) tokenizer.lowerCase();
+    return await use({ ...open, sentence, maxTokens });
   } finally {
     await open.file.close();
   }

@@ -11,7 +11,7 @@ import type { Location } from './files/locate.js';
 import type { TaskOptions } from './options.js';
 import { Settings } from './settings.js';
 import type { ChatTemplate } from './text/chat.js';
-import { fromGguf, fromVocabulary, specialToken } from './text/definitions.js';
+import { fromGguf, fromVocabulary, specialToken, withSettings } from './text/definitions.js';
 import { Tokenizer, type Definition } from './text/tokenizer.js';
 
 export interface OpenModel extends Description {
@@ -58,7 +58,7 @@ function fromMetadata(file: OpenContents, family: Family): OpenModel {
 
 async function readDefinition(folder: Folder, settings: Settings, { model }: Description): Promise<Definition> {
   const definition = await folder.json('tokenizer.json');
-  if (isRecord(definition)) return definition;
+  if (isRecord(definition)) return withSettings(definition, settings);
   // Only BERT's own tokenizer is all in its vocabulary.
   const vocabulary = model.paddingId === undefined && !model.frequencies ? await folder.text('vocab.txt') : undefined;
   if (vocabulary === undefined)

@@ -38,7 +38,7 @@ function sharesOf(first: number, second: number, room: number): [number, number]
   return first > second ? [room - shorter, shorter] : [shorter, room - shorter];
 }
 
-function rerankerOf(encoder: Encoder, { tokenizer, split }: Pick<OpenEncoder, 'tokenizer' | 'split'>): Reranker {
+function rerankerOf(encoder: Encoder, { tokenizer }: Pick<OpenEncoder, 'tokenizer'>): Reranker {
   const { maxTokens, columns } = encoder;
   const room = maxTokens - tokenizer.frame([], []).ids.length;
   return {
@@ -46,9 +46,12 @@ function rerankerOf(encoder: Encoder, { tokenizer, split }: Pick<OpenEncoder, 't
     async score(query, passages, asked) {
       const options = readOptions('score', asked, TEXTS_OPTIONS);
       checkTextsOptions('score', options);
-      const [first, texts] = [split(checkText('score', 'the query', query)), readTexts('score', 'passages', passages)];
+      const [first, texts] = [
+        tokenizer.split(checkText('score', 'the query', query)),
+        readTexts('score', 'passages', passages),
+      ];
       const sequenceAt = (index: number): Fitted => {
-        const second = split(texts[index], Math.max(room, first.length));
+        const second = tokenizer.split(texts[index], Math.max(room, first.length));
         const isCut = first.length + second.length > room;
         const [own, other] = isCut ? sharesOf(first.length, second.length, room) : [room, room];
         return { ...tokenizer.frame(first.slice(0, own), second.slice(0, other)), isCut };
@@ -70,7 +73,7 @@ function rerankerOf(encoder: Encoder, { tokenizer, split }: Pick<OpenEncoder, 't
 export async function loadReranker(source: Source, options?: EncoderOptions): Promise<Reranker> {
   const own = readModelOptions('loadReranker', options, ['maxTokens']);
   return withEncoder('loadReranker', source, own, async (open) => {
-    const { architecture, model, maxTokens, tokenizer, split, sentence } = open;
+    const { architecture, model, maxTokens, tokenizer, sentence } = open;
     if (sentence.general.has('default_prompt_name')) throw sentence.general.unsupported('default_prompt_name');
     const loaded = await loadModelWeights(open, own, true);
     const activate = ACTIVATIONS[architecture.classifier!.activation];
@@ -78,6 +81,6 @@ export async function loadReranker(source: Source, options?: EncoderOptions): Pr
       modules.dense('cls.output', activate(modules.dense('cls', x.slice(0, 1, { axis: 1 }))));
     const [columns] = loaded.shared['cls.output.weight'].shape;
     const network = networkOf(loaded, encoderStages(model), { result });
-    return rerankerOf({ model, maxTokens, columns, network }, { tokenizer, split });
+    return rerankerOf({ model, maxTokens, columns, network }, { tokenizer });
   });
 }

@@ -4,12 +4,14 @@ import { it } from 'node:test';
 import { COMMAND, finished } from '../cli/command.js';
 import { run, temporaryFolder } from '../package/support.js';
 import { writeFilesFor } from './files.js';
+import { fillHubCache } from './hub.js';
 import { whyNotRunInShell } from './needs.js';
 import { pageSnippets } from './snippets.js';
 import { posix } from '../support/systems.js';
 
 // Idle threads spin, which on such small work only costs time.
 process.env.DEMITENSOR_THREADS = '1';
+await fillHubCache();
 
 /** A shell reads every line, but only a pipeline gets a process of its own, which costs more than most runs do. */
 async function runLine(folder: string, line: string): Promise<void> {

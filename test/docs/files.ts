@@ -49,6 +49,8 @@ const WRITERS: Record<string, (path: string) => unknown> = {
   'documents.jsonl': documents,
   'embeddings.jsonl': documents,
   'questions.jsonl': documents,
+  'passages.txt': text('A cat sat on the mat.\nStocks fell today.\n'),
+  'passages.csv': text('sku,description\na1,A red chair\nb2,A blue table\n'),
   'mnist.npz': samples,
   'train.npz': samples,
   'test.npz': samples,

@@ -2,7 +2,16 @@
 import { existsSync } from 'node:fs';
 import { MessageChannel } from 'node:worker_threads';
 import { quantize, randn, tensor, zeros, type Tensor } from 'demitensor';
+import { loadEmbedder, loadLanguageModel, loadReranker } from 'demitensor/models';
 import { sgd, Trainer, type Context } from 'demitensor/nn';
+import { fillHubCache } from './hub.js';
+
+const [bert, llama] = await fillHubCache();
+const MODELS = {
+  embedder: await loadEmbedder(bert),
+  reranker: await loadReranker(bert),
+  model: await loadLanguageModel(llama),
+};
 
 const values = (...shape: number[]) => randn(shape, { seed: shape.length });
 
@@ -22,6 +31,10 @@ interface Session {
 }
 
 export const INPUTS = {
+  'docs/models.md': () => MODELS,
+  'src/models/embedder.ts': () => ({ embedder: MODELS.embedder }),
+  'src/models/language-model.ts': () => ({ model: MODELS.model }),
+  'src/models/reranker.ts': () => ({ reranker: MODELS.reranker }),
   'docs/dtypes.md': () => ({ x: values(4) }),
   'docs/mpi.md': training,
   'docs/operations.md': () => ({

@@ -11,5 +11,5 @@ console.log(ones([300, 300]).matmul(ones([300, 300])).sum().item(), runtimeInfo(
 
 it('runs native code in 4 GB of address space', { skip: !isNative && 'native code does not run here' }, () => {
   const args = ['-c', 'ulimit -v 4000000; exec "$@"', 'sh', process.execPath, '--input-type=module', '-e', SCRIPT];
-  assert.match(execFileSync('sh', args, { cwd: ROOT, encoding: 'utf8' }), /^27000000 avx(2|512)\n$/);
+  assert.match(execFileSync('sh', args, { cwd: ROOT, encoding: 'utf8' }), /^27000000 (avx2|avx512|neon)\n$/);
 });

@@ -113,37 +113,42 @@ interface Table {
   readonly id?: number;
 }
 
-/** The header is the widest of the first rows to name the texts, so a title above it is passed over. */
+/** How plainly a row is the header: it has a column of ids and one other, it names the texts, or it names both. */
+const [IMPLIED, NAMED, NAMED_WITH_IDS] = [0, 1, 2];
+const MOST_TITLE_ROWS = 8;
+
+function tableAt(
+  { cells, line, width }: Row,
+  delimiter: string,
+  options: PassageOptions,
+): (Table & { rank: number })[] {
+  const isBare = options.header === false;
+  const names = cells.map((cell, column) => (isBare ? String(column + 1) : cell.trim()));
+  const own = chooseTextName(names, options) ?? (isBare && width === 1 ? '1' : undefined);
+  const id = options.id === undefined ? chooseIdName(names.filter((name) => name !== own)) : named(names, options.id);
+  if (own === undefined || (options.id !== undefined && id === undefined)) return [];
+  const isNamed = options.field !== undefined || TEXT_NAMES.some((pattern) => pattern.test(own));
+  const rank = !isNamed ? IMPLIED : id === undefined ? NAMED : NAMED_WITH_IDS;
+  const columns = { text: names.indexOf(own), id: id === undefined ? undefined : names.indexOf(id) };
+  return [{ delimiter, line: isBare ? 0 : line, width, rank, ...columns }];
+}
+
+/** Rows above the header are a title if they have one cell, or if the header leaves no doubt. */
 function findTable({ file, text, done }: TextWindow, delimiters: readonly string[], options: PassageOptions): Table {
   const tables = delimiters.flatMap((delimiter) => {
-    const rows = splitRows(text, delimiter, 1, done)[0]
-      .filter(({ width }) => width > 0)
-      .slice(0, SAMPLE_LINES);
-    const tableAt = ({ cells, line, width }: Row): Table[] => {
-      const names = cells.map((cell, column) => (options.header === false ? String(column + 1) : cell.trim()));
-      const own = chooseTextName(names, options) ?? (options.header === false && width === 1 ? '1' : undefined);
-      const id =
-        options.id === undefined ? chooseIdName(names.filter((name) => name !== own)) : named(names, options.id);
-      if (own === undefined || (options.id !== undefined && id === undefined)) return [];
-      return [
-        {
-          delimiter,
-          line: options.header === false ? 0 : line,
-          width,
-          text: names.indexOf(own),
-          id: id === undefined ? undefined : names.indexOf(id),
-        },
-      ];
-    };
-    // Only a title is narrower than the header, so nothing is passed over that could be a row of texts.
-    const first = rows.findIndex(({ width }) => width > 1);
-    const candidates = options.header === false ? rows.slice(0, 1) : [rows[first], rows[0]].filter(Boolean);
-    return candidates.flatMap(tableAt).slice(0, 1);
+    const rows = splitRows(text, delimiter, 1, done)[0].filter(({ width }) => width > 0);
+    if (options.header === false) return rows.slice(0, 1).flatMap((row) => tableAt(row, delimiter, options));
+    const firstWide = rows.findIndex(({ width }) => width > 1);
+    return rows
+      .slice(0, MOST_TITLE_ROWS)
+      .flatMap((row, place) =>
+        tableAt(row, delimiter, options).filter(
+          ({ rank }) => place === 0 || place === firstWide || rank === NAMED_WITH_IDS,
+        ),
+      );
   });
-  if (tables.length > 0) {
-    const isNamed = options.header !== false;
-    return tables.reduce((best, table) => (isNamed && table.width > best.width ? table : best));
-  }
+  if (options.header !== false) tables.sort((left, right) => right.rank - left.rank || right.width - left.width);
+  if (tables.length > 0) return tables[0];
   const wanted = [options.field ?? 'text', ...(options.id === undefined ? [] : [options.id])].map(quote).join(' and ');
   throw fileError(
     'INVALID_FILE',

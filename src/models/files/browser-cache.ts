@@ -28,7 +28,8 @@ async function fetchWhole(url: URL, file: string, options: DownloadOptions): Pro
     for (let done = 0; done < total;) {
       const piece = await unlessAborted(readBytes(source, done, Math.min(PIECE_BYTES, total - done)), options.signal);
       parts.push(new Blob([piece as Uint8Array<ArrayBuffer>]));
-      options.onProgress?.({ stage: 'download', file, done: (done += piece.length), total });
+      done += piece.length;
+      options.onProgress?.({ stage: 'download', file, done, total });
     }
     return new Blob(parts);
   } finally {

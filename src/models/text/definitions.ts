@@ -1,4 +1,5 @@
 /** Writes what tokenizer.json would hold, for models that describe their tokenizer another way: in GGUF, or by a vocab.txt. */
+import { isRecord } from '../../io/json.js';
 import type { Settings } from '../settings.js';
 import type { Definition } from './tokenizer.js';
 
@@ -14,15 +15,17 @@ function splitting(digits: string): object {
   return { type: 'Sequence', pretokenizers: [split, byteLevel(false)] };
 }
 
+const QWEN = { before: splitting('\\p{N}'), normalizer: { type: 'NFC' } };
+
 /** By `tokenizer.ggml.pre`. Llama 3 looks a whole word up before it merges, and starts a text with a token. */
-const BYTE_LEVEL: Record<string, { before: object; isLlama3?: boolean }> = {
+const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; isLlama3?: boolean }> = {
   'gpt-2': { before: byteLevel(true) },
   'roberta-bpe': { before: byteLevel(true) },
   smollm: {
     before: { type: 'Sequence', pretokenizers: [{ type: 'Digits', individual_digits: true }, byteLevel(true)] },
   },
-  qwen2: { before: splitting('\\p{N}') },
-  'deepseek-r1-qwen': { before: splitting('\\p{N}') },
+  qwen2: QWEN,
+  'deepseek-r1-qwen': QWEN,
   'llama-bpe': { before: splitting('\\p{N}{1,3}'), isLlama3: true },
   llama3: { before: splitting('\\p{N}{1,3}'), isLlama3: true },
 };
@@ -49,18 +52,31 @@ function wordPiece(tokens: readonly string[], unknown: string, normalizer: objec
   };
 }
 
+function bertSettings(config: Settings): object {
+  const keys = {
+    lowercase: 'do_lower_case',
+    strip_accents: 'strip_accents',
+    handle_chinese_chars: 'tokenize_chinese_chars',
+  };
+  return Object.fromEntries(
+    Object.entries(keys).flatMap(([name, key]) => (config.has(key) ? [[name, config.flag(key)]] : [])),
+  );
+}
+
+/** Where tokenizer_config.json and tokenizer.json disagree on how BERT normalises, transformers follows the first. */
+export function withSettings(definition: Definition, config: Settings): Definition {
+  const { normalizer } = definition;
+  if (!isRecord(normalizer) || normalizer.type !== 'BertNormalizer') return definition;
+  return { ...definition, normalizer: { ...normalizer, ...bertSettings(config) } };
+}
+
 export function fromVocabulary(text: string, config: Settings): Definition {
   const tokens = text.replace(/\r?\n$/, '').split(/\r?\n/);
   const special = Object.fromEntries(
     ['unk', 'cls', 'sep', 'pad', 'mask'].map((role) => [role, specialToken(config, role) ?? `[${role.toUpperCase()}]`]),
   );
-  const normalizer = {
-    lowercase: config.flag('do_lower_case', true),
-    strip_accents: config.get('strip_accents'),
-    handle_chinese_chars: config.flag('tokenize_chinese_chars', true),
-  };
   return {
-    ...wordPiece(tokens, special.unk, normalizer),
+    ...wordPiece(tokens, special.unk, { lowercase: true, ...bertSettings(config) }),
     post_processor: framing(special.cls, special.sep),
     added_tokens: Object.values(special)
       .filter((token) => tokens.includes(token))
@@ -113,10 +129,11 @@ export function fromGguf(keys: Settings): Definition {
   switch (keys.choice('model', ['gpt2', 'llama', 'bert', 't5'] as const)) {
     case 'gpt2': {
       keys.text('pre');
-      const { before, isLlama3 = false } = BYTE_LEVEL[keys.choice('pre', Object.keys(BYTE_LEVEL))];
+      const { before, normalizer = null, isLlama3 = false } = BYTE_LEVEL[keys.choice('pre', Object.keys(BYTE_LEVEL))];
       const model = { type: 'BPE', vocab: idsByToken(tokens), merges: keys.list('merges'), ignore_merges: isLlama3 };
       return {
         added_tokens,
+        normalizer,
         pre_tokenizer: before,
         model,
         post_processor: framed(isLlama3),

@@ -2,6 +2,7 @@
 import { Tokenizer as Library } from '@huggingface/tokenizers';
 import { messageOf } from '../../core/errors.js';
 import { fileError } from '../../io/messages.js';
+import { correctNormalizer, correctSplitter, type Normalizer, type Splitter } from './corrections.js';
 
 /** What tokenizer.json holds. */
 export type Definition = Record<string, unknown>;
@@ -16,19 +17,6 @@ export interface Sequence {
 const MARGIN_TOKENS = 128;
 const CHARACTERS_PER_TOKEN = 8;
 
-/** The ideographs past U+FFFF that BERT sets apart. */
-const RARE_IDEOGRAPHS = /[\u{20000}-\u{2a6df}\u{2a700}-\u{2b81f}\u{2b920}-\u{2ceaf}\u{2f800}-\u{2fa1f}]/gu;
-
-/** Where the library strays from the tokenizers that models were trained with, these bring a text to what those would see. */
-function correctionsFor(normalizer: unknown): ((text: string) => string)[] {
-  const own = JSON.stringify(normalizer);
-  return [
-    // JavaScript alone gives a final sigma a form of its own.
-    ...(/"lowercase":true|"Lowercase"/.test(own) ? [(text: string) => text.replaceAll('Σ', 'σ')] : []),
-    ...(own.includes('"handle_chinese_chars":true') ? [(text: string) => text.replace(RARE_IDEOGRAPHS, ' $& ')] : []),
-  ];
-}
-
 export class Tokenizer {
   readonly #library: Library;
 
@@ -38,14 +26,18 @@ export class Tokenizer {
         { normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null, added_tokens: [], ...definition },
         {},
       );
+      correctNormalizer(this.#library.normalizer as Normalizer | null);
+      correctSplitter(this.#library.pre_tokenizer as Splitter | null, definition.pre_tokenizer);
     } catch (cause) {
       throw fileError('UNSUPPORTED_MODEL', file, `its tokenizer cannot be read: ${messageOf(cause)}`, { cause });
     }
+  }
+
+  /** From now on, puts texts in lower case. The special tokens in them are found first. */
+  lowerCase(): void {
     const { normalizer } = this.#library;
-    const corrections = normalizer ? correctionsFor(definition.normalizer) : [];
-    if (corrections.length > 0)
-      this.#library.normalizer = ((text: string) =>
-        normalizer!(corrections.reduce((sofar, correct) => correct(sofar), text))) as never;
+    const lower = (text: string): string => text.replaceAll('Σ', 'σ').toLowerCase();
+    this.#library.normalizer = (normalizer ? (text: string) => normalizer(lower(text)) : lower) as never;
   }
 
   /** A text's own tokens. Given `enough`, a long text is read only so far as to be sure of more than that many. */
