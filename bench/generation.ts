@@ -84,7 +84,7 @@ function speedRow(size: string, type: string, tokens: number, steps: number): Ro
 async function cacheBytes(path: string, tokens: number): Promise<number> {
   const file = await open(path);
   await file.close();
-  const keys = file.tensors.filter(({ name }) => name.endsWith('attn_k.weight'));
+  const keys = file.entries.filter(({ name }) => name.endsWith('attn_k.weight'));
   return keys.reduce((sum, { shape }) => sum + 2 * 2 * tokens * shape[0], 0);
 }
 

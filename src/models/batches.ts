@@ -49,7 +49,9 @@ export interface Encoder {
 }
 
 /** A larger batch is no faster, since its values leave the cache. */
-const BATCH_TOKENS = 768;
+const BATCH_TOKENS = 1536;
+/** So much padding costs about what one more batch does. */
+const MOST_PADDING = 96;
 /** So many texts are tokenised and sorted at a time. */
 const WINDOW = 4096;
 const LONGEST_WHOLE = 32;
@@ -58,7 +60,21 @@ const LONGEST_PAUSE_MS = 8;
 /** Each shape is traced once, so sizes are rounded up to a few. */
 const paddedLength = (tokens: number): number =>
   roundUp(tokens, tokens <= LONGEST_WHOLE ? 2 : tokens <= 64 ? 4 : tokens <= 256 ? 8 : 16);
-const paddedCount = (texts: number): number => roundUp(texts, Math.max(2 ** (Math.floor(Math.log2(texts)) - 2), 1));
+const countStep = (texts: number): number => Math.max(2 ** (Math.floor(Math.log2(texts)) - 2), 1);
+
+/** Takes the longest texts from the end of a sorted list, and gives them with the shape of their batch. */
+function takeBatch<T extends Sequence>(sorted: T[]): [batch: T[], shape: number[]] {
+  const longest = Math.max(sorted.at(-1)!.ids.length, 1);
+  const tokens = paddedLength(longest);
+  const most = Math.min(Math.floor(BATCH_TOKENS / tokens), sorted.length);
+  let count = 1;
+  for (let padding = 0; count < most; count++) {
+    padding += tokens - paddedLength(sorted.at(-1 - count)!.ids.length);
+    if (padding > MOST_PADDING) break;
+  }
+  if (count < sorted.length) count -= count % countStep(count);
+  return [sorted.splice(-count), [roundUp(count, countStep(count)), tokens]];
+}
 
 function inputsOf(
   model: Hyperparameters,
@@ -110,18 +126,12 @@ export async function encodeAll(
     }
     window.sort((left, right) => left.ids.length - right.ids.length);
     while (window.length > 0) {
-      const longest = Math.max(window.at(-1)!.ids.length, 1);
-      const tokens = paddedLength(longest);
-      const room = Math.max(Math.floor(BATCH_TOKENS / tokens), 1);
-      // A text that would be mostly padding waits for a batch of its own kind.
-      const fitting = window.slice(-room).filter(({ ids }) => 2 * ids.length + LONGEST_WHOLE >= longest).length;
-      const batch = window.splice(-fitting);
-      const shape = [Math.min(paddedCount(batch.length), room), tokens];
+      const [batch, shape] = takeBatch(window);
       const inputs = inputsOf(model, batch, shape, texts.skipped ?? 0);
       const result = await network.run({
         inputs,
         head: 'result',
-        isWhole: shape[0] === 1 && tokens <= LONGEST_WHOLE,
+        isWhole: shape[0] === 1 && shape[1] <= LONGEST_WHOLE,
         signal,
       });
       batch.forEach(({ index }, row) =>

@@ -22,7 +22,7 @@ export interface Device {
     fn: (weights: Held, ...args: Args) => Result,
     donate?: readonly number[],
   ): (...args: Args) => Promise<Result>;
-  /** The values of a float32 result, which is then spent. They must not reach a user but by a copy. */
+  /** The values of a contiguous float32 result, which is then spent. They must not reach a user but by a copy. */
   read(result: Tensor): Promise<Float32Array>;
   free(tensors: readonly Tensor[]): void;
 }
@@ -48,7 +48,7 @@ const CPU: Device = {
     });
     return async (...args) => hidden(await call(...args));
   },
-  read: async (result) => result.contiguous().data as Float32Array,
+  read: async (result) => result.data as Float32Array,
   free() {},
 };
 

@@ -1,6 +1,7 @@
 /** Checks a file's tensors against what a model needs, and brings each into the form that it runs in. */
 import { show } from '../core/errors.js';
 import { times } from '../core/numbers.js';
+import { findFormat } from '../formats/dtypes.js';
 import { findScheme, type QuantizedDType } from '../formats/schemes.js';
 import type { StoredTensor } from '../io/format.js';
 import { blaming, fileError, quote, tensorError } from '../io/messages.js';
@@ -9,12 +10,14 @@ import { concat } from '../tensor/joining.js';
 import { describeCoding, partsIn } from '../tensor/parts.js';
 import { quantize } from '../tensor/quantize.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
-import { valueIn, type Tensor } from '../tensor/tensor.js';
+import type { Tensor } from '../tensor/tensor.js';
 import { PLAIN_DTYPES, type Weight, type Weights } from './architectures/layers.js';
 import type { WeightEntry } from './architectures/weight-list.js';
 import type { ModelOptions } from './options.js';
 
 type Loaded = Tensor | QuantizedTensor;
+
+const SLAB_BYTES = 1 << 20;
 
 export interface ModelWeights {
   readonly shared: Weights;
@@ -81,21 +84,44 @@ function schemeFor(dtype: string, { name, use }: WeightEntry, columns: number): 
   return [isCoarse ? 'q8_0' : dtype, 'q8_0'].find((each) => columns % findScheme(each)!.multiple === 0);
 }
 
-function converted(given: Loaded, entry: WeightEntry, dtype: string | undefined): Loaded {
-  const isPacked = given instanceof QuantizedTensor;
-  if (!isPacked && valueIn(given)!.format.kind !== 'float')
-    throw fileError('UNSUPPORTED_DTYPE', 'load', `${given.dtype} without scales is no weight`);
-  const values = (): Tensor => (isPacked || given.dtype !== 'float32' ? given.to('float32') : given);
-  if (entry.use === 'small') return values().reshape(entry.shape);
-  const scheme = dtype && findScheme(dtype) && schemeFor(dtype, entry, entry.shape[1]);
-  const plain = dtype && PLAIN_DTYPES.includes(dtype) ? dtype : undefined;
-  const target = scheme || plain || (isPacked || PLAIN_DTYPES.includes(given.dtype) ? given.dtype : 'float32');
-  if (target === given.dtype && (isPacked || !scheme) && !entry.isTransposed) return given;
-  const source = isPacked ? values() : given;
-  const rows = entry.isTransposed ? source.transpose().contiguous() : source;
+/** The dtype that a weight runs in. */
+function targetOf(entry: WeightEntry, stored: StoredTensor, dtype: string | undefined): string {
+  if (!stored.quantization && findFormat(stored.dtype)!.kind !== 'float')
+    throw fileError('UNSUPPORTED_DTYPE', 'load', `${stored.dtype} without scales is no weight`);
+  if (entry.use === 'small') return 'float32';
+  const asked = dtype && (findScheme(dtype) ? schemeFor(dtype, entry, entry.shape[1]) : dtype);
+  return asked || (stored.quantization || PLAIN_DTYPES.includes(stored.dtype) ? stored.dtype : 'float32');
+}
+
+function converted(given: Loaded, target: string, isTransposed = false): Loaded {
+  if (target === given.dtype && !isTransposed) return given;
+  const source = given instanceof QuantizedTensor ? given.to('float32') : given;
+  const rows = isTransposed ? source.transpose().contiguous() : source;
   return PLAIN_DTYPES.includes(target)
     ? rows.to(target, { overflow: 'throw' })
     : quantize(rows, target as QuantizedDType);
+}
+
+async function readWeight(
+  file: string,
+  entry: WeightEntry,
+  stored: StoredTensor,
+  { dtype, signal }: ModelOptions,
+): Promise<Loaded> {
+  const blamed = <T>(work: () => T): T => blaming(file, stored.name, undefined, work);
+  const target = blamed(() => targetOf(entry, stored, dtype));
+  const read = async (rows?: [number, number]): Promise<Loaded> => {
+    const values = await readTensor(file, stored, { rows, signal });
+    const given = entry.rowOrder ? values.take(entry.rowOrder()) : values;
+    return blamed(() => converted(given, target, entry.isTransposed));
+  };
+  if (entry.use === 'small') return ((await read()) as Tensor).reshape(entry.shape);
+  // A vocabulary's table is a large part of a small model, so it is never whole in a dtype that it leaves.
+  if (entry.use !== 'table' || target === stored.dtype) return read();
+  const [[count], slabs] = [stored.shape, [] as Loaded[]];
+  const step = Math.ceil((count * SLAB_BYTES) / stored.byteLength);
+  for (let first = 0; first < count; first += step) slabs.push(await read([first, Math.min(first + step, count)]));
+  return concat(slabs as Tensor[]);
 }
 
 /** One product for the queries, keys and values is faster than three, where their rows can be mixed. */
@@ -114,7 +140,7 @@ export async function loadWeights(
   file: OpenContents,
   entries: readonly WeightEntry[],
   naming: Naming,
-  { dtype, signal, onProgress }: ModelOptions,
+  options: ModelOptions,
   settle: (weight: Loaded, isMatrix: boolean) => Weight,
 ): Promise<ModelWeights> {
   const matched = match(file, entries, naming);
@@ -123,10 +149,8 @@ export async function loadWeights(
   const load = async (layer?: number): Promise<Weights> => {
     const weights: Record<string, Loaded> = {};
     for (const [entry, stored] of matched.filter(([each]) => each.layer === layer)) {
-      const read = await readTensor(file.name, stored, { signal });
-      const given = entry.rowOrder ? read.take(entry.rowOrder()) : read;
-      weights[entry.name] = blaming(file.name, stored.name, undefined, () => converted(given, entry, dtype));
-      onProgress?.({ stage: 'load', file: file.name, done: (done += stored.byteLength), total });
+      weights[entry.name] = await readWeight(file.name, entry, stored, options);
+      options.onProgress?.({ stage: 'load', file: file.name, done: (done += stored.byteLength), total });
     }
     joinProjections(weights);
     const isMatrix = (name: string, { shape }: Loaded): boolean =>

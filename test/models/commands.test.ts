@@ -40,6 +40,7 @@ for (const [name, contents, ids, options] of [
   ],
   ['plain.csv', `id,text\n007,${QUOTED}\ny,b; c\n`, ['007', 'y']],
   ['titled.CSV', `Text;;\r\n;;\r\nLabel; TEXT ;ID\r\n1;${QUOTED};x\r\n;;\r\n2;"b; c";y`, ['x', 'y']],
+  ['spaced.csv', `text, id\n${QUOTED}, x\nb; c, y \n`, ['x', 'y']],
   ['commas-in-title.csv', `Passages, second batch\nid,text\nx,${QUOTED}\ny,b; c\n`, ['x', 'y']],
   ['tabs.csv', `sep=\t\ndoc_id\tabstract\nx\t${TEXTS[0]}\ny\tb; c\n`, ['x', 'y']],
   ['one.csv', `text\n${QUOTED}\nb; c\n`, undefined],

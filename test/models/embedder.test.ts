@@ -3,7 +3,8 @@ import assert from 'node:assert/strict';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
-import { concat } from '../../src/index.js';
+import { arange, concat, tensor } from '../../src/index.js';
+import { ACTIVATIONS } from '../../src/models/architectures/layers.js';
 import { loadEmbedder, loadLanguageModel, loadReranker } from '../../src/models/index.js';
 import { onGpu } from '../gpu/support.js';
 import { assertClose } from '../graph/support.js';
@@ -185,4 +186,13 @@ it('says what a folder lacks', async () => {
     code: 'FILE_NOT_FOUND',
     message: /no such file or folder/,
   });
+});
+
+it("has a gelu that is within float32's rounding of the exact one", () => {
+  const x = concat([arange(9000, { start: -9000 }).div(1000), tensor([-1e30, -100, 100, 1e30, Infinity])]);
+  const [own, exact] = [ACTIVATIONS.gelu(x), x.to('float64').gelu()].map((each) => each.toFloat64Array());
+  exact.forEach((value, at) =>
+    assert.ok(own[at] === value || Math.abs(own[at] - value) < 3e-7 + 6e-8 * value, `${own[at]} is not ${value}`),
+  );
+  assert.ok(Number.isNaN(ACTIVATIONS.gelu(tensor(NaN)).item()));
 });

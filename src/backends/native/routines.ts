@@ -53,7 +53,10 @@ export interface Sizes {
   readonly scratchBytes: number;
 }
 
+/** How long the caller waits for the last chunks before it lets other threads have its core. */
 const SPINS = 2000;
+/** About half a millisecond, which outlasts the JavaScript between two steps of a model. Waking a thread can take as long. */
+const IDLE_SPINS = 25_000;
 
 /** Builds routines over one control block. */
 class Routines {
@@ -150,9 +153,9 @@ class Routines {
       const [spins] = this.#repeat([0], ([sofar]) => {
         b.effect('pause');
         const idle = b.eq(b.effect('atomicLoad', this.field('untaken')), 0);
-        return [b.and(idle, b.lt(sofar, SPINS)), b.add(sofar, 1)];
+        return [b.and(idle, b.lt(sofar, IDLE_SPINS)), b.add(sofar, 1)];
       });
-      b.when(b.lt(SPINS, spins), () => {
+      b.when(b.lt(IDLE_SPINS, spins), () => {
         b.effect('atomicAdd', this.field('sleepers'), 1);
         this.call(this.calls.wait(this.field('untaken'), this.field('zero')));
         b.effect('atomicAdd', this.field('sleepers'), -1);

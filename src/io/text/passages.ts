@@ -63,8 +63,8 @@ async function* linesOf(window: TextWindow): AsyncGenerator<Passage[]> {
     yield window.text
       .slice(0, end)
       .split('\n')
-      .map((text, index) => ({ text, line: first + index }))
-      .filter(({ text }) => text.trim() !== '');
+      .map((text, index) => ({ text: text.trim(), line: first + index }))
+      .filter(({ text }) => text !== '');
     if (window.done) return;
   }
 }
@@ -171,9 +171,9 @@ async function* rowsOf(window: TextWindow, usual: string, options: PassageOption
       throw fail(
         `has ${cells.length} fields, and not ${table.width}; a text with the delimiter or a line end in it needs quotes`,
       );
-    const id = table.id === undefined ? undefined : unguarded(cells[table.id]);
+    const id = table.id === undefined ? undefined : unguarded(cells[table.id].trim());
     if (id === '') throw fail('has no id');
-    return { text: cells[table.text], id, line };
+    return { text: cells[table.text].trim(), id, line };
   };
   for (let end = 0; ; await window.advance(end)) {
     const [rows, parsed] = splitRows(window.text, table.delimiter, window.lineAt(0), window.done);

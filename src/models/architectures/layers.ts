@@ -18,6 +18,27 @@ export interface Rounding {
 
 export const PLAIN_DTYPES: readonly string[] = ['float32', 'float16', 'bfloat16'];
 
+/** The eighth root of the normal distribution's tail Φ(-u) is nearly a polynomial, up to `end`. The highest power is first. */
+const TAIL = {
+  end: 5.5,
+  root: [
+    3.48769527e-6, -3.88243388e-5, -2.44393577e-5, 0.00159184379, -0.000741489232, -0.0319013409, -0.0914613008,
+    0.917004108,
+  ],
+};
+
+/**
+ * Within 3e-7 of `x.gelu()`, in half its instructions. That one also keeps the digits of results near zero, which are lost
+ * in the sum that follows here.
+ */
+function gelu(x: Tensor): Tensor {
+  const u = x.abs().minimum(TAIL.end);
+  const [first, second, ...rest] = TAIL.root;
+  let tail = rest.reduce((sum, coefficient) => sum.mulAdd(u, coefficient), u.mulAdd(first, second));
+  for (let power = 1; power < 8; power *= 2) tail = tail.mul(tail);
+  return x.relu().sub(u.mul(tail));
+}
+
 /** x·(1 + tanh u)/2 is x·sigmoid(2u). */
 const geluByTanh = (x: Tensor): Tensor =>
   x.mul(
@@ -31,7 +52,7 @@ const geluByTanh = (x: Tensor): Tensor =>
 
 /** By their names in transformers. */
 export const ACTIVATIONS = {
-  gelu: (x) => x.gelu(),
+  gelu,
   gelu_new: geluByTanh,
   gelu_pytorch_tanh: geluByTanh,
   gelu_fast: geluByTanh,
