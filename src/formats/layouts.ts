@@ -13,6 +13,8 @@ export interface Stored {
   readonly zero?: number;
   /** ggml's MXFP4 doubles its elements, which drops -0, and halves its scale, which makes 0xFF a number. */
   readonly adjusted?: 'doubled' | 'halved';
+  /** The whole number that each code stands for, where they are not evenly spaced. The first is the lowest. */
+  readonly levels?: readonly number[];
 }
 
 export type Factor = Stored | number;
@@ -61,6 +63,20 @@ export function elementLayout(format: Format, size = 32): Layout {
     group: size,
     byteStep: 8 / bits,
     code: (element) => ({ format, fields: [[element * bits, bits]] }),
+  };
+}
+
+/** Codes side by side that stand for levels, which are given from the lowest above zero and are mirrored below it. */
+export function levelsLayout(name: string, positive: readonly number[]): Layout {
+  const levels = [...positive.map((level) => -level).reverse(), ...positive];
+  const bits = Math.log2(levels.length);
+  return {
+    name,
+    size: 32,
+    bytes: 4 * bits,
+    group: 32,
+    byteStep: 8 / bits,
+    code: (element) => ({ ...unsigned([[element * bits, bits]]), levels }),
   };
 }
 

@@ -3,6 +3,7 @@ import type { DemitensorError } from '../core/errors.js';
 import { findFormat, type DType } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
 import type { ByteSource } from './bytes/byte-source.js';
+import type { ColumnType, RowColumns } from './columns/types.js';
 import type { Metadata } from './metadata.js';
 import type { ReaderOptions, WriterOptions } from './options.js';
 import type { FormatName, RowId } from './options.js';
@@ -21,8 +22,16 @@ export interface TensorEntry {
   readonly quantized?: true;
 }
 
-/** The tensors that may go with a quantised one's codes, in the order that they are written. */
-export const ROLES = ['zeroPoints', 'scales', 'outerScales'] as const;
+/** The tensors that may go with a quantised one's codes, in the order that they are written: the narrowest first. */
+export const ROLES = [
+  'signs',
+  'zeroPoints',
+  'scales',
+  'residualNorms',
+  'projections',
+  'outerScales',
+  'centre',
+] as const;
 export type Role = (typeof ROLES)[number];
 
 export interface Quantization<Companion> {
@@ -68,6 +77,8 @@ export interface RowIds {
   /** Of their key or column. */
   readonly name: string;
   readonly count: number;
+  /** Of the column that they came from, if it states one. */
+  readonly type?: ColumnType;
   /** In order, from the first at each call. There may be too many to hold at once. */
   batches(): AsyncIterable<readonly RowId[]> | Iterable<readonly RowId[]>;
 }
@@ -78,6 +89,7 @@ export interface Contents {
   /** The files that hold a model's tensors, if they are not just those that `openPart` gave. */
   readonly shards?: readonly string[];
   readonly ids?: RowIds;
+  readonly columns?: RowColumns;
   /** Whether it is rows of text. They are one tensor, whose name is only that of a key or column. */
   readonly isText?: boolean;
   /** The names of a table's columns of values, as they were read. */
@@ -118,6 +130,12 @@ export interface WriteContext {
   readonly metadata: Metadata;
   /** They are as many as some tensor has rows. */
   readonly ids?: RowIds;
+  /** So are these. */
+  readonly columns?: RowColumns;
+  /** Tells the user something of the file. */
+  note(text: string): void;
+  /** Tells the user that these columns are not written, or throws if they must be. */
+  leaveOut(names: readonly string[], reason: string): void;
 }
 
 export interface FormatWriter {
@@ -148,7 +166,7 @@ export interface FileFormat {
   readonly readerOptions?: readonly (keyof ReaderOptions)[];
   readonly writerOptions?: readonly (keyof WriterOptions)[];
   /** What its writer takes beside plain tensors. Other quantised tensors are refused, and the rest is left out. */
-  readonly holds?: readonly ('quantized' | 'metadata' | 'ids')[];
+  readonly holds?: readonly ('quantized' | 'metadata' | 'ids' | 'columns')[];
   /** Whether other tools keep quantised checkpoints in it, as codes and scales side by side. */
   readonly hasCheckpoints?: boolean;
   /** The one key of the metadata that it keeps, though it holds no other. */

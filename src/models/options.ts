@@ -79,7 +79,9 @@ export function readModelOptions<T extends ModelOptions>(
   const options = readOptions(operation, given, [...MODEL_OPTIONS, ...own]);
   const { dtype, activations, gpu } = options;
   checkDownload(operation, options);
-  const schemes = SCHEMES.flatMap(({ name, writable }) => (writable && name !== 'binary' ? [name] : []));
+  const schemes = SCHEMES.flatMap(({ name, writable, family }) =>
+    writable && family !== 'binary' && family !== 'rotated' ? [name] : [],
+  );
   if (dtype !== undefined) checkChoice(operation, 'dtype', dtype, [...PLAIN_DTYPES, ...schemes]);
   if (activations !== undefined) checkChoice(operation, 'activations', activations, ['float32']);
   if (gpu !== undefined && typeof gpu?.compile !== 'function')

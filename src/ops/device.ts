@@ -2,6 +2,7 @@ import type { Format } from '../formats/format.js';
 import type { ProductOperands } from '../kernels/contraction/job.js';
 import type { Fused } from '../kernels/fused/job.js';
 import type { Term } from '../kernels/fused/terms.js';
+import type { RowMap } from '../kernels/rotation/row-map.js';
 import type { Slice, View } from '../kernels/view.js';
 import type { Coding } from './scoring.js';
 
@@ -29,6 +30,7 @@ export interface Device {
   multiply(operation: string, operands: ProductOperands): void;
   multiplyPacked(product: PackedProduct): void;
   dequantize(weight: readonly View[], output: View, coding: Coding): void;
+  mapRows(operation: string, map: RowMap, inputs: readonly View[], output: View): void;
   /** These take the inputs of the operation of the same name. */
   take(inputs: readonly View[], output: View, axis: number): void;
   scatterAdd(inputs: readonly View[], output: View, axis: number): void;

@@ -1,22 +1,26 @@
 /** Scores a corpus a slab at a time, and keeps only the best of each query. */
 import { launch } from '../backends/launch.js';
 import { withTemporaries } from '../backends/memory.js';
+import { currentRuntime } from '../backends/runtime.js';
 import { roundUp } from '../core/numbers.js';
-import { FLOAT32, INT64, UINT32, UINT8 } from '../formats/dtypes.js';
+import { FLOAT32, INT32, INT64, UINT32, UINT8 } from '../formats/dtypes.js';
 import { isPacked } from '../formats/format.js';
 import { elementLayout } from '../formats/layouts.js';
 import { DIFFERING_BITS, PRODUCTS, SQUARED_DIFFERENCES } from '../kernels/contraction/microkernels.js';
+import { wholeRowMicrokernel } from '../kernels/contraction/whole-rows.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
+import { byteFormOf } from '../kernels/quantize/fields.js';
 import { matrixName, type PackedMatrix } from '../kernels/quantize/reader.js';
 import { NO_ENTRY, rankingJob, readEntry } from '../kernels/select/ranking.js';
 import { expanded, sliced, type View } from '../kernels/view.js';
 import { inPlace } from './axis.js';
 import { temporary, viewOver } from './buffers.js';
-import { runFused, temporaryCopy } from './execute.js';
+import { runFused, temporaryCopy, write } from './execute.js';
 import { contract } from './cpu/multiply.js';
 import { RecurringWork } from './recurring.js';
-import { floatInputs, matrixRows, paddedRows, productInputs, rowsOf, type Inputs } from './scoring.js';
+import { encodedInputs, floatInputs, matrixRows, paddedRows, productInputs, rowsOf, type Inputs } from './scoring.js';
+import { estimatesOf, queryNumber, rowTermsOf, splitQueries } from './search-estimates.js';
 import { repairScores, type RowValues } from './search-repair.js';
 import { cosineOf, rootOf, trusted } from './search-scores.js';
 
@@ -32,10 +36,12 @@ export interface Corpus {
   /** Whether `slab` makes a temporary copy. */
   readonly copies: boolean;
   slab(start: number, count: number): PackedMatrix;
+  /** For rotated codes: their `ROW_NUMBERS`, each `[1, rows]`. */
+  readonly numbers?: readonly View[];
 }
 
 export interface Search {
-  /** `[queries, columns]`: for `hamming`, uint8 bytes like the corpus's. */
+  /** `[queries, columns]`: for `hamming`, uint8 bytes like the corpus's, and for rotated codes what `queryEncoder` gives. */
   readonly queries: View;
   readonly corpus: Corpus;
   readonly metric: Metric;
@@ -90,9 +96,10 @@ export function plainCorpus(view: View): Corpus {
   return { rows: shape[0], columns: shape[1], copies: true, slab };
 }
 
-/** The queries as the microkernel takes them and, for `cosine`, their norms. */
+/** The queries as the microkernel takes them. */
 interface Queries extends Inputs {
-  readonly norms?: View;
+  /** A row for each: its `QUERY_NUMBERS` against rotated codes, and otherwise its norm, for `cosine`. */
+  readonly numbers?: View;
 }
 
 function normsOf(inputs: View): View {
@@ -120,17 +127,49 @@ function bitInputs(queries: View, lastByte: number): Inputs {
 
 function inputsOf({ corpus, metric, int8, lastByte }: Search, queries: View): Queries {
   if (metric === 'hamming') return bitInputs(queries, lastByte);
+  if (corpus.numbers) {
+    const { microkernel, inputs } = wholeRowMicrokernel(currentRuntime().backend.target, corpus.slab(0, 1).layout);
+    const [codes, numbers] = splitQueries(queries);
+    return { microkernel, left: encodedInputs(OPERATION, inputs, codes), numbers };
+  }
   if (metric === 'dot') return productInputs(OPERATION, corpus.slab(0, 1), queries, int8);
   const left = floatInputs(OPERATION, queries, int8);
   return metric === 'euclidean'
     ? { microkernel: SQUARED_DIFFERENCES, left }
-    : { microkernel: PRODUCTS, left, norms: normsOf(left) };
+    : { microkernel: PRODUCTS, left, numbers: normsOf(left) };
 }
 
-function scoresOf(metric: Metric, { microkernel, norms }: Queries, shape: readonly number[]): Term {
+function scoresOf(metric: Metric, { microkernel, numbers: norms }: Queries, shape: readonly number[]): Term {
   const sums: Term = { kind: 'sums', format: microkernel.sum };
   if (norms) return cosineOf(sums, inputTerm(expanded(norms, shape)));
   return metric === 'hamming' ? termAs(sums, FLOAT32) : metric === 'euclidean' ? rootOf(sums) : resultAs(sums, FLOAT32);
+}
+
+function estimateInto(
+  metric: Metric,
+  queries: Queries,
+  matrix: PackedMatrix,
+  ofRows: readonly View[],
+  output: View,
+): void {
+  const spread = (view: View): Term => inputTerm(expanded(view, output.shape));
+  const query: Parameters<typeof estimatesOf>[3] = (name) => spread(queryNumber(queries.numbers!, name));
+  const { excess } = byteFormOf(matrix.layout.code(0))!;
+  const sums = mapTerm(`less${excess}`, FLOAT32, [{ kind: 'sums', format: INT32 }, query('sum')], (b, [bytes, sum]) =>
+    b.mulAdd(sum, -excess, b.op('toFloat', bytes)),
+  );
+  const [count, rows] = output.shape;
+  // Several queries share the work on each row's numbers.
+  const stored = (term: Term): Term =>
+    spread(
+      term.kind === 'input'
+        ? term.view
+        : write(OPERATION, temporary(OPERATION, { format: FLOAT32, shape: [1, rows] }), term),
+    );
+  const rowTerms = count === 1 ? rowTermsOf(metric, ofRows) : rowTermsOf(metric, ofRows).map(stored);
+  // The queries go on with zeros, so whatever follows a row's last code adds nothing.
+  const right = { ...matrix, columns: roundUp(matrix.columns, matrix.layout.size) };
+  contract(OPERATION, { ...queries, right, output, result: estimatesOf(metric, sums, rowTerms, query) });
 }
 
 const scoring = new RecurringWork(OPERATION);
@@ -144,19 +183,26 @@ function scoreSlab(search: Search, inputs: Queries, [firstQuery, firstRow]: read
     (rows) =>
       values(rows.map((row) => first + row));
   const exact = { queries: from(firstQuery, originals.queries), corpus: from(firstRow, originals.corpus) };
-  const views = [output, inputs.left, bytes, ...sides.map(({ view }) => view), ...(inputs.norms ? [inputs.norms] : [])];
+  const numbers = [
+    ...(inputs.numbers ? [inputs.numbers] : []),
+    ...(corpus.numbers ?? []).map((view) =>
+      sliced(view, { axis: 1, start: firstRow, count: output.shape[1], step: 1 }),
+    ),
+  ];
+  const views = [output, inputs.left, bytes, ...sides.map(({ view }) => view), ...numbers];
   const settings = [metric, int8, inputs.lastBits, matrixName({ ...coding, bytes, sides }), coding.columns];
   scoring.run(views, settings, ([scores, left, rows, ...rest]) => {
     const right = { ...coding, bytes: rows, sides: sides.map(({ side }, at) => ({ side, view: rest[at] })) };
-    const own = { ...inputs, left, norms: rest.at(sides.length) };
+    const own = { ...inputs, left, numbers: rest.at(sides.length) };
+    if (corpus.numbers) return estimateInto(metric, own, right, rest.slice(1), scores);
     contract(OPERATION, { ...own, right, output: scores, result: scoresOf(metric, own, scores.shape) });
     if (metric === 'cosine' || metric === 'euclidean')
       repairScores({ metric, columns: corpus.columns, ...exact }, scores);
   });
 }
 
-function oneInput({ left, norms, ...rest }: Queries, query: number): Queries {
-  return { ...rest, left: rowsOf(left, query, 1), norms: norms && rowsOf(norms, query, 1) };
+function oneInput({ left, numbers, ...rest }: Queries, query: number): Queries {
+  return { ...rest, left: rowsOf(left, query, 1), numbers: numbers && rowsOf(numbers, query, 1) };
 }
 
 /** Gives each query's best entries, in no order. */

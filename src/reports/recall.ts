@@ -116,6 +116,24 @@ function secondsOf(run: () => void): number {
   return least;
 }
 
+export interface Recommendation {
+  /** The recall that it reaches. */
+  readonly recall: number;
+  readonly format: string;
+}
+
+/** Enough for a shortlist or for retrieval, and as good as exact. */
+const WANTED_RECALLS = [0.9, 0.99];
+
+/** The smallest format that reaches each recall. The first outcome is the truth's. */
+export function recommend(outcomes: readonly Outcome[]): Recommendation[] {
+  const bySize = outcomes.toSorted((left, right) => left.byteLength - right.byteLength || right.recall - left.recall);
+  return WANTED_RECALLS.map((recall) => ({
+    recall,
+    format: (bySize.find((outcome) => outcome.recall >= recall) ?? outcomes[0]).format,
+  }));
+}
+
 /** Yields the outcomes of one candidate at a time. Binary has two: alone, and with its shortlist rescored. */
 export function* measureRecall(experiment: Experiment, candidates: readonly Candidate[]): Generator<Outcome[]> {
   const { corpus, queries, selves, metric, k } = experiment;

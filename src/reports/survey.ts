@@ -92,8 +92,9 @@ class Trial {
   #quantize(rows: Tensor, { name, label, options }: Candidate & { options: object }): Loss | undefined {
     try {
       const packed = quantizeRows(label, rows, name, options, this.#rows);
+      // What all rows share is stored once.
+      this.#packedBytes += packed.byteLength - (this.#rows > 0 ? packed.slice(0, 0).byteLength : 0);
       this.#rows += rows.shape[0];
-      this.#packedBytes += packed.byteLength;
       return measureChange(rows, packed.to(FLOAT32.name));
     } catch (error) {
       if (!(error instanceof DemitensorError) || !['OVERFLOW', 'INVALID_ARGUMENT'].includes(error.code)) throw error;

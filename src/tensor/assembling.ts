@@ -3,15 +3,26 @@ import { checkChoice, invalidArgument, readOptions } from '../core/arguments.js'
 import { DemitensorError, show } from '../core/errors.js';
 import { product } from '../core/numbers.js';
 import { findFormat, FLOAT32, UINT8, type DType } from '../formats/dtypes.js';
-import { byteLengthOf } from '../formats/format.js';
+import { byteLengthOf, type Format } from '../formats/format.js';
 import { BIT_ORDERS, type BitOrder } from '../formats/layouts.js';
-import { findScheme, rowBytesOf, schemeOf, type QuantizedDType, type Scheme } from '../formats/schemes.js';
+import {
+  findScheme,
+  ROTATION_SIDES,
+  rowBytesOf,
+  schemeOf,
+  sideFormatsOf,
+  SIDES,
+  type QuantizedDType,
+  type Scheme,
+  type Side,
+} from '../formats/schemes.js';
 import { invalidShape, readShape, sameShape } from '../ops/shapes.js';
 import { overBytes } from './over-bytes.js';
 import { partsIn, sidesOf, type Parts } from './parts.js';
 import { wrapQuantized, type QuantizedTensor } from './quantized.js';
+import { checkRotatedWidth } from './rotated.js';
 import { checkEach, readBlocks, readScales, readZeroPoints } from './sides.js';
-import { valueOf, type Tensor } from './tensor.js';
+import { valueIn, valueOf, type Tensor } from './tensor.js';
 
 /** For `fromCodes`. The names are those of a `QuantizedTensor`'s members. */
 export interface FromCodesOptions {
@@ -23,6 +34,14 @@ export interface FromCodesOptions {
   zeroPoints?: Tensor | number;
   /** For `nvfp4`: one, or one for each row. */
   outerScales?: Tensor | number;
+  /** For rotated schemes, which need these four and `scales` as a `QuantizedTensor` has them. */
+  projections?: Tensor;
+  /** Likewise. */
+  residualNorms?: Tensor;
+  /** Likewise. */
+  centre?: Tensor;
+  /** Likewise. */
+  signs?: Tensor;
   /** For affine schemes: how many neighbours share a scale along the last axis, or along each. It is never inferred. */
   blockSize?: number | readonly number[];
   /** For `binary`: `little` by default. */
@@ -62,7 +81,23 @@ const OPTIONS: Record<Scheme['family'], readonly (keyof FromCodesOptions)[]> = {
   mx: ['scales', 'blockSize'],
   nvfp4: ['scales', 'outerScales', 'blockSize'],
   ggml: [],
+  rotated: ['scales', 'projections', 'residualNorms', 'centre', 'signs'],
 };
+
+function readRotatedSides(
+  operation: string,
+  scheme: Scheme,
+  shape: readonly number[],
+  given: FromCodesOptions,
+): Partial<Parts> {
+  checkRotatedWidth(operation, scheme, shape.at(-1)!);
+  const sides = (Object.entries(sideFormatsOf(scheme)) as [Side, Format][]).map(([side, format]) => {
+    const [own, wanted] = [valueIn(given[side]), ROTATION_SIDES.includes(side) ? shape.slice(-1) : shape.with(-1, 1)];
+    if (own?.format === format && sameShape(own.shape, wanted)) return [side, given[side]];
+    throw invalidArgument(operation, side, `${format.name} of shape ${show(wanted)}, for ${scheme.name}`, given[side]);
+  });
+  return Object.fromEntries(sides);
+}
 
 function readSides(
   operation: string,
@@ -73,6 +108,7 @@ function readSides(
   const { family, apart, multiple } = scheme;
   const { scales, zeroPoints, outerScales = 1, blockSize = family === 'affine' ? undefined : multiple } = options;
   refuseOptions(operation, scheme, options, OPTIONS[family]);
+  if (family === 'rotated') return readRotatedSides(operation, scheme, shape, options);
   if (!apart) return family === 'binary' ? { bitOrder: readBitOrder(operation, options.bitOrder) } : {};
   if (family !== 'affine' && blockSize !== multiple)
     throw invalidArgument(operation, 'blockSize', `${multiple} for ${scheme.name}`, blockSize);
@@ -112,7 +148,7 @@ export function fromCodes(codes: Tensor, options: FromCodesOptions): QuantizedTe
 
 /** As `fromCodes`, but it reads no values: a damaged file can still be looked at, and a message costs no pass. */
 export function assemble(operation: string, codes: Tensor, options: FromCodesOptions): QuantizedTensor {
-  const known = ['dtype', 'shape', 'scales', 'zeroPoints', 'outerScales', 'blockSize', 'bitOrder'] as const;
+  const known = ['dtype', 'shape', ...SIDES, 'blockSize', 'bitOrder'] as const;
   const { format } = valueOf(operation, 'the codes', codes);
   const { dtype = format.name, shape: asked, ...rest } = readOptions(operation, options, known);
   const scheme = schemeOf(operation, dtype, true);
@@ -123,6 +159,8 @@ export function assemble(operation: string, codes: Tensor, options: FromCodesOpt
     throw new DemitensorError('INVALID_DTYPE', `${operation}: ${dtype} codes must be ${wanted}, not ${format.name}`);
   }
   checkRows(operation, { ...scheme, multiple: 1 }, codes.shape);
+  if (scheme.family === 'rotated' && asked === undefined && valueIn(rest.centre)?.shape.length === 1)
+    return assemble(operation, codes, { ...options, shape: codes.shape.with(-1, rest.centre!.size) });
   const whole = asBytes ? Math.floor((codes.shape.at(-1)! * layout.size) / layout.bytes) : codes.shape.at(-1)!;
   const shape = asked === undefined ? codes.shape.with(-1, whole) : readShape(operation, asked);
   checkRows(operation, scheme, shape);
@@ -142,8 +180,8 @@ export function quantizedOverBytes(scheme: Scheme, data: unknown, asked: unknown
   const operation = 'fromBytes';
   const { name, layout, apart, family, multiple } = scheme;
   const all = overBytes(operation, data, 'uint8', [-1]);
-  if (family === 'nvfp4')
-    throw invalidArgument(operation, 'dtype', 'a scheme without outer scales (use fromCodes)', name);
+  if (family === 'nvfp4' || family === 'rotated')
+    throw invalidArgument(operation, 'dtype', 'a scheme without outer scales or a rotation (use fromCodes)', name);
   const blockBytes = layout.bytes + (apart ? 1 : 0);
   const inferred = Array.isArray(asked) && asked.includes(-1);
   // Rows that are padded to bytes hold fewer elements than their bytes could.

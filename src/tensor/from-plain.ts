@@ -1,7 +1,7 @@
 /** Reads the plain objects of `plain.ts`. */
 import { invalidArgument } from '../core/arguments.js';
 import { DemitensorError, show } from '../core/errors.js';
-import { SIDES } from '../kernels/quantize/reader.js';
+import { SIDES } from '../formats/schemes.js';
 import { readShape } from '../ops/shapes.js';
 import { assemble } from './assembling.js';
 import { overBytes } from './over-bytes.js';

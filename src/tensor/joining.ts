@@ -2,8 +2,10 @@
 import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
 import { DemitensorError, show } from '../core/errors.js';
 import { times } from '../core/numbers.js';
-import { currentInterpreter } from '../ops/apply.js';
+import { ROTATION_SIDES } from '../formats/schemes.js';
+import { currentInterpreter, isTracing } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
+import { required } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
 import * as joining from '../ops/joining.js';
 import type { Spec } from '../ops/shapes.js';
@@ -11,9 +13,9 @@ import { invalidShape, readAxis, sameShape } from '../ops/shapes.js';
 import { embed } from '../ops/slicing.js';
 import { withShape } from '../ops/views.js';
 import { readAxisSet, readScalar, readScalarOperand } from './arguments.js';
-import { applyOp, valueOf } from './handles.js';
+import { applyOp, valueOf, wrap } from './handles.js';
 import type { AxesOptions, AxisOptions, OutOptions } from './options.js';
-import { describeCoding, partsIn, readRowAxis, sidesOf, withTensors } from './parts.js';
+import { describeCoding, partsIn, readRowAxis, sidesOf, withTensors, type Parts } from './parts.js';
 import type { QuantizedTensor } from './quantized.js';
 import type { TensorElement } from './reading.js';
 import type { Tensor } from './tensor.js';
@@ -116,6 +118,19 @@ export function pad(input: Spec, widths: unknown, options?: PadOptions): Tensor 
   return applyOp(embed, [input, filler], attrs, out);
 }
 
+/** The rows of `other`, which must have the centre and rotation of `first` if they have any. A trace checks that when it runs. */
+export function bytesToJoin(operation: string, first: Parts, other: Parts): Tensor {
+  const message = `${operation}: these ${first.scheme.name} rows have different centres or rotations; quantise the later ones with { like: theFirst }`;
+  return ROTATION_SIDES.reduce((bytes, side) => {
+    if (first[side] === other[side]) return bytes;
+    const same = first[side]!.eq(other[side]!).all();
+    const refusal = { code: 'INVALID_ARGUMENT', message } as const;
+    if (isTracing()) return wrap(required(valueOf(operation, side, bytes), valueOf(operation, side, same), refusal));
+    if (same.item()) return bytes;
+    throw new DemitensorError(refusal.code, message);
+  }, other.bytes);
+}
+
 /** A side that all rows share stays shared, and becomes each row's own where the tensors' differ. */
 export function concatQuantized(tensors: readonly unknown[], askedAxis: unknown): QuantizedTensor {
   const all = Array.from(tensors, (each, at) => {
@@ -133,11 +148,12 @@ export function concatQuantized(tensors: readonly unknown[], askedAxis: unknown)
   }
   const along = { axis: readRowAxis('concat', askedAxis, first.bytes.shape.with(-1, first.columns)) };
   const bytes = concat(
-    all.map((parts) => parts.bytes),
+    all.map((parts) => bytesToJoin('concat', first, parts)),
     along,
   );
   const sides = sidesOf(first).map((side) => {
     const own = first[side]!;
+    if (ROTATION_SIDES.includes(side)) return own;
     // A trace has no values to compare.
     const same = (other: Tensor): boolean =>
       other === own || (currentInterpreter() === eager && other.eq(own).all().item() === true);

@@ -6,6 +6,7 @@ import type { ActivationOptions, ProductOptions } from './options.js';
 import { codingOf, partsIn } from './parts.js';
 import { preparedIn, type PreparedWeight } from './prepared.js';
 import type { QuantizedTensor } from './quantized.js';
+import { isRotated } from './rotated.js';
 import { applyOp, applyProduct, valueOf, type Tensor } from './tensor.js';
 
 /** Whether the option asks for int8. */
@@ -31,11 +32,16 @@ export function linear(
   const operation = 'linear';
   const { activations, ...rest } = readOptions(operation, options, ['bias', 'dtype', 'out', 'activations']);
   const prepared = preparedIn(weight);
-  const stored = prepared?.stored ?? weight;
+  const stored = prepared?.stored ?? (isRotated(partsIn(weight)) ? (weight as QuantizedTensor).to('float32') : weight);
   const [values, parts] = [valueOf(operation, 'the input', input), partsIn(stored)];
   if (!parts) {
     if (activations !== undefined)
-      throw invalidArgument(operation, 'activations', 'absent unless the weight is quantised', activations);
+      throw invalidArgument(
+        operation,
+        'activations',
+        'absent unless the weight is quantised, and not rotated',
+        activations,
+      );
     return applyProduct(products.linear, values, valueOf(operation, 'the weight', stored as Tensor), rest);
   }
   const { bias, dtype, out } = rest;

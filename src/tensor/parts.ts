@@ -1,8 +1,7 @@
 /** The ordinary tensors that a `QuantizedTensor` is made of. As in `handles.ts`, the class binds itself here. */
 import { show } from '../core/errors.js';
 import { binaryLayout, type BitOrder } from '../formats/layouts.js';
-import type { Scheme } from '../formats/schemes.js';
-import { SIDES, type Side } from '../kernels/quantize/reader.js';
+import { SIDES, type Scheme, type Side } from '../formats/schemes.js';
 import type { Spec } from '../ops/shapes.js';
 import type { Coding } from '../ops/scoring.js';
 import { invalidShape, readAxis } from '../ops/shapes.js';
@@ -10,7 +9,7 @@ import { valueOf } from './handles.js';
 import type { QuantizedTensor } from './quantized.js';
 import type { Tensor } from './tensor.js';
 
-/** A side has the shape `[...rows, blocks]`, or `[blocks]` if all rows share it. */
+/** A side has the shape `[...rows, blocks]`, or `[blocks]` if all rows share it. The `ROTATION_SIDES` are `[columns]`. */
 export interface Parts extends Readonly<Partial<Record<Side, Tensor>>> {
   readonly scheme: Scheme;
   readonly columns: number;
@@ -68,11 +67,13 @@ export function describeCoding(parts: Parts): string {
   return [`${scheme.name} rows of ${columns}`, ...details.filter(Boolean)].join(' with ');
 }
 
+/** Kernels read rotated codes as their bare levels, since no side of theirs applies to an element alone. */
 export function codingOf(parts: Parts): { coding: Coding; values: Spec[] } {
-  const { scheme, columns, blockSize, bitOrder } = parts;
+  const { scheme, columns, blockSize, bitOrder, bytes } = parts;
+  const sides = scheme.apart ? sidesOf(parts) : [];
   return {
-    coding: { layout: bitOrder ? binaryLayout(bitOrder) : scheme.layout, columns, blockSize, sides: sidesOf(parts) },
-    values: tensorsOf(parts).map((part) => valueOf(scheme.name, 'a part', part)),
+    coding: { layout: bitOrder ? binaryLayout(bitOrder) : scheme.layout, columns, blockSize, sides },
+    values: [bytes, ...sides.map((side) => parts[side]!)].map((part) => valueOf(scheme.name, 'a part', part)),
   };
 }
 

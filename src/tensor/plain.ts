@@ -30,6 +30,10 @@ export interface PlainQuantizedTensor {
   readonly scales?: PlainTensor;
   readonly zeroPoints?: PlainTensor;
   readonly outerScales?: PlainTensor;
+  readonly projections?: PlainTensor;
+  readonly residualNorms?: PlainTensor;
+  readonly centre?: PlainTensor;
+  readonly signs?: PlainTensor;
   readonly blockSize?: number;
   readonly bitOrder?: BitOrder;
 }

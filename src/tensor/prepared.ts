@@ -14,6 +14,7 @@ import { invalidShape } from '../ops/shapes.js';
 import { composite } from './composite.js';
 import { codingOf, partsIn, tensorsOf, withTensors } from './parts.js';
 import type { QuantizedTensor } from './quantized.js';
+import { isRotated } from './rotated.js';
 import { applyOp, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
 
 /** What a prepared weight holds. A quantised one's bytes are interleaved and padded, so only `linear` may see it. */
@@ -114,6 +115,7 @@ function resident(x: Tensor): Tensor {
 export function prepare(weight: Tensor | QuantizedTensor | PreparedWeight): PreparedWeight {
   if (preparedIn(weight)) return weight as PreparedWeight;
   const parts = partsIn(weight);
+  if (isRotated(parts)) return prepare((weight as QuantizedTensor).to('float32'));
   const { shape } = parts ? weight : valueOf(NAME, 'the weight', weight as Tensor);
   if (shape.length !== 2) throw invalidShape(NAME, `the weight must have shape [out, in], not ${show(shape)}`);
   // Consecutive rows are already what the kernels for plain weights read in place.

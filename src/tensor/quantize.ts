@@ -15,6 +15,7 @@ import { encodedParts, refusal, unfitValues, type Rows } from './encoding.js';
 import { tensorsOf, withTensors, type Parts } from './parts.js';
 import { wrapQuantized, type QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
+import { rotatedParts } from './rotated.js';
 import { scaleApart } from './scaling.js';
 import { applyOp, valueIn, valueOf, wrap, type Tensor } from './tensor.js';
 import type { QuantizeOptions } from './scaling.js';
@@ -26,6 +27,7 @@ export const FAMILY_OPTIONS: Record<Scheme['family'], readonly (keyof QuantizeOp
   mx: ['scaleRule', ...ROUNDING_OPTIONS],
   nvfp4: ['scale', ...ROUNDING_OPTIONS],
   ggml: [],
+  rotated: ['seed', 'like'],
 };
 const ALL_OPTIONS = [...new Set(Object.values(FAMILY_OPTIONS).flat())];
 /** Rounding at most doubles a value, so a smaller one cannot come back as Inf. */
@@ -88,6 +90,7 @@ export function quantizeRows(
 
   return withoutGradients(() => {
     const rows = { operation, scheme, firstRow };
+    if (scheme.family === 'rotated') return wrapQuantized(rotatedParts(rows, x, options));
     if (!scheme.apart) {
       const bitOrder = scheme === BINARY ? readBitOrder(operation, options.bitOrder) : undefined;
       return wrapQuantized(encodedParts(rows, x, bitOrder));

@@ -4,10 +4,11 @@ import { product } from '../core/numbers.js';
 import { claimTensorClass } from '../core/realms.js';
 import { findFormat, FLOAT32, type DType } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
-import type { QuantizedDType } from '../formats/schemes.js';
+import { ROTATION_SIDES, type QuantizedDType } from '../formats/schemes.js';
+import { withoutGradients } from '../ops/apply.js';
 import { dequantize, DEQUANTIZED_FORMATS } from '../ops/quantized.js';
 import { encodedParts } from './encoding.js';
-import { concat } from './joining.js';
+import { bytesToJoin, concat } from './joining.js';
 import type { AxisOptions, ConvertOptions, SliceOptions } from './options.js';
 import {
   bindQuantizedClass,
@@ -15,12 +16,14 @@ import {
   describeCoding,
   partsIn,
   readRowAxis,
+  sidesOf,
   tensorsOf,
   withTensors,
   wrapQuantized,
   type Parts,
 } from './parts.js';
 import { quantizedAsPlain, type PlainQuantizedTensor } from './plain.js';
+import { isRotated, rotatedParts, rotatedValues } from './rotated.js';
 import { readIndices, type Indices, type UpdateOptions } from './selecting.js';
 import { applyOp, valueIn, wrap, type Tensor } from './tensor.js';
 
@@ -76,7 +79,7 @@ export class QuantizedTensor {
     return tensorsOf(this.#parts).reduce((total, { byteLength }) => total + byteLength, 0);
   }
 
-  /** The live codes, in their own dtype and this shape. For `binary` and ggml's schemes, each row's bytes as uint8. */
+  /** The live codes, in their own dtype and this shape. For `binary`, rotated and ggml's schemes, each row's bytes as uint8. */
   get codes(): Tensor {
     const { scheme, bytes, columns } = this.#parts;
     return scheme.apart ? bytes.bitcast(scheme.apart.codes.name).slice(0, columns, { axis: -1 }) : bytes;
@@ -95,6 +98,26 @@ export class QuantizedTensor {
   /** NVFP4's float32 scale of the scales, of shape `[...rows, 1]` or `[1]`. */
   get outerScales(): Tensor | undefined {
     return this.#parts.outerScales;
+  }
+
+  /** For rotated codes: the direction of the rows' mean, as float32 `[columns]` of length 1. It is zeros if they had none. */
+  get centre(): Tensor | undefined {
+    return this.#parts.centre;
+  }
+
+  /** For rotated codes: a uint8 for each column, whose bits define the rotation. */
+  get signs(): Tensor | undefined {
+    return this.#parts.signs;
+  }
+
+  /** For rotated codes: each row's dot product with the centre, `[...rows, 1]`. */
+  get projections(): Tensor | undefined {
+    return this.#parts.projections;
+  }
+
+  /** For rotated codes: the length of the rest of each row, `[...rows, 1]`. A score's error is in proportion to it. */
+  get residualNorms(): Tensor | undefined {
+    return this.#parts.residualNorms;
   }
 
   /** How many neighbours in a row share one of `scales`, unless the whole row does. */
@@ -116,6 +139,10 @@ export class QuantizedTensor {
    */
   to(dtype: DType, options?: ConvertOptions): Tensor {
     const asked = readOptions('to', options, ['rounding', 'overflow', 'seed', 'offset', 'out']);
+    if (isRotated(this.#parts)) {
+      const values = withoutGradients(() => rotatedValues(this.#parts));
+      return dtype === FLOAT32.name && options === undefined ? values : values.to(dtype, asked);
+    }
     const { coding, values } = codingOf(this.#parts);
     const format = findFormat(dtype)!;
     const direct = DEQUANTIZED_FORMATS.includes(format) && asked.rounding === undefined && asked.overflow === undefined;
@@ -123,7 +150,7 @@ export class QuantizedTensor {
     return applyOp(dequantize, values, { coding, format: FLOAT32 }).to(dtype, asked);
   }
 
-  /** A copy of the packed rows, followed by any scales, zero points and outer scales that are kept apart from them. */
+  /** A copy of the packed rows, followed by any scales and other numbers that are kept apart from them. */
   toBytes(): Uint8Array<ArrayBuffer> {
     const [bytes, ...sides] = tensorsOf(this.#parts);
     if (sides.length === 0) return bytes.toBytes();
@@ -186,7 +213,7 @@ export class QuantizedTensor {
 
   /**
    * A copy with rows written from `at` on, as `Tensor.update` gives it. They are quantised alike, or plain if the
-   * scheme's blocks hold their own scales.
+   * scheme is a rotated one or its blocks hold their own scales.
    * @example
    * ```ts
    * const cache = quantize(zeros([4, 32]), 'q8_0').update(full([1, 32], 127), { at: 2 });
@@ -196,21 +223,23 @@ export class QuantizedTensor {
   update(values: Tensor | QuantizedTensor, options: UpdateOptions): QuantizedTensor {
     const { axis, at } = readOptions('update', options, ['axis', 'at']);
     const place = { axis: readRowAxis('update', axis, this.shape), at: at! };
-    const own = tensorsOf(this.#parts);
-    if (own.some(({ shape }) => shape.length === 1))
+    const own = this.#parts;
+    const sides = sidesOf(own).filter((side) => !ROTATION_SIDES.includes(side));
+    if (sides.some((side) => own[side]!.shape.length === 1))
       throw invalidArgument('update', 'the tensor', 'one whose rows have scales of their own', this);
-    const { scheme, columns, bitOrder } = this.#parts;
+    const { scheme, columns, bitOrder } = own;
+    const rows = { operation: 'update', scheme, firstRow: 0 };
+    const encode = (x: Tensor): Parts =>
+      isRotated(own) ? rotatedParts(rows, x, { like: this }) : encodedParts(rows, x, bitOrder);
     const encodes = valueIn(values)?.shape.at(-1) === columns && scheme.writable && !scheme.apart;
-    const given = encodes
-      ? encodedParts({ operation: 'update', scheme, firstRow: 0 }, values as Tensor, bitOrder)
-      : partsIn(values);
-    const rows = given && describeCoding(given) === describeCoding(this.#parts) ? tensorsOf(given) : [];
-    if (rows.length !== own.length || rows.some(({ dtype }, part) => dtype !== own[part].dtype))
-      throw invalidArgument('update', 'the values', describeCoding(this.#parts), values);
-    return withTensors(
-      this.#parts,
-      own.map((part, which) => part.update(rows[which], place)),
-    );
+    const given = encodes ? encode(values as Tensor) : partsIn(values);
+    if (!given || describeCoding(given) !== describeCoding(own))
+      throw invalidArgument('update', 'the values', describeCoding(own), values);
+    return wrapQuantized({
+      ...own,
+      bytes: own.bytes.update(bytesToJoin('update', own, given), place),
+      ...Object.fromEntries(sides.map((side) => [side, own[side]!.update(given[side]!, place)])),
+    });
   }
 
   /** The scheme, shape and size. `console.log` prints the same. */

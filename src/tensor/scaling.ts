@@ -13,6 +13,7 @@ import { readConversion } from './arguments.js';
 import { composite } from './composite.js';
 import { ones, zeros } from './creation.js';
 import type { Parts } from './parts.js';
+import type { QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
 import {
   blockIndices,
@@ -252,4 +253,6 @@ export interface QuantizeOptions extends Partial<SeedOptions> {
   rounding?: Rounding;
   /** `binary`: `little`, the default, puts a byte's first element in its lowest bit. NumPy and Vespa use `big`. */
   bitOrder?: BitOrder;
+  /** Rotated schemes: earlier codes whose centre and rotation these take, so that the two can be joined. */
+  like?: QuantizedTensor;
 }

@@ -3,7 +3,8 @@ import { checkChoice, checkInteger, invalidArgument, readOptions } from '../core
 import { DemitensorError, show } from '../core/errors.js';
 import { product, times } from '../core/numbers.js';
 import { BOOL, FLOAT32, INT32, INT8, UINT1, UINT8 } from '../formats/dtypes.js';
-import type { View } from '../kernels/view.js';
+import { ROW_NUMBERS } from '../kernels/rotation/codes.js';
+import { permuted, type View } from '../kernels/view.js';
 import { isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
 import { allocate } from '../ops/buffers.js';
 import { copy } from '../ops/convert.js';
@@ -32,6 +33,7 @@ import { codingOf, packedRows, partsIn } from './parts.js';
 import { quantizeRows } from './quantize.js';
 import type { QuantizedTensor } from './quantized.js';
 import { checkIndexable } from './reductions.js';
+import { isRotated, rotatedQueries } from './rotated.js';
 import { passing } from './sides.js';
 import { applyOp, valueIn, valueOf, viewOf, wrap, type Tensor } from './tensor.js';
 import { flatten } from './trees.js';
@@ -73,7 +75,9 @@ function corpusOf(rows: Vectors): Corpus {
   const parts = partsIn(rows);
   if (!parts) return plainCorpus(viewOf(OPERATION, rows as Tensor));
   const { coding, values } = codingOf(parts);
-  return packedCorpus(packedMatrix(OPERATION, coding, values as View[]));
+  const corpus = packedCorpus(packedMatrix(OPERATION, coding, values as View[]));
+  if (!isRotated(parts)) return corpus;
+  return { ...corpus, numbers: ROW_NUMBERS.map((side) => permuted(viewOf(OPERATION, parts[side]!), [1, 0])) };
 }
 
 const valuesOf = (vectors: Vectors): Tensor => (partsIn(vectors) ? vectors.to('float32') : (vectors as Tensor));
@@ -241,6 +245,15 @@ export interface Operands {
   readonly candidates?: Tensor;
 }
 
+/** Queries meet rotated codes in a form of their own. Rows of no width have no codes. */
+function against(queries: Tensor, corpus: Vectors): Pick<Operands, 'queries' | 'corpus'> {
+  const parts = partsIn(corpus);
+  if (!isRotated(parts)) return { queries, corpus };
+  return parts!.columns > 0
+    ? { queries: rotatedQueries(queries, parts!), corpus }
+    : { queries, corpus: valuesOf(corpus) };
+}
+
 /** Fills contiguous indices, and the bits of their scores. */
 function findInto({ queries, corpus, mask, candidates }: Operands, settings: Settings, outputs: readonly View[]): void {
   const [rows] = corpus.shape;
@@ -287,7 +300,7 @@ function traced(operands: Operands, settings: Settings, shape: readonly number[]
 
 /**
  * The best `k` rows of a corpus for each query: best first, ties to the lower index, and NaN last. It is exact, and
- * reads a quantised corpus as it is packed. `[..., columns]` queries give `[..., k]` results.
+ * reads a quantised corpus as it is packed. Against rotated codes, scores are unbiased estimates. `[..., columns]` queries give `[..., k]` results.
  * @example
  * ```ts
  * const [query, corpus] = [tensor([1, 2]), tensor([[1, -1], [1, 1], [2, 3]])];
@@ -326,7 +339,7 @@ export function search(
     const sides = metric === 'hamming' ? asBits(queries, corpus) : { queries: valuesOf(queries), corpus, lastByte: 0 };
     const flat = checkedQueries(sides.queries.reshape([product(leading), sides.queries.shape.at(-1)!]));
 
-    const operands = { queries: flat, corpus: sides.corpus, mask, candidates };
+    const operands = { ...against(flat, sides.corpus), mask, candidates };
     const settings = { metric, int8, k, lastByte: sides.lastByte, divided: false };
     if (isTracing()) return traced(operands, settings, [...leading, k]);
     const [indices, scores] = [INT32, FLOAT32].map((format) => allocate(OPERATION, { format, shape: [...leading, k] }));

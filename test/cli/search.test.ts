@@ -79,6 +79,10 @@ describe('search', { concurrency: 2 }, () => {
         ['float32', 128, 1],
         ['float16', 64, 1],
         ['int8', 36, 1],
+        // These rows lie along their centre, whose 160 bytes they share.
+        ['rq4', 16 + 12 + 4, 1],
+        ['rq2', 8 + 12 + 4, 1],
+        ['rq1', 4 + 8 + 4, 1],
         ['q4_0', 18, 1],
         ['binary', 4, 0],
         ['binary+int8', 40, 1],
@@ -86,6 +90,14 @@ describe('search', { concurrency: 2 }, () => {
     );
     assert.ok(own.formats.every(({ queriesPerSecond, secondsPerQuery }) => queriesPerSecond * secondsPerQuery > 0));
     assert.match(own.notes.join(), /no negative values/);
+    assert.deepEqual(own.recommended, [
+      { recall: 0.9, format: 'rq1' },
+      { recall: 0.99, format: 'rq1' },
+    ]);
+    assert.match(
+      given,
+      /\nUse binary\+int8: it is the smallest with a recall@1 of 0\.99 or more on these vectors\.\n$|\nUse float32: /,
+    );
     // Only rows 0 and 1 find a neighbour, which is each other.
     assert.match(given, /40 of them rows of the corpus.*\nbinary +160 B +3\.1% +0\.0500 /s);
   });

@@ -5,20 +5,29 @@ import { describe, it } from 'node:test';
 import { SCHEMES } from '../../src/formats/schemes.js';
 import { QuantizedTensor, zeros } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
+import { assertClose } from '../graph/support.js';
 import { build, takeApart } from './files.js';
 import { assertSameTensor, hex, saved } from './tensors.js';
 
 const fixture = (name: string) => readFileSync(new URL(`fixtures/${name}`, import.meta.url));
 
 describe('quantised tensors, version 1', () => {
-  const bytes = fixture('schemes-v1.safetensors');
+  const [bytes, rotated] = ['schemes-v1.safetensors', 'rotated-v1.safetensors'].map(fixture);
+  const namesOf = (isRotated: boolean) =>
+    SCHEMES.filter(({ family }) => (family === 'rotated') === isRotated).map(({ name }) => name);
 
   it('have the values that NumPy and gguf-py gave them, in every scheme', async () => {
     const { tensors } = await load(bytes);
     const quantized = [...tensors].filter(([, each]) => each instanceof QuantizedTensor);
-    assert.deepEqual(new Set(quantized.map(([, { dtype }]) => dtype)), new Set(SCHEMES.map(({ name }) => name)));
+    assert.deepEqual(new Set(quantized.map(([, { dtype }]) => dtype)), new Set(namesOf(false)));
     assert.equal(tensors.size, 2 * quantized.length);
     for (const [name, q] of quantized) assertSameTensor(q.to('float32'), tensors.get(`${name}/values`));
+  });
+
+  it("have NumPy's values in the rotated schemes too, but for rounding", async () => {
+    const { tensors } = await load(rotated);
+    for (const name of namesOf(true))
+      assertClose(tensors.get(name)!.to('float32'), tensors.get(`${name}/values`), 1e-6);
   });
 
   it('are written as the same tensors and descriptions, but for padding', async () => {
@@ -30,7 +39,8 @@ describe('quantised tensors, version 1', () => {
         ...members.map(([name, { dtype, shape, data }]) => [name, { dtype, shape, data }] as const),
       ]);
     };
-    assert.deepEqual(partsOf(await saved((await load(bytes)).tensors)), partsOf(bytes));
+    for (const file of [bytes, rotated])
+      assert.deepEqual(partsOf(await saved((await load(file)).tensors)), partsOf(file));
   });
 });
 

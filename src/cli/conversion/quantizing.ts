@@ -1,4 +1,5 @@
 /** Quantises a tensor in batches of rows, to the bytes that the whole would give, and measures what that loses. */
+import { product, roundUp } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import type { OutgoingTensor } from '../../io/format.js';
 import { blaming, tensorError } from '../../io/messages.js';
@@ -6,10 +7,13 @@ import { outgoingPieces } from '../../io/outgoing.js';
 import type { SchemeTarget } from '../../reports/planning/target.js';
 import { statisticsOf } from '../../reports/statistics.js';
 import { tensor } from '../../tensor/creation.js';
+import { concat } from '../../tensor/joining.js';
 import { quantize, quantizeRows } from '../../tensor/quantize.js';
 import type { QuantizeOptions } from '../../tensor/scaling.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
+import { rotationOf, sampleStep } from '../../tensor/rotated.js';
 import { measureChange } from '../../tensor/statistics.js';
+import type { Tensor } from '../../tensor/tensor.js';
 import type { Task } from './task.js';
 
 /** One scale for the whole takes a pass of its own, and is what a row of the two extremes would get. */
@@ -27,11 +31,23 @@ async function withSharedScale(
   return { ...options, scale: outerScales ?? scales, ...(zeroPoints && { zeroPoint: zeroPoints }) };
 }
 
+/** The centre takes a pass of its own too, over the rows that `quantize` would sample. */
+async function withCentre({ step: { stored }, reader }: Task, { scheme }: SchemeTarget): Promise<QuantizeOptions> {
+  const step = sampleStep(product(stored.shape.slice(0, -1)));
+  const sample: Tensor[] = [];
+  let done = 0;
+  for await (const rows of reader.rowsOf(stored, () => {})) {
+    sample.push(rows.slice(roundUp(done, step) - done, undefined, { step }).to(FLOAT32.name));
+    done += rows.shape[0];
+  }
+  return { like: rotationOf('convert', scheme, concat(sample)) };
+}
+
 export function outgoingQuantized(task: Task, target: SchemeTarget): OutgoingTensor {
   const { file, step, reader, advance, addLoss } = task;
   const { name, shape } = step.stored;
   async function* pieces(): AsyncGenerator<QuantizedTensor> {
-    const options = await withSharedScale(task, target);
+    const options = await (target.scheme.family === 'rotated' ? withCentre : withSharedScale)(task, target);
     let done = 0;
     for await (const rows of reader.rowsOf(step.stored, advance)) {
       const noise = options.seed !== undefined && { offset: step.firstIndex + done * rows.shape[1] };

@@ -63,7 +63,7 @@ export function defineSearch(command: Command): void {
     .option('--query-id <NAME>', "the same for --id; '' if there is none to name")
     .option('--json', JSON_HELP)
     .optionsGroup('Recall:')
-    .option('--recall', 'measure float16, int8, 4 bits, binary, and binary rescored')
+    .option('--recall', 'measure formats from 16 bits down to 1, and recommend one')
     .option('--to <LIST>', 'other formats to measure', collectTargets)
     .option('--sample <N>', 'the most queries to use; 1000 by default', parseCount)
     .option('--shortlist <N>', 'how many rows binary hands on to be rescored; 10 times k by default', parseCount)

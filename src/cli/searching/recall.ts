@@ -3,9 +3,18 @@ import { FLOAT32 } from '../../formats/dtypes.js';
 import { BINARY, findScheme } from '../../formats/schemes.js';
 import { describeEntry, dtypeLabel } from '../../io/format.js';
 import { blaming, tensorError } from '../../io/messages.js';
+import { MOST_MAPPED_COLUMNS } from '../../kernels/rotation/row-map.js';
 import { choicesOf, type Choice } from '../../reports/planning/choices.js';
 import type { ListedTarget } from '../../reports/planning/target-list.js';
-import { findSelves, measureRecall, sampleRows, type Experiment, type Outcome } from '../../reports/recall.js';
+import {
+  findSelves,
+  measureRecall,
+  recommend,
+  sampleRows,
+  type Experiment,
+  type Outcome,
+  type Recommendation,
+} from '../../reports/recall.js';
 import { counted, figureColumn, formatBytes, formatCount, formatShare, type Column } from '../../reports/text.js';
 import { tensor } from '../../tensor/creation.js';
 import { summarize } from '../../tensor/statistics.js';
@@ -34,7 +43,8 @@ function refusal({ file, stored }: Vectors, problem: string): Error {
 
 function choicesFor(corpus: Vectors, asked: RecallFlags['to']): Choice[] {
   const fourBits = corpus.columns % findScheme('q4_0')!.multiple === 0 ? 'q4_0' : 'int4:32';
-  const choices = [...choicesOf(FLOAT32.name), ...choicesOf(asked ?? `float16,int8,${fourBits},binary`)];
+  const rotated = corpus.columns <= MOST_MAPPED_COLUMNS ? 'rq4,rq2,rq1' : '';
+  const choices = [...choicesOf(FLOAT32.name), ...choicesOf(asked ?? `float16,int8,${rotated},${fourBits},binary`)];
   const misfit = choices.find(({ scheme }) => scheme && corpus.columns % scheme.multiple !== 0);
   if (misfit) {
     const needed = `${misfit.label} needs a multiple of ${misfit.scheme!.multiple}`;
@@ -91,6 +101,12 @@ function columnsOf({ k, corpus }: Experiment): Column<Outcome>[] {
   ];
 }
 
+function advice([rough, fine]: readonly Recommendation[], k: number): string {
+  const best = fine.format === rough.format ? fine : rough;
+  const further = fine !== best ? ` For ${fine.recall}, use ${fine.format}, or a VectorIndex, which rescores.` : '';
+  return `Use ${best.format}: it is the smallest with a recall@${k} of ${best.recall} or more on these vectors.${further}`;
+}
+
 export async function reportRecall(
   vectors: Vectors,
   given: Vectors | undefined,
@@ -112,9 +128,10 @@ export async function reportRecall(
   );
   const notes = [...readingNotes, ...notesOn(vectors, experiment, choices)];
   const [sample, inCorpus] = [selves.length, selves.filter((row) => row >= 0).length];
+  const recommended = recommend(formats);
   if (flags.json) {
     const settings = { rows, columns, metric, k, shortlist, sample, inCorpus };
-    return printJson({ corpus: file.name, queries: given?.file.name, ...settings, formats, notes });
+    return printJson({ corpus: file.name, queries: given?.file.name, ...settings, formats, recommended, notes });
   }
   const source = given ? `${given.file.name}, ${formatCount(inCorpus)} of them rows of the corpus` : 'its own rows';
   printLines([
@@ -123,5 +140,7 @@ export async function reportRecall(
     '',
     ...tableLines(columnsOf(experiment), formats),
     ...noteLines(notes),
+    '',
+    advice(recommended, k),
   ]);
 }

@@ -9,6 +9,7 @@ import { multiply } from './products.js';
 import { decodeInto, encodeInto, multiplyPacked, packedMatrix } from './quantized.js';
 import { topIndices } from './ranking.js';
 import { runFused } from './reduction.js';
+import { mapRows } from './row-maps.js';
 import { search } from './search.js';
 
 /** A GPU as a device. Each of its kernels adds shaders to the plan. */
@@ -23,6 +24,7 @@ export function deviceOf(plan: ShaderPlan): Required<EncodingDevice & SearchingD
     multiplyPacked: (product) => multiplyPacked(plan, product),
     dequantize: (weight, output, coding) =>
       decodeInto(plan, packedRows(packedMatrix(plan, coding, weight), true), output),
+    mapRows: (_, ...args) => mapRows(plan, ...args),
     encode: (...args) => encodeInto(plan, ...args),
     search: (...args) => search(plan, ...args),
     take: (...args) => take(plan, ...args),

@@ -3,12 +3,15 @@ import { BOOL, FLOAT32, INT32 } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
 import { termAs } from '../../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../../kernels/fused/terms.js';
+import { ROW_NUMBERS } from '../../kernels/rotation/codes.js';
 import { keyOfScore, NAN_KEY, NO_KEY } from '../../kernels/select/ranking.js';
-import { expanded, sliced, type View } from '../../kernels/view.js';
+import { expanded, reshaped, sliced, type View } from '../../kernels/view.js';
 import { matrixRows, rowsOf, type Coding } from '../../ops/scoring.js';
+import { estimatesOf, queryNumber, rowTermsOf, splitQueries } from '../../ops/search-estimates.js';
 import { trusted } from '../../ops/search-scores.js';
 import { isDistance, matrixOver } from '../../ops/search.js';
 import { codingOf, partsIn } from '../../tensor/parts.js';
+import { isRotated } from '../../tensor/rotated.js';
 import type { NearestAttrs } from '../../tensor/search.js';
 import { valueIn } from '../../tensor/tensor.js';
 import type { ShaderPlan } from '../plan.js';
@@ -27,7 +30,7 @@ type Settings = NearestAttrs['settings'];
 /** Some of the corpus's rows. */
 type Corpus = (start: number, count: number) => Rows;
 /** The keys of the queries against rows, or against each query's chosen ones. Those that are not allowed get `NO_KEY`. */
-type Keying = (matrix: Rows, among: { allowed?: View; chosen?: View }) => View;
+type Keying = (matrix: Rows, among: { first?: number; allowed?: View; chosen?: View }) => View;
 
 /** How many scores are held at a time. */
 const SLAB_ELEMENTS = 1 << 24;
@@ -72,6 +75,27 @@ function normsOf(plan: ShaderPlan, inputs: View): View {
 
 const rootOf = (squares: Term): Term => mapTerm('root', FLOAT32, [squares], (b, [value]) => b.op('sqrt', value));
 
+function keysOf(metric: Settings['metric'], scores: Term, allowed: View = constantOf(1, BOOL)): Term {
+  return mapTerm('key', INT32, [scores, inputTerm(allowed)], (b, [score, wanted]) =>
+    b.select(b.eq(wanted, 0), NO_KEY, keyOfScore(b, score, isDistance(metric))),
+  );
+}
+
+/** For rotated codes, whose `ROW_NUMBERS` are each `[rows, 1]`. */
+function estimating(plan: ShaderPlan, queries: View, { metric }: Settings, ofRows: readonly View[]): Keying {
+  const [inputs, numbers] = splitQueries(queries);
+  const vectors = ofRows.map((view) => reshaped(view, [view.shape[0]])!);
+  return (matrix, { first = 0, allowed, chosen }) => {
+    const shape = chosen?.shape ?? [inputs.shape[0], matrix.count];
+    const sums = plan.temporary({ format: FLOAT32, shape });
+    score(plan, { inputs, matrix, pairing: PRODUCTS, chosen, result: sumsOf(PRODUCTS), output: sums });
+    const own = vectors.map((view) => (chosen ? gathered(view, chosen, 0) : rowsOf(view, first, matrix.count)));
+    const rowTerms = rowTermsOf(metric, own).map((term) => inputTerm(computed(plan, own[0].shape, term)));
+    const query: Parameters<typeof estimatesOf>[3] = (name) => inputTerm(queryNumber(numbers, name));
+    return computed(plan, shape, keysOf(metric, estimatesOf(metric, inputTerm(sums), rowTerms, query), allowed));
+  };
+}
+
 function keyingOf(plan: ShaderPlan, queries: View, { metric, int8, lastByte }: Settings): Keying {
   const bits = metric === 'hamming' ? bitRows(withConsecutiveRows(plan, queries), lastByte) : undefined;
   const inputs = bits
@@ -100,10 +124,6 @@ function keyingOf(plan: ShaderPlan, queries: View, { metric, int8, lastByte }: S
         b.div(sum, b.mul(trusted(b, own), trusted(b, other))),
       );
     }
-    const keysOf = (values: Term): Term =>
-      mapTerm('key', INT32, [values, inputTerm(allowed ?? constantOf(1, BOOL))], (b, [value, wanted]) =>
-        b.select(b.eq(wanted, 0), NO_KEY, keyOfScore(b, value, isDistance(metric))),
-      );
     const squares = metric === 'cosine' || metric === 'euclidean';
     const scoring = {
       inputs,
@@ -112,10 +132,10 @@ function keyingOf(plan: ShaderPlan, queries: View, { metric, int8, lastByte }: S
       chosen,
       output: plan.temporary({ format: squares ? FLOAT32 : INT32, shape }),
     };
-    score(plan, { ...scoring, result: squares ? scores : keysOf(scores) });
+    score(plan, { ...scoring, result: squares ? scores : keysOf(metric, scores, allowed) });
     if (!squares) return scoring.output;
     repairScores(plan, metric, scoring);
-    return computed(plan, shape, keysOf(inputTerm(scoring.output)));
+    return computed(plan, shape, keysOf(metric, inputTerm(scoring.output), allowed));
   };
 }
 
@@ -131,7 +151,7 @@ function amongAll(
   let sofar: Entries | undefined;
   for (let first = 0; first < rows; first += step) {
     const length = Math.min(rows - first, step);
-    const keys = keying(corpus(first, length), { allowed: mask && columnsOf(mask, first, length) });
+    const keys = keying(corpus(first, length), { first, allowed: mask && columnsOf(mask, first, length) });
     const found = best(plan, { keys, labels: countingLabels(keys.shape, first) }, k);
     sofar = sofar ? best(plan, joined(plan, sofar, found), k) : found;
   }
@@ -198,7 +218,9 @@ export function search(
   );
   const parts = partsIn(operands.corpus);
   const { coding, values } = parts ? codingOf(parts) : { coding: undefined, values: [valueIn(operands.corpus)] };
-  const [corpus, keying] = [corpusOf(plan, values as View[], coding, settings), keyingOf(plan, queries, settings)];
+  const corpus = corpusOf(plan, values as View[], coding, settings);
+  const numbers = isRotated(parts) && ROW_NUMBERS.map((side) => valueIn(parts![side]) as View);
+  const keying = numbers ? estimating(plan, queries, settings, numbers) : keyingOf(plan, queries, settings);
   const [[count], [rows], { k }] = [queries.shape, operands.corpus.shape, settings];
   const { keys, labels } = candidates
     ? amongCandidates(plan, keying, corpus(0, rows), candidates, k, mask)

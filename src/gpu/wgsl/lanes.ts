@@ -34,6 +34,8 @@ export class ShaderLanes extends Builder {
   readonly #inputs = new Map<Value, string>();
   readonly #exact = new Set<Statement>();
   readonly #effects: { mask: Value; text: string }[] = [];
+  readonly #arrays = new Map<Statement, string>();
+  #array?: string;
   #exactly = false;
   #words = 0;
 
@@ -54,6 +56,14 @@ export class ShaderLanes extends Builder {
     this.#exactly = true;
     const result = build();
     this.#exactly = before;
+    return result;
+  }
+
+  /** Loads and stores that `build` adds reach one of the shader's arrays of words, and not the thread's own memory. */
+  inArray<T>(array: string, build: () => T): T {
+    this.#array = array;
+    const result = build();
+    this.#array = undefined;
     return result;
   }
 
@@ -80,8 +90,11 @@ export class ShaderLanes extends Builder {
       if (text !== undefined && !names.has(text)) first.push(`let ${fresh(text)} = ${text};`);
       return names.get(text ?? value)!;
     };
-    const wordAt = ({ base, index, shift, offset }: Access): string =>
-      `memory[(${nameOf(base)} + ${index ? `(${nameOf(index)} << ${shift}u) + ` : ''}${offset}u) / 4u]`;
+    const wordAt = (access: Access & Statement): string => {
+      const { base, index, shift, offset } = access;
+      const address = `${nameOf(base)} + ${index ? `(${nameOf(index)} << ${shift}u) + ` : ''}${offset}u`;
+      return `${this.#arrays.get(access) ?? 'memory'}[(${address}) / 4u]`;
+    };
     const define = (value: Value, text: string): unknown => lines.push(`let ${fresh(value)} = ${text};`);
 
     const emit = (block: Block): void => {
@@ -115,6 +128,7 @@ export class ShaderLanes extends Builder {
 
   protected override append<T extends Statement>(statement: T): T {
     if (this.#exactly) this.#exact.add(statement);
+    if (this.#array) this.#arrays.set(statement, this.#array);
     return super.append(statement);
   }
 }

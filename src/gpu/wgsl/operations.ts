@@ -85,7 +85,8 @@ function floatOperation(operation: Operation, names: readonly string[], zero: st
   }
 }
 
-function bitOperation({ op, operands }: Operation, [a, b, c]: readonly string[]): string | undefined {
+function bitOperation({ op, operands }: Operation, names: readonly string[]): string | undefined {
+  const [a, b, c] = names;
   switch (op) {
     case 'min':
     case 'max':
@@ -107,6 +108,11 @@ function bitOperation({ op, operands }: Operation, [a, b, c]: readonly string[])
     case 'shr':
     case 'shrBy':
       return `${a} >> ${b}`;
+    case 'lookup': {
+      const entry = (index: string): string =>
+        `extractBits(vec4u(${names.slice(1)})[${index} / 4u], ${index} % 4u * 8u, 8u)`;
+      return [0, 8, 16, 24].map((shift) => `(${entry(`((${a} >> ${shift}u) & 15u)`)} << ${shift}u)`).join(' | ');
+    }
     case 'countBits':
       return `countOneBits(${a})`;
     case 'select':

@@ -4,11 +4,10 @@
  */
 import { show } from '../../core/errors.js';
 import { roundUp } from '../../core/numbers.js';
-import { findFormat, FLOAT32, UINT8 } from '../../formats/dtypes.js';
+import { findFormat, UINT8 } from '../../formats/dtypes.js';
 import { BIT_ORDERS, type BitOrder } from '../../formats/layouts.js';
-import { findScheme, rowBytesOf, type Scheme } from '../../formats/schemes.js';
+import { findScheme, ROTATION_SIDES, rowBytesOf, sideFormatsOf, type Scheme } from '../../formats/schemes.js';
 import { sameShape } from '../../ops/shapes.js';
-import { zeroPointFormat } from '../../tensor/sides.js';
 import { ROLES, type Contents, type Entry, type Quantization, type Role, type StoredTensor } from '../format.js';
 import { isSizes, parseJsonObject } from '../json.js';
 import { quote, tensorError } from '../messages.js';
@@ -19,13 +18,15 @@ import { bitsOf } from './layout.js';
 export const DESCRIPTION_PREFIX = 'demitensor.quantized.';
 const VERSION = 1;
 
-const SUFFIXES = { zeroPoints: '_zero_point', scales: '_scale', outerScales: '_outer_scale', padding: '_padding' };
-const CODING_FIELDS: Record<Scheme['family'], readonly string[]> = {
-  affine: ['blockSize', 'scales', 'zeroPoints'],
-  binary: ['bitOrder'],
-  mx: ['blockSize', 'scales'],
-  nvfp4: ['blockSize', 'scales', 'outerScales'],
-  ggml: [],
+const SUFFIXES: Record<Role | 'padding', string> = {
+  zeroPoints: '_zero_point',
+  scales: '_scale',
+  outerScales: '_outer_scale',
+  residualNorms: '_residual_norm',
+  projections: '_projection',
+  centre: '_centre',
+  signs: '_signs',
+  padding: '_padding',
 };
 
 /** Codes of a byte each keep their dtype, so that other readers can multiply them by the scales. */
@@ -51,7 +52,7 @@ export function disassemble<T extends Entry>(
   const { blockSize, bitOrder, companions } = entry.quantization!;
   const fields: Record<string, unknown> = { version: VERSION, dtype, shape, blockSize, bitOrder };
   const members: Member<T>[] = [{ name, ...codesOf(dtype, shape), byteLength, piece: entry }];
-  let end = byteLength;
+  let [end, isAligned] = [byteLength, false];
   const add = (
     role: keyof typeof SUFFIXES,
     { dtype, shape, byteLength }: Omit<Entry, 'name'>,
@@ -65,7 +66,9 @@ export function disassemble<T extends Entry>(
     end += byteLength;
   };
   for (const [role, companion] of companions) {
-    const gap = roundUp(end, Math.ceil(bitsOf(companion.dtype)! / 8)) - end;
+    // Two bfloat16 companions fill whole words, so one padding serves all that follow.
+    const gap = isAligned || bitsOf(companion.dtype)! <= 8 ? 0 : roundUp(end, 4) - end;
+    isAligned ||= bitsOf(companion.dtype)! > 8;
     if (gap > 0) add('padding', { dtype: UINT8.name, shape: [gap], byteLength: gap }, new Uint8Array(gap));
     add(role, companion, companion);
   }
@@ -88,7 +91,8 @@ function readCoding(
     throw tensorError('UNSUPPORTED_FORMAT', file, name, problem);
   }
   const { family, multiple } = scheme;
-  const known = ['version', 'dtype', 'shape', 'padding', ...CODING_FIELDS[family]];
+  const settings = family === 'binary' ? ['bitOrder'] : scheme.apart ? ['blockSize'] : [];
+  const known = ['version', 'dtype', 'shape', 'padding', ...settings, ...Object.keys(sideFormatsOf(scheme))];
   const fits = {
     shape: isSizes(shape) && shape.length > 0 && shape.at(-1)! % multiple === 0,
     blockSize:
@@ -135,15 +139,13 @@ function assembleOne(
   check('codes', codes, stored.dtype, stored.shape);
 
   const companions = new Map<Role, StoredTensor>();
-  const isThere = (role: Role): boolean =>
-    role === 'zeroPoints' ? fields.has(role) : CODING_FIELDS[scheme.family].includes(role);
-  for (const role of ROLES.filter(isThere)) {
+  const formats = sideFormatsOf(scheme);
+  for (const role of ROLES.filter((each) => formats[each] && (each !== 'zeroPoints' || fields.has(each)))) {
     const companion = loose.get(fields.get(role) as string);
     if (!companion) throw tensorError('INVALID_FILE', file, name, `has lost its ${role}, ${show(fields.get(role))}`);
-    const apart = scheme.apart!;
-    const format = { scales: apart.scales, zeroPoints: zeroPointFormat(apart.codes), outerScales: FLOAT32 }[role];
     const groups = blockSize && role !== 'outerScales' ? Math.ceil(shape.at(-1)! / blockSize) : 1;
-    check(role, companion, format.name, shape.with(-1, groups), [groups]);
+    const own = ROTATION_SIDES.includes(role) ? shape.slice(-1) : shape.with(-1, groups);
+    check(role, companion, formats[role]!.name, own, ...(scheme.apart ? [[groups]] : []));
     companions.set(role, companion);
     loose.delete(companion.name);
   }

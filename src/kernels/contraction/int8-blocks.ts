@@ -9,7 +9,7 @@ import type { Target } from '../../ir/target.js';
 import { Elements, foldTree } from '../quantize/elements.js';
 import type { Encoder } from '../quantize/encode.js';
 import { byteFormOf } from '../quantize/fields.js';
-import { groupSizeOf, type PackedMatrix } from '../quantize/reader.js';
+import { groupSizeOf, type Group, type PackedMatrix } from '../quantize/reader.js';
 import { mergeWord, type PackedMicrokernel, type StepWords, type Sums } from './microkernels.js';
 
 type Coding = Pick<PackedMatrix, 'layout' | 'blockSize'> & { readonly hasZeroPoints: boolean };
@@ -49,6 +49,38 @@ export const ROUNDED_INPUTS: Encoder = {
   },
 };
 
+/** Which elements of a group lie in the same bits of four neighbouring bytes. */
+function quadsOf(size: number, byteStep: number): number[][] {
+  return times(size / 4, (quad) =>
+    times(4, (byte) => (4 * Math.floor(quad / byteStep) + byte) * byteStep + (quad % byteStep)),
+  );
+}
+
+/** The elements in each word of a group's codes: four bytes, or two 16-bit halves. */
+export function elementsOfWords(size: number, byteStep: number, inBytes: boolean): number[][] {
+  const quads = quadsOf(size, byteStep);
+  if (inBytes) return quads;
+  return quads.flatMap(([first, second, third, fourth]) => [
+    [first, third],
+    [second, fourth],
+  ]);
+}
+
+/** Those words, each made when it is called. */
+export function codeWordsOf(
+  b: Expressions,
+  { size, quad }: Group,
+  byteStep: number,
+  inBytes: boolean,
+  signed = false,
+): (() => Value)[] {
+  return quadsOf(size, byteStep).flatMap((four) => {
+    if (inBytes) return [() => quad(four, signed)];
+    let bytes: Value;
+    return [() => b.and((bytes = quad(four)), 0x00ff00ff), () => b.and(b.shr(bytes, 8), 0x00ff00ff)];
+  });
+}
+
 /** How many words of products can be summed in 16 bits, given the largest unsigned byte in them. */
 const wordsInHalves = (largest: number): number => Math.floor(0x7fff / (2 * 128 * largest));
 
@@ -64,18 +96,10 @@ export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel
   const wholeDot = dots.find((dot) => dot === 'dotU8I8' || dot === 'dotI8I8');
   const signed = wholeDot === 'dotI8I8';
   const { excess, unit, largest } = byteFormOf(layout.code(0), signed)!;
-  const quads = times(size / 4, (quad) =>
-    times(4, (byte) => (4 * Math.floor(quad / byteStep) + byte) * byteStep + (quad % byteStep)),
-  );
   const inHalves = dots.includes('halfDotsU8I8') && !wholeDot ? wordsInHalves(largest) : 0;
   const inBytes = wholeDot !== undefined || inHalves > 0;
-  const elementsOfWords = inBytes
-    ? quads
-    : quads.flatMap(([first, second, third, fourth]) => [
-        [first, third],
-        [second, fourth],
-      ]);
-  const codeWords = elementsOfWords.length;
+  const words = elementsOfWords(size, byteStep, inBytes);
+  const codeWords = words.length;
   const [SCALE, START, SUM, OFFSET] = [codeWords, codeWords + 1, codeWords + 2, codeWords + 1];
   const inputWords = codeWords + SIDE_WORDS;
 
@@ -90,7 +114,7 @@ export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel
           block.put({ fields: [[32 * (group * inputWords + word) + bit, width]] }, b.bitsOf(value));
           return value;
         };
-        const sums = elementsOfWords.map((elements, word) => {
+        const sums = words.map((elements, word) => {
           const width = 32 / elements.length;
           return elements
             .map((element, at) => put(word, b.op('truncate', code(group * size + element)), [at * width, width]))
@@ -137,12 +161,9 @@ export function int8Microkernel({ dots }: Target, coding: Coding): { microkernel
     leftWords: inputWords,
     rightWords: codeWords + (layout.min || hasZeroPoint ? 2 : 1),
     hasPartials: true,
-    unpack(b, { scale = b.constant('f32', 1), min, zeroPoint, quad }) {
-      const codes = quads.flatMap((four) => {
-        if (inBytes) return [() => quad(four, signed)];
-        let bytes: Value;
-        return [() => b.and((bytes = quad(four)), 0x00ff00ff), () => b.and(b.shr(bytes, 8), 0x00ff00ff)];
-      });
+    unpack(b, group) {
+      const { scale = b.constant('f32', 1), min, zeroPoint } = group;
+      const codes = codeWordsOf(b, group, byteStep, inBytes, signed);
       const offset = min ?? zeroPoint;
       return [...codes, () => scale, ...(offset ? [() => offset] : [])];
     },

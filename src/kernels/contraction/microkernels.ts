@@ -69,7 +69,7 @@ export function mergeWord(
   });
 }
 
-function wordByWord(
+export function wordByWord(
   name: string,
   sum: Format,
   stepSize: number,

@@ -36,9 +36,17 @@ export interface ByteForm {
   readonly table?: readonly number[];
 }
 
+const tableOf = (levels: readonly number[]): number[] => times(16, (code) => (levels[code] ?? levels[0]) - levels[0]);
+
+/** The level that a code stands for, as float32. The lane's other bytes are 0, and so is their entry. */
+export function levelOf(b: Expressions, levels: readonly number[], code: Value): Value {
+  return b.op('toFloat', b.add(b.lookup(code, tableOf(levels)), levels[0]));
+}
+
 /** With `signed`, for a product of signed bytes: those that could pass 127 are made 128 less. */
 export function byteFormOf(stored: Stored, signed = false): ByteForm | undefined {
-  const { format, adjusted } = stored;
+  const { format, adjusted, levels } = stored;
+  if (levels) return { excess: -levels[0], unit: 1, largest: levels.at(-1)! - levels[0], table: tableOf(levels) };
   if (format.kind === 'integer' && format.bits === 8 && signed)
     return { excess: excessOf(stored) - 128, unit: 1, largest: 127 };
   if (format.kind === 'integer' && format.bits <= 8)
@@ -63,7 +71,8 @@ export class FieldReader {
   /** A number, as float32. */
   value(stored: Stored): Value {
     const { b } = this;
-    const { format, fields, zero = 0, adjusted } = stored;
+    const { format, fields, zero = 0, adjusted, levels } = stored;
+    if (levels) return levelOf(b, levels, this.#bits(fields[0]));
     const small = format.kind === 'integer' && format.bits <= 8 && fields.length === 1;
     if (small && this.#shiftOf(fields[0], 16) + format.bits <= 16) return this.#smallInteger(stored);
     const codes = join(b, fields, (field) => this.#bits(field));

@@ -2,7 +2,7 @@
 import { greatestCommonDivisor, times } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import type { Layout } from '../../formats/layouts.js';
-import { rowBytesOf } from '../../formats/schemes.js';
+import { rowBytesOf, type Side } from '../../formats/schemes.js';
 import { CACHE_LINE, type Builder } from '../../ir/builder.js';
 import type { Expressions } from '../../ir/expressions.js';
 import type { Value } from '../../ir/nodes.js';
@@ -15,17 +15,13 @@ import { regionOf, type View } from '../view.js';
 import { FieldReader } from './fields.js';
 import { loadWords, PREFETCH_BYTES, prefetchScattered } from './rows.js';
 
-/** Numbers that are kept apart from the codes. An outer scale, one to a row, multiplies the scales. */
-export const SIDES = ['scales', 'zeroPoints', 'outerScales'] as const;
-export type Side = (typeof SIDES)[number];
-
 /** A matrix as kernels read it. */
 export interface PackedMatrix {
   readonly layout: Layout;
   readonly columns: number;
   /** `[rows, bytes]`, consecutive along a row. */
   readonly bytes: View;
-  /** Each `[rows, blocks]`, in whole bytes. */
+  /** Each `[rows, blocks]`, in whole bytes. An outer scale, one to a row, multiplies the scales. */
   readonly sides: readonly { readonly side: Side; readonly view: View }[];
   /** How many columns share a scale that is kept apart, if not all. */
   readonly blockSize?: number;

@@ -40,10 +40,10 @@ export function copyBytes(b: Builder, to: Value, from: Value, count: Value): voi
 }
 
 /** Gives the address of a vector for each word. Lanes and bytes past those asked for hold anything. */
-export function loadWords(b: Builder, rows: Rows, mostBytes: number): Value {
+export function loadWords(b: Builder, rows: Rows, mostBytes: number, into?: Value): Value {
   const [lanes, { vectorBytes }] = [b.lanes('i32'), b.target];
   const stagedPitch = roundUp(mostBytes, CACHE_LINE);
-  const [staged, words] = times(2, () => b.reserve(lanes * stagedPitch));
+  const [staged, words] = [b.reserve(lanes * stagedPitch), into ?? b.reserve(lanes * stagedPitch)];
 
   // Whole vectors may run into the next row, so the operand's last rows are read from a copy.
   const lastRow = b.add(rows.address, b.max(b.mul(rows.pitch, lanes - 1), 0));

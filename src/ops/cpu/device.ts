@@ -6,7 +6,7 @@ import { copyInto, runFused } from '../execute.js';
 import { multiply } from './multiply.js';
 import type { KernelOp, ProductOp } from '../op.js';
 import { checkedIndices, checkedPosition } from './bounds.js';
-import { dequantizeInto, multiplyPacked } from './packed.js';
+import { dequantizeInto, mapRowsInto, multiplyPacked } from './packed.js';
 import { selectTop } from './ranking.js';
 import { addSlices, takeSlices, updateSlices } from './slices.js';
 
@@ -17,6 +17,7 @@ export const CPU: Device = {
   multiply,
   multiplyPacked,
   dequantize: dequantizeInto,
+  mapRows: mapRowsInto,
   take: takeSlices,
   scatterAdd: addSlices,
   update: updateSlices,

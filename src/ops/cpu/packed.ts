@@ -1,17 +1,27 @@
 /** Widens quantised weights, and multiplies by them. */
 import { launch } from '../../backends/launch.js';
+import { withTemporaries } from '../../backends/memory.js';
 import { product } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
 import { inputTerm, withViews } from '../../kernels/fused/terms.js';
 import { dequantizeJob } from '../../kernels/quantize/dequantize.js';
+import { rowMapJob, type RowMap } from '../../kernels/rotation/row-map.js';
 import { expanded, reshaped, spanOfContiguous, type View } from '../../kernels/view.js';
-import { inPlace } from '../axis.js';
+import { inPlace, readableAs } from '../axis.js';
 import { scalarView, temporary, viewOver } from '../buffers.js';
 import type { PackedProduct } from '../device.js';
 import { copyInto, reshapedOrCopied, write } from '../execute.js';
 import { withSums } from '../product-operands.js';
 import { contract } from './multiply.js';
-import { int8MicrokernelFor, packedMatrix, productInputs, wordsOf, type Coding, type Inputs } from '../scoring.js';
+import {
+  int8MicrokernelFor,
+  packedMatrix,
+  productInputs,
+  rowsOf,
+  wordsOf,
+  type Coding,
+  type Inputs,
+} from '../scoring.js';
 
 export function asMatrix(operation: string, view: View): View {
   return reshapedOrCopied(operation, view, [product(view.shape.slice(0, -1)), view.shape.at(-1)!]);
@@ -28,6 +38,22 @@ function fillRows(operation: string, output: View, fill: (matrix: View) => void)
 
 export function dequantizeInto(weight: readonly View[], output: View, coding: Coding): void {
   fillRows('to', output, (rows) => launch('to', dequantizeJob(packedMatrix('to', coding, weight), rows)));
+}
+
+/** How many values are converted at a time, where a map cannot read them in place. */
+const SLAB_ELEMENTS = 1 << 20;
+
+export function mapRowsInto(operation: string, map: RowMap, [input, ...sides]: readonly View[], output: View): void {
+  const shared = sides.map((view) => readableAs(operation, view, view.shape));
+  const [[rows], isReadable] = [input.shape, input.format === map.input && inPlace(input, input.shape)];
+  const step = isReadable ? rows : Math.ceil(SLAB_ELEMENTS / map.inputWords);
+  for (let first = 0; first < rows; first += step) {
+    const [from, to] = [input, output].map((view) => rowsOf(view, first, Math.min(rows - first, step)));
+    withTemporaries(() => {
+      const views = [readableAs(operation, from, from.shape, map.input), ...shared];
+      fillRows(operation, to, (matrix) => launch(operation, rowMapJob(map, views, matrix)));
+    });
+  }
 }
 
 function sharedInputs(input: View, coding: Coding): Inputs {

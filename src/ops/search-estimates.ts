@@ -1,0 +1,59 @@
+/** How the sums of rotated codes with a query's whole numbers become estimates of each metric. */
+import { FLOAT32 } from '../formats/dtypes.js';
+import { termAs } from '../kernels/fused/conversion.js';
+import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
+import { QUERY_NUMBERS, unitOf } from '../kernels/rotation/codes.js';
+import { sliced, type View } from '../kernels/view.js';
+
+/** Queries as `queryEncoder` gives them: their whole numbers, and their `QUERY_NUMBERS`. */
+export function splitQueries(queries: View): [codes: View, numbers: View] {
+  const columns = queries.shape[1] - QUERY_NUMBERS.length;
+  const part = (start: number, count: number): View => sliced(queries, { axis: 1, start, count, step: 1 });
+  return [part(0, columns), part(columns, QUERY_NUMBERS.length)];
+}
+
+export function queryNumber(numbers: View, name: (typeof QUERY_NUMBERS)[number]): View {
+  return sliced(numbers, { axis: 1, start: QUERY_NUMBERS.indexOf(name), count: 1, step: 1 });
+}
+
+/** From views of the `ROW_NUMBERS`, those that a metric needs. For a cosine they are of the row at a length of 1. */
+export function rowTermsOf(metric: string, numbers: readonly View[]): Term[] {
+  const [scale, projection, norm] = numbers.map((view) => termAs(inputTerm(view), FLOAT32));
+  if (metric !== 'cosine') return metric === 'dot' ? [scale, projection] : [scale, projection, norm];
+  const length = mapTerm('hypotenuse', FLOAT32, [projection, norm], (b, sides) => {
+    const [unit, inverse] = unitOf(b, b.max(b.abs(sides[0]), sides[1]));
+    const [along, across] = sides.map((side) => b.mul(side, inverse));
+    return b.mul(b.op('sqrt', b.add(b.mul(along, along), b.mul(across, across))), unit);
+  });
+  // A GPU need not make 0/0 a NaN.
+  return [scale, projection].map((term) =>
+    mapTerm('byLength', FLOAT32, [term, length], (b, [value, by]) => b.select(b.lt(0, by), b.div(value, by), NaN)),
+  );
+}
+
+/** `sums` are of the levels, in float32. */
+export function estimatesOf(
+  metric: string,
+  sums: Term,
+  rowTerms: readonly Term[],
+  query: (name: (typeof QUERY_NUMBERS)[number]) => Term,
+): Term {
+  if (metric !== 'euclidean') {
+    const own =
+      metric === 'dot' ? [query('scale'), query('projection')] : [query('unitScale'), query('unitProjection')];
+    return mapTerm('estimate', FLOAT32, [sums, ...own, ...rowTerms], (b, [sum, step, along, scale, projection]) =>
+      b.add(b.mul(b.mul(sum, step), scale), b.mul(along, projection)),
+    );
+  }
+  const own = [query('scale'), query('projection'), query('residualNorm')];
+  return mapTerm('distance', FLOAT32, [sums, ...own, ...rowTerms], (b, [sum, step, along, across, ...ofRow]) => {
+    const [scale, projection, norm] = ofRow;
+    // The projections' difference comes first, so a long mean cancels nothing.
+    const sides = [b.abs(b.sub(along, projection)), across, norm];
+    const [unit, inverse] = unitOf(b, b.max(b.max(sides[0], across), norm));
+    const squares = sides.map((side) => b.mul(side, inverse)).map((side) => b.mul(side, side));
+    const shared = b.mul(b.mul(sum, b.mul(step, inverse)), b.mul(scale, inverse));
+    const total = b.sub(b.add(b.add(squares[0], squares[1]), squares[2]), b.add(shared, shared));
+    return b.mul(b.op('sqrt', b.max(b.constant('f32', 0), total)), unit);
+  });
+}
