@@ -1,6 +1,18 @@
 /** `node scripts/ensure.js STEP...` runs the named steps of setup.js. */
 import { join } from 'node:path';
-import { build, cereal, install, lavapipe, llama, llamaSource, mpich, openmpi, python, ROOT } from './setup.js';
+import {
+  build,
+  cereal,
+  install,
+  lavapipe,
+  llama,
+  llamaSource,
+  mpich,
+  openmpi,
+  postgres,
+  python,
+  ROOT,
+} from './setup.js';
 
 const STEPS = {
   install,
@@ -11,6 +23,7 @@ const STEPS = {
   cereal,
   mpich,
   openmpi,
+  postgres,
   lavapipe,
   'bench-peers': () => install(join(ROOT, 'bench')),
   examples: () => install(join(ROOT, 'examples')),

@@ -166,6 +166,10 @@ export const cereal = () => fromCondaForge(CEREAL, 'cereal', '1.3.2');
 export const mpich = () => fromCondaForge(join(ROOT, '.cache', 'mpich'), 'mpich', '5.0.2');
 export const openmpi = () => fromCondaForge(join(ROOT, '.cache', 'openmpi'), 'openmpi', '5.0.11');
 
+/** The same for PostgreSQL with pgvector, which is built for one major version of it. */
+export const postgres = () =>
+  fromCondaForge(join(ROOT, '.cache', 'postgres'), 'pgvector', '0.8.1', '', ['postgresql=18']);
+
 /** The same for Mesa's Vulkan driver that runs on the CPU, with the library that loads drivers. */
 export const LAVAPIPE = join(ROOT, '.cache', 'lavapipe');
 export const lavapipe = () => fromCondaForge(LAVAPIPE, 'mesa-lavapipe', '26.2.3', '', ['libvulkan-loader']);

@@ -10,7 +10,7 @@ const VALUES = [
 /** The formats that did not give the values back. */
 export async function brokenFormats() {
   const broken = [];
-  for (const format of ['safetensors', 'gguf', 'npy', 'npz', 'csv', 'jsonl', 'cereal-xml']) {
+  for (const format of ['safetensors', 'gguf', 'npy', 'npz', 'csv', 'jsonl', 'cereal-xml', 'parquet', 'arrow']) {
     const chunks = [];
     await save(new WritableStream({ write: (chunk) => void chunks.push(chunk) }), { x: tensor(VALUES) }, { format });
     const [read] = (await load(new Blob(chunks), { format })).tensors.values();

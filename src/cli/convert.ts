@@ -33,6 +33,7 @@ export interface ConvertFlags extends TargetFlags, ReaderOptions, WriterOptions 
   readonly splitSize?: number;
   readonly keep?: readonly string[];
   readonly dropIds?: boolean;
+  readonly dropColumns?: boolean;
   readonly force?: boolean;
   readonly json?: boolean;
 }
@@ -57,10 +58,12 @@ function destinationOf(output: string, force: boolean): Output {
   return { ...outputFor('convert', standardOutput(), { replace: force }), name: 'standard output' };
 }
 
-/** Ids go with the rows that they name. */
+/** Ids and columns go with their rows. */
 function selected(file: OpenContents, globs: readonly string[] | undefined): OpenContents {
   const tensors = globs ? selectTensors(file, '--tensor', globs) : file.tensors;
-  return { ...file, tensors, ids: file.ids && nameRows(file.ids, tensors) ? file.ids : undefined };
+  const ifKept = <T extends { count: number }>(part?: T): T | undefined =>
+    part && nameRows(part, tensors) ? part : undefined;
+  return { ...file, tensors, ids: ifKept(file.ids), columns: ifKept(file.columns) };
 }
 
 async function run(whole: OpenContents, output: string, options: WriterOptions, flags: ConvertFlags): Promise<Report> {
@@ -87,15 +90,15 @@ async function run(whole: OpenContents, output: string, options: WriterOptions, 
         options,
         metadata,
         ids: flags.dropIds ? undefined : file.ids,
+        columns: flags.dropColumns ? undefined : file.columns,
         required: ['ids'] as const,
         splitSize,
         signal,
       };
       const written = await writeFile(destinationOf(output, force), tensors, writing);
       const report = createReport(file, { ...written, format: familyOf(format), tensors }, steps, converter.losses);
-      return isGguf
-        ? { ...report, notes: [...report.notes, ...(await notesOnOlderParts(output, written.names))] }
-        : report;
+      const older = isGguf ? await notesOnOlderParts(output, written.names) : [];
+      return { ...report, notes: [...report.notes, ...written.notes, ...older] };
     }),
   );
 }

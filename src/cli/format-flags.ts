@@ -41,7 +41,7 @@ const readerFlags = (): Option[] => [
   new Option('--layout <LIST>', 'its tensors in order: w=f16:784x10,b=f32:10, or a .json file').argParser(
     parseLayoutOrFile,
   ),
-  new Option('--field <NAME>', "the vectors' key or path in JSON; how their columns' names start, or 2-5"),
+  new Option('--field <NAME>', "the vectors' key, path or column; how their columns' names start, or 2-5"),
   new Option('--id <NAME>', "the key or column that has the rows' ids, or that column's number"),
   new Option('--header', 'a table has a row of column names'),
   new Option('--no-header', 'it has none'),

@@ -103,6 +103,7 @@ function reportLines(file: OpenContents, findings: readonly Finding[], flags: In
     `${file.name}: ${file.format}${shards}, ${totals.join(', ')}`,
     ...metadataEntries(file.metadata).map(([key, value]) => `  ${abridged(key)}: ${abridged(formatMetadata(value))}`),
     ...(file.ids ? [`  ${counted(file.ids.count, 'id')} in ${quote(file.ids.name)}`] : []),
+    ...(file.columns ? [`  other columns: ${file.columns.fields.map(({ name }) => quote(name)).join(', ')}`] : []),
     ...(findings.length > 0 ? [''] : []),
     ...tableLines(flags.stats ? [...ENTRY_COLUMNS, ...STATISTIC_COLUMNS] : ENTRY_COLUMNS, findings),
     ...findings.flatMap(valueLines),
@@ -129,6 +130,7 @@ export async function inspect(path: string, flags: InspectFlags): Promise<void> 
       shards: file.shards,
       metadata: file.metadata,
       ids: file.ids && { name: file.ids.name, count: file.ids.count },
+      columns: file.columns?.fields.map(({ name }) => name),
       tensors,
       notes: file.notes ?? [],
     });

@@ -51,6 +51,7 @@ Examples:
   demitensor convert documents.jsonl vectors.npz --field embedding --to f16
   demitensor convert embeddings.jsonl feed.jsonl --vespa-field embedding \\
     --vespa-type 'tensor<bfloat16>(x[384])' --vespa-id id:shop:product::
+  demitensor convert vectors.parquet items.pgvector --to f16
   zcat vectors.csv.gz | demitensor convert - - --out-format jsonl`;
 
 /** As the target, Vespa's cell type gets one rounding, the flags for that, and a report of the loss. */
@@ -138,6 +139,7 @@ export function createProgram(): Command {
     .addOption(new Option('--bit-order <ORDER>', 'for binary; little by default').choices(BIT_ORDERS))
     .option('--split-size <SIZE>', 'split a GGUF output into files of about this size, such as 2G', parseSize)
     .option('--drop-ids', "leave out the rows' ids, as a format with no room for them needs")
+    .option('--drop-columns', "leave out the rows' other columns, such as their text")
     .option('--force', 'replace OUT if it exists')
     .option('--json', JSON_HELP)
     .addHelpText('after', CONVERT_HELP)

@@ -35,7 +35,7 @@ export function listedIds(name: string, ids: readonly RowId[]): RowIds {
 }
 
 /** Whether some tensor has a row for each. */
-export function nameRows({ count }: RowIds, tensors: readonly Entry[]): boolean {
+export function nameRows({ count }: Pick<RowIds, 'count'>, tensors: readonly Entry[]): boolean {
   return tensors.some(({ shape }) => shape[0] === count);
 }
 

@@ -85,6 +85,27 @@ export function parseWithLongIntegers(text: string): unknown {
   return parseWithNonFinite(quoting(text, /^-?\d{16,}$/));
 }
 
+export function hasLongInteger(value: unknown): boolean {
+  if (typeof value === 'number') return Number.isInteger(value) && !Number.isSafeInteger(value);
+  return typeof value === 'object' && value !== null && Object.values(value).some(hasLongInteger);
+}
+
+/** Puts bigints where `spelled`, which is the same value from `parseWithLongIntegers`, has digits that a double lost. */
+export function withLongIntegers(value: unknown, spelled: unknown): unknown {
+  if (!hasLongInteger(value)) return value;
+  if (typeof value === 'number')
+    return typeof spelled === 'string' && Number(spelled) === value ? BigInt(spelled) : value;
+  const twins = Object(spelled) as Record<string, unknown>;
+  if (Array.isArray(value)) return value.map((item, at) => withLongIntegers(item, twins[at]));
+  return Object.fromEntries(Object.entries(value!).map(([key, each]) => [key, withLongIntegers(each, twins[key])]));
+}
+
+/** Integers that a double would round are given as bigints. */
+export function parseExactly(text: string): unknown {
+  const value = parseWithNonFinite(text);
+  return hasLongInteger(value) ? withLongIntegers(value, parseWithLongIntegers(text)) : value;
+}
+
 /** The members of a JSON object in UTF-8, in the order written. `what` names it in messages, as in "the header". */
 export function parseJsonObject(
   bytes: Uint8Array,

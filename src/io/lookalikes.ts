@@ -4,6 +4,7 @@ import type { ByteSource } from './bytes/byte-source.js';
 import { fileError } from './messages.js';
 
 const HEAD_BYTES = 64;
+export const GZIP_SIGNATURE = '\x1f\x8b\x08';
 export const PICKLE =
   'a Python pickle, which could run code and is never read; in Python, load it and write it with ' +
   'safetensors.torch.save_file or np.savez';
@@ -11,9 +12,9 @@ export const PICKLE =
 const LOOKALIKES: readonly [signature: string, explanation: string][] = [
   ['version https://git-lfs', 'is a Git LFS pointer, not the file itself; fetch that with "git lfs pull"'],
   ['\x89HDF', 'is an HDF5 file, which cannot be read; in Python, write its arrays with np.savez'],
-  ['PAR1', "is a Parquet file, which cannot be read; in pandas, write it with to_json(orient='records', lines=True)"],
+  ['FEA1', 'is version 1 of Feather, which cannot be read; write it again with pyarrow.feather.write_feather'],
   ...['\x02', '\x03', '\x04', '\x05'].map((protocol): [string, string] => [`\x80${protocol}`, `is ${PICKLE}`]),
-  ['\x1f\x8b\x08', 'is compressed with gzip; unpack it first'],
+  [GZIP_SIGNATURE, 'is compressed with gzip; unpack it first'],
   ...['<!doctype', '<!DOCTYPE', '<html'].map((tag): [string, string] => [
     tag,
     'is a web page, not the file that it describes; download the raw file',
@@ -36,7 +37,6 @@ const FOREIGN_KINDS: readonly [signature: string, kind: string][] = [
   ['%PDF-', 'a PDF document'],
   ['\x89PNG', 'a PNG image'],
   ['\xff\xd8\xff', 'a JPEG image'],
-  ['ARROW1', 'an Arrow file'],
   ['SQLite format', 'an SQLite database'],
   ['MATLAB ', 'a MATLAB file'],
   ['\xd0\xcf\x11\xe0', 'an Excel or Word document'],

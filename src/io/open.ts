@@ -3,8 +3,9 @@ import { show } from '../core/errors.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Source } from './bytes/source.js';
+import { allColumns } from './columns/plain.js';
 import { describeEntry, type StoredTensor, type TensorEntry } from './format.js';
-import type { RowId } from './options.js';
+import type { ColumnValue, RowId } from './options.js';
 import { allIds } from './ids.js';
 import { fileError, quote, tensorError } from './messages.js';
 import type { Metadata } from './metadata.js';
@@ -50,6 +51,16 @@ export interface TensorFile {
    */
   readIds(): Promise<RowId[] | undefined>;
   /**
+   * The columns that hold neither the vectors nor the ids, by their names, if the file has any.
+   * @example
+   * ```ts
+   * const file = await open(new Blob(['{"id": "a", "text": "A cat", "embedding": [1, 2]}']));
+   * await file.readColumns(); // => { text: ['A cat'] }
+   * await file.close();
+   * ```
+   */
+  readColumns(): Promise<Record<string, ColumnValue[]> | undefined>;
+  /**
    * Lets go of the file and of any temporary one. The tensors that have been read stay valid.
    * @example
    * ```ts
@@ -72,6 +83,8 @@ export interface LoadedFile {
   notes: string[];
   /** An id for each row, if the file has them. */
   ids?: RowId[];
+  /** The columns that hold neither the vectors nor the ids, by their names, if the file has any. */
+  columns?: Record<string, ColumnValue[]>;
 }
 
 function readOpening(operation: string, options: OpenOptions | undefined): Opening {
@@ -120,6 +133,7 @@ export async function open(source: Source, options?: OpenOptions): Promise<Tenso
     tensors,
     metadata,
     ids,
+    columns,
     notes = [],
     close,
   } = await openContents('open', source, readOpening('open', options));
@@ -137,6 +151,7 @@ export async function open(source: Source, options?: OpenOptions): Promise<Tenso
       return readTensor(file, stored, { rows: readRows(file, stored, rows), signal: readSignal('read', signal) });
     },
     readIds: async () => ids && allIds(ids),
+    readColumns: async () => columns && allColumns(columns),
     close,
   };
 }
@@ -164,6 +179,7 @@ export async function load(source: Source, options?: OpenOptions): Promise<Loade
       metadata: file.metadata,
       notes: [...(file.notes ?? [])],
       ...(file.ids && { ids: await allIds(file.ids) }),
+      ...(file.columns && { columns: await allColumns(file.columns) }),
     };
   } finally {
     await file.close();

@@ -35,7 +35,7 @@ export interface OpenOptions {
   shape?: readonly number[];
   /** The tensors of headerless data or a binary cereal archive, in order. */
   layout?: readonly LayoutEntry[];
-  /** In JSON, the vectors' key or dotted path. In CSV, their column, how their columns' names start, or '2-5'. */
+  /** In JSON, the vectors' key or dotted path. In a table, their column, how their columns' names start, or '2-5'. */
   field?: string;
   /** The key, column or npz array that holds the rows' ids. A column may be given by its number, from '1'. */
   id?: string;
@@ -76,6 +76,8 @@ export interface SaveOptions {
   metadata?: Readonly<Record<string, MetadataValue | Tensor>>;
   /** An id for each row, in a format that has a place for them. */
   ids?: readonly RowId[];
+  /** Further values for each row, such as its text, by their columns' names. They too need a format with room for them. */
+  columns?: Readonly<Record<string, readonly ColumnValue[]>>;
   /** By default, what the name's extension promises, or safetensors if it has none. */
   format?: FormatName;
   /** Splits a GGUF model into numbered files, each with at most so many bytes of tensors, or else one tensor. */
@@ -106,7 +108,7 @@ export interface SaveOptions {
 
 /** Those that the command has flags for. */
 export type ReaderOptions = Omit<OpenOptions, 'signal'>;
-export type WriterOptions = Omit<SaveOptions, 'metadata' | 'ids' | 'splitSize' | 'signal'>;
+export type WriterOptions = Omit<SaveOptions, 'metadata' | 'ids' | 'columns' | 'splitSize' | 'signal'>;
 
 type Check<T> = (operation: string, name: string, value: unknown) => T;
 type Checks<Options> = { readonly [Name in keyof Options]-?: Check<Options[Name]> };
@@ -210,7 +212,7 @@ export function checkOptions<Options>(operation: string, checks: Checks<Options>
   return Object.fromEntries(set.map((name) => [name, checks[name](operation, name, given[name])])) as Options;
 }
 
-/** What the option `format` takes. `gguf-v2` is only written, and `safetensors-index` only read. */
+/** What the option `format` takes. `gguf-v2` and `pgvector` are only written; `safetensors-index` and `word2vec` only read. */
 export type FormatName =
   | 'safetensors'
   | 'safetensors-index'
@@ -223,6 +225,10 @@ export type FormatName =
   | 'csv'
   | 'tsv'
   | 'txt'
+  | 'parquet'
+  | 'arrow'
+  | 'arrow-stream'
+  | 'pgvector'
   | 'fvecs'
   | 'ivecs'
   | 'bvecs'
@@ -237,3 +243,14 @@ export type FormatName =
 
 /** What tells a row from the others, such as a document's key. An integer past 2^53 is a string. */
 export type RowId = string | number;
+
+/** One row's value in a column. An integer past 2^53 is a bigint, and a date or a time is text in ISO 8601. */
+export type ColumnValue =
+  | string
+  | number
+  | bigint
+  | boolean
+  | null
+  | Uint8Array
+  | readonly ColumnValue[]
+  | { readonly [key: string]: ColumnValue };

@@ -14,12 +14,12 @@ import { openSource } from './bytes/source.js';
 import type { ByteSource } from './bytes/byte-source.js';
 import { windowsOf } from './bytes/windows.js';
 import { withScalesJoined } from './checkpoints/joining.js';
-import { checkTaken, familyOf, formatToRead } from './choosing.js';
+import { checkTaken, familyOf, formatToRead, isHeaderless } from './choosing.js';
 import { chooseModelFile } from './folders.js';
 import type { Contents, ReadContext, Role, StoredTensor } from './format.js';
-import type { RowId } from './options.js';
 import { blaming, fileError, quote, tensorError } from './messages.js';
 import { withStoredIds } from './stored/ids.js';
+import { unpacked } from './unpacking.js';
 import { unlessAborted } from './waiting.js';
 
 export interface OpenContents extends Contents {
@@ -73,26 +73,37 @@ export async function contentsOf(operation: string, source: ByteSource, opening:
       await tensor.readInto(target, offset);
     },
   });
-  async function read(): Promise<OpenContents> {
-    const format = await formatToRead(operation, source, options);
-    checkTaken(source.name, format, options, [...(format.readerOptions ?? []), ...(opening.shared ?? [])]);
-    const stored = await (await format.reader()).read(source, { ...opening, options, openPart, own });
-    const contents = format.hasCheckpoints ? await withScalesJoined(source, stored, options) : stored;
-    const { tensors, ids, shards = parts.map(({ name }) => name), ...rest } = withStoredIds(source.name, contents);
-    async function* batches(): AsyncGenerator<readonly RowId[]> {
-      checkOpen('ids');
-      for await (const batch of ids!.batches()) {
-        yield batch;
-        checkOpen('ids');
-      }
+  async function* batchesOf<T>(subject: string, of: { batches(): AsyncIterable<T> | Iterable<T> }): AsyncGenerator<T> {
+    checkOpen(subject);
+    for await (const batch of of.batches()) {
+      yield batch;
+      checkOpen(subject);
     }
+  }
+  async function read(): Promise<OpenContents> {
+    const plain = await unpacked(source, isHeaderless(source.name, options), opening);
+    // Progress has been counted in the bytes that are stored.
+    const context = { ...opening, options, openPart, own, ...(plain !== source && { onProgress: undefined }) };
+    if (plain !== source) own(plain);
+    const format = await formatToRead(operation, plain, options);
+    checkTaken(source.name, format, options, [...(format.readerOptions ?? []), ...(opening.shared ?? [])]);
+    const stored = await (await format.reader()).read(plain, context);
+    const contents = format.hasCheckpoints ? await withScalesJoined(source, stored, options) : stored;
+    const {
+      tensors,
+      ids,
+      columns,
+      shards = parts.map(({ name }) => name),
+      ...rest
+    } = withStoredIds(source.name, contents);
     return {
       ...rest,
       name: source.name,
       format: familyOf(format),
       shards,
       tensors: tensors.map(whileOpen),
-      ids: ids && { ...ids, batches },
+      ids: ids && { ...ids, batches: () => batchesOf('ids', ids) },
+      columns: columns && { ...columns, batches: () => batchesOf('columns', columns) },
       close,
     };
   }

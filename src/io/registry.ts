@@ -8,6 +8,7 @@ import { looksLikeSafetensors } from './safetensors/layout.js';
 import { TYPE_KEY } from './vespa/type-key.js';
 
 const TEXT = ['dtype', 'field', 'id', 'missing'] as const;
+const COLUMNAR = { readerOptions: ['field', 'id', 'missing'], holds: ['metadata', 'ids', 'columns'] } as const;
 const DESCRIBED = ['dtype', 'shape', 'layout'] as const;
 
 const isText = (start: string): boolean => /^[\t\n\r -~\x80-\xff]*$/.test(start);
@@ -70,7 +71,7 @@ function json(name: FormatName, extension: RegExp, lines: boolean): FileFormat {
     readerOptions: [...TEXT, 'base64Dtype', 'vespaType'],
     writerOptions: ['base64'],
     specialization: vespaFeed(name, lines),
-    holds: ['ids'],
+    holds: ['ids', 'columns'],
     reader: async () => (await import('./text/json-reader.js')).jsonReader(lines),
     writer: async () => (await import('./text/json-writer.js')).jsonWriter(lines),
   };
@@ -81,7 +82,8 @@ function table(name: FormatName, extension: RegExp, delimiter: string): FileForm
     name,
     extension,
     readerOptions: [...TEXT, 'header', 'delimiter', 'decimal'],
-    holds: ['ids'],
+    // Between spaces there is no quoting.
+    holds: delimiter === ' ' ? ['ids'] : ['ids', 'columns'],
     reader: async () => (await import('./text/csv-reader.js')).csvReader(delimiter),
     writer: async () => (await import('./text/csv-writer.js')).csvWriter(delimiter),
   };
@@ -96,6 +98,17 @@ function vecs(name: FormatName, format: Format): FileFormat {
     recognizes: ({ name, start }) => extension.test(name) && /^[^]{3}\0/.test(start),
     reader: async () => (await import('./vectors/vecs.js')).vecsReader(format),
     writer: async () => (await import('./vectors/vecs.js')).vecsWriter(format),
+  };
+}
+
+function arrow(name: FormatName, extension: RegExp, signature: RegExp, isFile: boolean): FileFormat {
+  return {
+    name,
+    extension,
+    ...COLUMNAR,
+    recognizes: ({ start }) => signature.test(start),
+    reader: async () => (await import('./arrow/reader.js')).reader,
+    writer: async () => (await import('./arrow/writer.js')).arrowWriter(isFile),
   };
 }
 
@@ -163,6 +176,23 @@ export const FORMATS: readonly FileFormat[] = [
     holds: ['ids'],
     reader: async () => (await import('./numpy/npz.js')).reader,
     writer: async () => (await import('./numpy/npz.js')).writer,
+  },
+  {
+    name: 'parquet',
+    extension: /\.(parquet|parq|pq)$/i,
+    ...COLUMNAR,
+    recognizes: ({ start }) => /^PAR[1E]/.test(start) && !isText(start),
+    reader: async () => (await import('./parquet/reader.js')).reader,
+    writer: async () => (await import('./parquet/writer.js')).writer,
+  },
+  arrow('arrow', /\.(arrow|feather|ipc)$/i, /^ARROW1\0/, true),
+  // A mark, the length of the schema, and the offset to its root.
+  arrow('arrow-stream', /\.arrows$/i, /^\xff{4}[^]{3}\0[^\0]\0{3}/, false),
+  {
+    name: 'pgvector',
+    extension: /\.pgvector$/i,
+    holds: ['quantized', 'ids', 'columns'],
+    writer: async () => (await import('./vectors/pgvector.js')).writer,
   },
   {
     ...binaryArchive('cereal', false),

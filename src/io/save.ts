@@ -2,13 +2,14 @@ import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js
 import { DemitensorError } from '../core/errors.js';
 import { outputFor, type Destination } from './bytes/sink.js';
 import { familyOf, formatToWrite } from './choosing.js';
+import { readColumns } from './columns/given.js';
 import type { Entry, RowIds } from './format.js';
 import { isRowId, listedIds, nameRows } from './ids.js';
 import { isRecord } from './json.js';
 import { quote } from './messages.js';
 import { originOf, withOrigin, type Metadata } from './metadata.js';
-import { checkOptions, namesOf, WRITER_OPTIONS, type SaveOptions } from './options.js';
-import { GGUF } from './registry.js';
+import { checkOptions, namesOf, WRITER_OPTIONS, type FormatName, type SaveOptions } from './options.js';
+import { GGUF, SAFETENSORS } from './registry.js';
 import { SOLE_NAME } from './stored/entries.js';
 import { IDS_KEY } from './stored/ids.js';
 import { flattenTree, type TensorTree } from './tree.js';
@@ -53,24 +54,40 @@ function readIds(given: unknown, tensors: readonly Entry[]): RowIds | undefined 
  * [...(await load('model.safetensors')).tensors.keys()]; // => ['encoder.weight', 'encoder.bias']
  *
  * await save('documents.jsonl', weight, { ids: ['a', 'b'] });
+ * await save('documents.parquet', weight, { ids: ['a', 'b'], columns: { text: ['A cat', 'A dog'] } });
  * ```
  */
 export async function save(destination: Destination, tensors: TensorTree, options?: SaveOptions): Promise<void> {
-  const asked = readOptions('save', options, ['metadata', 'ids', 'splitSize', 'signal', ...namesOf(WRITER_OPTIONS)]);
+  const asked = readOptions('save', options, [
+    'metadata',
+    'ids',
+    'columns',
+    'splitSize',
+    'signal',
+    ...namesOf(WRITER_OPTIONS),
+  ]);
   const { metadata = {}, splitSize, signal } = asked;
   const output = outputFor('save', destination, { replace: true });
   const settings = checkOptions('save', WRITER_OPTIONS, asked);
   const format = formatToWrite('save', output.name, settings);
   // A model's tensors need names. Elsewhere one can do without.
-  const outgoing = flattenTree(tensors, format.holds?.includes('metadata') ? undefined : SOLE_NAME);
+  const isForModels = [SAFETENSORS.name, GGUF.name].includes(familyOf(format) as FormatName);
+  const outgoing = flattenTree(tensors, isForModels ? undefined : SOLE_NAME);
   if (asked.metadata === undefined && familyOf(format) === GGUF.name) checkNoModel(outgoing);
+  const columns = await readColumns('save', asked.columns);
+  if (columns && !nameRows(columns, outgoing))
+    throw new DemitensorError(
+      'INVALID_SHAPE',
+      `save: the columns have ${columns.count} values, and no tensor has so many rows`,
+    );
   await writeFile(output, outgoing, {
     format,
     options: settings,
     metadata: readMetadata(metadata),
     ids: readIds(asked.ids, outgoing),
+    columns,
     splitSize: splitSize === undefined ? undefined : checkInteger('save', 'splitSize', splitSize, 1),
     signal: readSignal('save', signal),
-    required: ['metadata', 'ids'],
+    required: ['metadata', 'ids', 'columns'],
   });
 }

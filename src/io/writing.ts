@@ -1,5 +1,6 @@
 /** Writes a file of any format from tensors that arrive in chunks. */
 import { advise } from '../core/audience.js';
+import { show } from '../core/errors.js';
 import type { ByteSink, Output } from './bytes/sink.js';
 import { checkTaken, familyOf } from './choosing.js';
 import {
@@ -14,14 +15,15 @@ import {
 import { fileError, tensorError } from './messages.js';
 import { originOf, withOrigin } from './metadata.js';
 import { storedIds } from './stored/ids.js';
+import { GZIP_EXTENSION } from './unpacking.js';
 import { inBackground } from './waiting.js';
 
 type Extra = 'metadata' | 'ids';
 
-export interface Writing extends WriteContext {
+export interface Writing extends Omit<WriteContext, 'note' | 'leaveOut'> {
   readonly format: Writable;
   /** What must not be left out. */
-  readonly required?: readonly Extra[];
+  readonly required?: readonly (Extra | 'columns')[];
   readonly splitSize?: number;
   readonly signal?: AbortSignal;
 }
@@ -31,6 +33,8 @@ export interface Written {
   readonly names: readonly string[];
   /** What the format had no place for. */
   readonly leftOut: readonly Extra[];
+  /** What the user should know of the file, such as which columns it lacks. */
+  readonly notes: readonly string[];
 }
 
 function checkHeld(file: string, format: Writable, entry: Entry): void {
@@ -51,8 +55,13 @@ async function layOutFiles(
   checkTaken(name, format, context.options, format.writerOptions);
   for (const tensor of tensors) checkHeld(name, format, tensor);
   const writer = await format.writer();
-  if (splitSize === undefined) return [[output, writer.layOut(name, tensors, context)]];
-  if (!writer.split || !renamed) throw fileError('INVALID_ARGUMENT', name, 'only GGUF at a path can be split');
+  const isGzip = GZIP_EXTENSION.test(name);
+  if (splitSize === undefined) {
+    const layout = writer.layOut(name, tensors, context);
+    return [[output, isGzip ? [(await import('./bytes/gzip.js')).gzipped(layout)] : layout]];
+  }
+  if (!writer.split || !renamed || isGzip)
+    throw fileError('INVALID_ARGUMENT', name, 'only GGUF at a path can be split');
   return Array.from(writer.split(name, tensors, context, splitSize), ([path, layout]) => [renamed(path), layout]);
 }
 
@@ -97,8 +106,10 @@ export async function writeFile(
   tensors: readonly OutgoingTensor[],
   writing: Writing,
 ): Promise<Written> {
-  const { format, options, metadata, ids, required } = writing;
-  const [holdsIds, holdsMetadata] = (['ids', 'metadata'] as const).map((part) => format.holds?.includes(part));
+  const { format, options, metadata, ids, columns, required } = writing;
+  const [holdsIds, holdsMetadata, holdsColumns] = (['ids', 'metadata', 'columns'] as const).map((part) =>
+    format.holds?.includes(part),
+  );
   const leftOut: Extra[] = [];
   if (!holdsMetadata && Object.keys(metadata).some((key) => key !== format.metadataKey)) leftOut.push('metadata');
   if (ids && !holdsIds && !holdsMetadata) leftOut.push('ids');
@@ -106,17 +117,32 @@ export async function writeFile(
   if (missed) {
     const remedy =
       missed === 'ids'
-        ? `; safetensors, GGUF, npz, JSON and CSV have${advise({ program: '', command: ', and --drop-ids leaves them out' })}`
+        ? `; safetensors, GGUF, npz, Parquet, Arrow, JSON and CSV have${advise({ program: '', command: ', and --drop-ids leaves them out' })}`
         : '';
     throw fileError('INVALID_ARGUMENT', output.name, `${familyOf(format)} has no room for ${missed}${remedy}`);
   }
+  const notes: string[] = [];
+  const leaveOut: WriteContext['leaveOut'] = (names, reason) => {
+    const why = `${reason}; Parquet, Arrow and JSON hold any`;
+    if (required?.includes('columns'))
+      throw fileError('INVALID_ARGUMENT', output.name, `cannot hold the columns ${show(names)}, since ${why}`);
+    notes.push(`the columns ${show(names)} were left out, since ${why}`);
+  };
+  if (columns && !holdsColumns)
+    leaveOut(
+      columns.fields.map(({ name }) => name),
+      `${familyOf(format)} has no room for columns`,
+    );
   const added = ids && !holdsIds && holdsMetadata ? await storedIds(ids) : undefined;
   const context = {
     options,
     metadata: added ? withOrigin({ ...metadata, ...added.metadata }, originOf(metadata)) : metadata,
     ids: holdsIds ? ids : undefined,
+    columns: holdsColumns ? columns : undefined,
+    note: (text: string) => void notes.push(text),
+    leaveOut,
   };
   const files = await layOutFiles(output, [...asStored(tensors), ...(added?.tensors ?? [])], writing, context);
   await writeLayouts(files, writing.signal);
-  return { names: files.map(([{ name }]) => name), leftOut };
+  return { names: files.map(([{ name }]) => name), leftOut, notes };
 }

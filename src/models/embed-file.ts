@@ -11,6 +11,7 @@ import { checkOptions, namesOf, WRITER_OPTIONS, type RowId, type SaveOptions } f
 import { PASSAGE_FORMATS, readPassages, type Passage, type PassageOptions } from '../io/text/passages.js';
 import { USUAL_NAME } from '../io/text/rows.js';
 import { flattenTree } from '../io/tree.js';
+import { unpacked } from '../io/unpacking.js';
 import { writeFile } from '../io/writing.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { checkTextsOptions, TEXTS_OPTIONS } from './batches.js';
@@ -20,7 +21,7 @@ import { checkText } from './options.js';
 /** For `embedFile`. */
 export interface EmbedFileOptions extends EmbedOptions, PassageOptions {
   /** How the vectors are written: as `save` takes them. */
-  output?: Omit<SaveOptions, 'metadata' | 'ids' | 'splitSize' | 'signal'>;
+  output?: Omit<SaveOptions, 'metadata' | 'ids' | 'columns' | 'splitSize' | 'signal'>;
   /** Leaves the ids out, as a format with no room for them needs. */
   dropIds?: boolean;
   /** With false, a file that is at the destination already is an error. */
@@ -144,5 +145,11 @@ export async function embedFile(
     throw fileError('IO_ERROR', folder, 'is a folder, not a file of texts');
   };
   const input = await openSource(OPERATION, source, { signal: own.signal, chooseFile });
-  return embedAll(embedder, input, destination, own).finally(() => input.close?.());
+  let plain = input;
+  try {
+    plain = await unpacked(input, false, { signal: own.signal });
+    return await embedAll(embedder, plain, destination, own);
+  } finally {
+    for (const each of new Set([input, plain])) await each.close?.();
+  }
 }

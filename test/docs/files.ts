@@ -46,6 +46,8 @@ const WRITERS: Record<string, (path: string) => unknown> = {
   'vectors.npy': vectors,
   'embeddings.npy': vectors,
   'vectors.csv.gz': (path) => writeFileSync(path, gzipSync(rows(4).join('\n'))),
+  'vectors.parquet': (path) =>
+    save(path, values([3, 384]), { ids: ['a', 'b', 'c'], columns: { text: ['A cat', 'A dog', 'A chair'] } }),
   'documents.jsonl': documents,
   'embeddings.jsonl': documents,
   'questions.jsonl': documents,

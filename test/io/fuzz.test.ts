@@ -103,6 +103,12 @@ const SAMPLES: Record<string, Sample[]> = {
     ['Title;;\r\n\r\nid;a;b;note\r\nx;1,5;2;"n\nm"\r\ny;3;-4e1;o\r\n'],
     [',text,v\n0,"a, b","[1.5, 2]"\n1,c,[3 4]\n'],
   ],
+  ...Object.fromEntries(
+    (['parquet', 'arrow', 'arrow-stream'] as const).map((format) => [
+      format,
+      [x, x.to('float32')].map((each) => [saved(each, { format, ids, columns: { tags: [['a'], [], null] } })]),
+    ]),
+  ),
   tbf: [undefined, ids].map((labels) => [saved(x.to('bfloat16'), { format: 'tbf', ids: labels })]),
   fvecs: [[saved(x.to('float32'), { format: 'fvecs' })]],
   ivecs: [[saved(x.to('int32'), { format: 'ivecs' })]],
@@ -124,6 +130,7 @@ async function isRead(source: File, options: OpenOptions) {
       assert.equal((await file.read(name)).byteLength, byteLength);
     }
     await file.readIds();
+    await file.readColumns();
     return true;
   } catch (error) {
     if (error instanceof DemitensorError && !/\p{Cc}/u.test(error.message)) return false;

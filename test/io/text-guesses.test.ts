@@ -162,7 +162,7 @@ describe('a binary file', () => {
   });
 
   it('of another kind is refused with the formats that are read', async () => {
-    for (const start of ['\x89PNG\r\n\x1a\n', '%PDF-1.7\n', 'ARROW1\0\0', '\x08\x07\x12\x07pytorch']) {
+    for (const start of ['\x89PNG\r\n\x1a\n', '%PDF-1.7\n', 'SQLite format 3\0', '\x08\x07\x12\x07pytorch']) {
       const bytes = Buffer.concat([Buffer.from(start, 'latin1'), Buffer.alloc(200, 0x80)]);
       await assert.rejects(load(bytes), { code: 'UNSUPPORTED_FORMAT', message: /gguf/ });
     }

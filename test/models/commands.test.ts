@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
+import { gzipSync } from 'node:zlib';
 import { load } from '../../src/io/index.js';
 import { embedFile, loadEmbedder, loadLanguageModel } from '../../src/models/index.js';
 import { fails, reportOf, start, succeeds } from '../cli/command.js';
@@ -21,6 +22,17 @@ async function embedded(name: string, contents: string, options = {}) {
   const { tensors, ids } = await load(join(folder, 'out.safetensors'));
   return { vectors: tensors.get('embedding')!.to('float32'), ids };
 }
+
+it('embeds gzipped records into Parquet', async () => {
+  writeFileSync(
+    join(folder, 'passages.jsonl.gz'),
+    gzipSync(TEXTS.map((text, id) => JSON.stringify({ id, text })).join('\n')),
+  );
+  await succeeds(folder, 'embed bert passages.jsonl.gz vectors.parquet');
+  const { tensors, ids } = await load(join(folder, 'vectors.parquet'));
+  assert.deepEqual(ids, [0, 1]);
+  assertClose(tensors.get('embedding')!.to('float32'), expected, 1e-6);
+});
 
 const [FIRST, SECOND] = TEXTS.map((text) => JSON.stringify(text));
 const QUOTED = '"a cat, or ""two"""';

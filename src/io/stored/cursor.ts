@@ -19,6 +19,13 @@ export class Cursor<Batch extends { length: number; slice(start: number, end: nu
     return some;
   }
 
+  /** Exactly so many, from as many batches as that takes. */
+  async takeAll<Item>(this: Cursor<readonly Item[]>, count: number): Promise<Item[]> {
+    const items: Item[] = [];
+    while (items.length < count) for (const item of await this.take(count - items.length)) items.push(item);
+    return items;
+  }
+
   /** Lets the source make the checks that it has at its end. */
   async finish(): Promise<void> {
     await this.#batches.next();

@@ -7,6 +7,7 @@ import { fileError, lineError, quote } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { hasFraction, isBareVector, isText, isVector, numberIn, SPACES, type Row } from './csv-cells.js';
 import { findHeader, hasNumbers, namesIn, sizesIn, withoutComments, withWordsJoined } from './csv-header.js';
+import { VECTOR_KEY } from './json-paths.js';
 import { numberedName } from './csv-order.js';
 import type { Columns } from './csv-order.js';
 
@@ -49,6 +50,14 @@ function familyAmong(names: readonly string[], columns: readonly number[]): numb
   }
   // Where pandas has numbered a matrix's columns, any with names were added to it.
   return [...families].find(([stem, own]) => own.length > 1 && (stem === '' || 2 * own.length > columns.length))?.[1];
+}
+
+/** Columns from embedding_0 on, or the like, say what they are, whatever stands beside them. */
+function promisedColumns(names: readonly string[] | undefined): number[] | undefined {
+  const stemOf = (name: string): string | undefined => /^(.+)_\d+$/s.exec(name)?.[1];
+  const firsts = names?.filter((name) => name.endsWith('_0') && VECTOR_KEY.test(name.slice(0, -2).split('_').at(-1)!));
+  if (firsts?.length !== 1) return undefined;
+  return names!.flatMap((name, column) => (stemOf(name) === stemOf(firsts[0]) ? [column] : []));
 }
 
 /** Among columns of numbers, those of the vectors. One that could be either is refused. */
@@ -124,7 +133,7 @@ export function findColumns(
   const isWords = (column: number): boolean => (names !== undefined || column === 0) && isText(data, column);
   const isIndex = (column: number): boolean =>
     names !== undefined && width > 1 && (INDEX_NAME.test(names[column]) || (column === 0 && names[0] === ''));
-  const asked = options.field === undefined ? undefined : askedColumns(file, names, width, options.field);
+  const asked = options.field === undefined ? promisedColumns(names) : askedColumns(file, names, width, options.field);
   const idName = names && chooseIdName(names);
   const leads = (sizes?.hasIds || isWords(0) || isIndex(0)) && asked?.[0] !== 0;
   const guess = idName === undefined ? (leads ? 0 : undefined) : names!.indexOf(idName);

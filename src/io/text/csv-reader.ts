@@ -9,6 +9,7 @@ import { findColumns } from './csv-columns.js';
 import type { Columns } from './csv-order.js';
 import { checkIdsAlone, findDelimiter } from './csv-delimiter.js';
 import { inOrderOf, inOrderOfNumbers, valueNames } from './csv-order.js';
+import { otherColumns, withMeanings } from './csv-others.js';
 import { OPEN_QUOTE, RowAdder } from './csv-rows.js';
 import { countLines, MOST_RECORD_CHARACTERS, TextWindow } from './window.js';
 
@@ -24,13 +25,9 @@ async function readSample(window: TextWindow): Promise<void> {
   }
 }
 
-function notesOn({ names, width, id, values }: Columns): string[] {
-  if (values.length + Number(id !== undefined) === width) return [];
-  const read = new Set([id, ...values]);
-  const left = times(width, (column) => column).flatMap((column) =>
-    read.has(column) || names?.[column] === '' ? [] : (names?.[column] ?? column + 1),
-  );
-  return left.length > 0 ? [`columns that hold neither the ids nor the values were left out: ${show(left)}`] : [];
+function notesOn(columns: Columns): string[] {
+  const left = otherColumns(columns).map((column) => columns.names?.[column] ?? column + 1);
+  return left.length > 0 ? [`the vectors were read with these columns left out: ${show(left)}`] : [];
 }
 
 /** The first lines, cut short, since a long row shows its delimiter early. */
@@ -67,8 +64,11 @@ function columnsIn(
   return findColumns(file, rows, delimiter, options);
 }
 
-function layoutOf(window: TextWindow, usual: string, options: ReaderOptions): { delimiter: string; found: Columns } {
-  const { file, text, done } = window;
+export function layoutOf(
+  { file, text, done }: Pick<TextWindow, 'file' | 'text' | 'done'>,
+  usual: string,
+  options: ReaderOptions,
+): { delimiter: string; found: Columns } {
   const delimiter = findDelimiter(startOf(text), usual, options);
   const rowsBy = (each: string): Row[] =>
     splitRows(text, each, 1, done)[0]
@@ -115,7 +115,11 @@ export function csvReader(usual: string): FormatReader {
         { tensor: stem || undefined, ids: id === undefined ? undefined : names?.[id] || 'id' },
         [...notes, ...notesOn(found)],
       );
-      return { ...contents, columnNames: valueNames(columns) };
+      return {
+        ...contents,
+        columns: contents.columns && withMeanings(contents.columns),
+        columnNames: valueNames(columns),
+      };
     },
   };
 }

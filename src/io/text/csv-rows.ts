@@ -1,12 +1,14 @@
 /** Checks each row of a table against its columns, and adds it. */
 import { option } from '../../core/audience.js';
 import { show } from '../../core/errors.js';
+import { MOST_COLUMNS, withDistinctNames } from '../columns/types.js';
 import type { ReadContext } from '../format.js';
 import { fileError, lineError, quote } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { bareItemsIn, isMissing, itemsIn, numberIn, SPACES, THOUSANDS, unguarded, type Row } from './csv-cells.js';
 import { columnName } from './csv-columns.js';
 import type { Columns } from './csv-order.js';
+import { meaningOf, otherColumns } from './csv-others.js';
 import { withWordsJoined } from './csv-header.js';
 import { parseNumber } from './numbers.js';
 import { Rows } from './rows.js';
@@ -20,6 +22,8 @@ export class RowAdder {
   readonly #columns: Columns;
   readonly #delimiter: string;
   readonly #options: ReaderOptions;
+  /** The columns that are carried along, with names that differ. */
+  readonly #others: [name: string, column: number][];
   #line = 0;
   /** The first row of empty cells since the last with values. */
   #blankLine?: number;
@@ -32,6 +36,9 @@ export class RowAdder {
     this.rows = new Rows(file, context, (problem) => this.#fail(problem));
     this.#file = file;
     this.#columns = columns;
+    const others = otherColumns(columns).slice(0, MOST_COLUMNS + 1);
+    const named = others.map((column) => ({ name: columns.names?.[column] ?? `column_${column + 1}` }));
+    this.#others = withDistinctNames(named, []).map(({ name }, at) => [name, others[at]]);
     this.#delimiter = delimiter;
     this.#options = context.options;
     this.#decimalMark = context.options.decimal && { point: '.', comma: ',' }[context.options.decimal];
@@ -68,8 +75,12 @@ export class RowAdder {
     }
     const ownId = id === undefined ? undefined : this.#delimiter === SPACES ? cells[id] : unguarded(cells[id]);
     const { missing } = this.#options;
-    if (missing && (vectors || missing === 'skip') && values.some((column) => isMissing(cells[column])))
-      return this.rows.addMissing(ownId);
+    const lacksValues = missing && (vectors || missing === 'skip') && values.some((column) => isMissing(cells[column]));
+    if (!lacksValues || missing === 'nan') {
+      const others = this.#others.map(([name, column]): [string, string] => [name, cells[column]]);
+      this.rows.others.add(this.rows.count, others, meaningOf);
+    }
+    if (lacksValues) return this.rows.addMissing(ownId);
     if (ownId !== undefined) this.#addId(ownId, numberIn(cells[values[0]]) ?? NaN);
     if (vectors) return this.#addVector(cells[values[0]], values[0], cut);
     for (const column of values) this.#addNumber(cells[column], column);

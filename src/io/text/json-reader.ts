@@ -44,7 +44,7 @@ class Wrapper {
     let byId: [id: string, vector: unknown[]][] | undefined = path.length > 0 || this.#options.field ? undefined : [];
     let plainKeys = 0;
     // Or records by their ids, from the second such member on.
-    let keyed: [id: string, record: unknown][] | undefined = [];
+    let keyed: [id: string, record: unknown, source?: string][] | undefined = [];
     await cursor.eachMember(async (key) => {
       const mark = await cursor.peek();
       if (keyed && keyed.length > 1) return this.#addKeyed([[key, await cursor.value()]]);
@@ -67,7 +67,7 @@ class Wrapper {
       const member =
         keyed && mark === '{' && records.isEmpty && !VECTOR_KEY.test(key) ? parseWithNonFinite(text!) : undefined;
       if (!this.#holdsVector(member)) keyed = undefined;
-      else if (keyed!.push([key, member]) === 2) return this.#addKeyed(keyed!);
+      else if (keyed!.push([key, member, text]) === 2) return this.#addKeyed(keyed!);
       if (text === undefined) return;
       rest.push(`${JSON.stringify(key)}:${text}`);
       if ((this.#keptCharacters += key.length + 1) <= MOST_RECORD_CHARACTERS) return;
@@ -94,8 +94,12 @@ class Wrapper {
     return path !== undefined && !second && (path.length === 1 || VECTOR_KEY.test(path.at(-1)!));
   }
 
-  async #addKeyed(members: readonly [id: string, record: unknown][]): Promise<void> {
-    for (const [id, record] of members) this.#records.add(record, this.#options, id);
+  async #addKeyed(members: readonly [id: string, record: unknown, source?: string][]): Promise<void> {
+    for (const [id, record, source] of members) {
+      // It has the digits of long integers.
+      this.#cursor.source = source ?? this.#cursor.source;
+      this.#records.add(record, this.#options, id);
+    }
     if (this.#records.rows.full) await this.#records.rows.flush();
   }
 
@@ -139,6 +143,7 @@ class Wrapper {
         records.add(each, isRecord(each) && !isIndexed(each) ? { field, id: this.#options.id } : {});
       if (records.rows.full) await records.rows.flush();
     });
+    if (wanted === false) records.passedOver.push(name);
   }
 }
 

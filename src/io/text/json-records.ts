@@ -8,11 +8,12 @@ import { fromBytes } from '../../tensor/assembling.js';
 import type { Contents, ReadContext } from '../format.js';
 import type { RowId } from '../options.js';
 import { chooseIdName, isRowId } from '../ids.js';
-import { isRecord, parseWithLongIntegers } from '../json.js';
+import { hasLongInteger, isRecord, parseWithLongIntegers, withLongIntegers } from '../json.js';
 import { quote } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { isVespaField, operationKey, vespaValues } from '../vespa/documents.js';
 import type { JsonCursor } from './json-cursor.js';
+import { membersBeside, type Member } from './json-others.js';
 import {
   at,
   hasField,
@@ -22,6 +23,7 @@ import {
   likeliest,
   pathOf,
   showsFailure,
+  VECTOR_KEY,
   vectorsIn,
   type Path,
 } from './json-paths.js';
@@ -55,7 +57,15 @@ const indexOf = (record: unknown): number | undefined =>
 
 type Names = { readonly field?: string; readonly id?: string };
 
+/** How far a walk from a record to its vector has come, and the members that it has passed. */
+interface Walk {
+  readonly path: Path;
+  readonly passed: readonly Member[];
+}
+
 export class Records {
+  /** The lists of an object that are not rows. */
+  readonly passedOver: string[] = [];
   readonly rows: Rows;
   readonly names: { tensor?: string; ids?: string } = {};
   readonly #cursor: JsonCursor;
@@ -84,13 +94,18 @@ export class Records {
         : Boolean(at(record, pathOf(record, field)));
     if (!this.#places && showsFailure(record) && !isUsable()) {
       const name = id ?? chooseIdName(Object.keys(Object(record)));
-      return this.#addMissing(key ?? (name === undefined ? undefined : this.#idAt(record, pathOf(record, name))));
+      const idPath = name === undefined ? undefined : pathOf(record, name);
+      const vector = field ?? Object.keys(Object(record)).find((each) => VECTOR_KEY.test(each));
+      return this.#withOthers(
+        membersBeside(record, [], vector === undefined ? [] : pathOf(record, vector), idPath),
+        () => this.#addMissing(key ?? (idPath && this.#idAt(record, idPath))),
+      );
     }
     const places = (this.#places ??= this.#findPlaces(record, field, id));
     const ownId = places.id ? this.#idAt(record, places.id) : key;
     if (key !== undefined) this.names.ids ??= 'id';
     if (ownId === undefined) this.#order.note(indexOf(record), this.rows.count);
-    this.#addAlong(record, places.vector, 0, ownId);
+    this.#addAlong(record, { path: [], passed: [] }, ownId);
   }
 
   addVector(vector: unknown, id?: RowId): void {
@@ -110,27 +125,42 @@ export class Records {
       const advice = `${option('missing', 'skip')} leaves them out, and ${option('missing', 'nan')} reads NaN`;
       throw fail(`${problem}; ${count} of ${count + this.rows.count} records are failed or null: ${advice}`);
     }
-    return this.#order.apply(file, await this.rows.finish(this.names));
+    const notes =
+      this.passedOver.length > 0 ? [`lists that are not its rows were left out: ${show(this.passedOver)}`] : [];
+    return this.#order.apply(file, await this.rows.finish(this.names, notes));
   }
 
-  /** Follows the path from step `depth` on. A list of records on the way gives a row for each. */
-  #addAlong(value: unknown, path: Path, depth: number, id: RowId | undefined): void {
-    if (depth === path.length) return this.addVector(value, id);
+  /** The members are kept if `addRow` does not skip its row. */
+  #withOthers(members: readonly Member[], addRow: () => void): void {
+    const row = this.rows.count;
+    addRow();
+    if (this.rows.count === row) return;
+    const spelled = members.some(({ value }) => hasLongInteger(value)) && parseWithLongIntegers(this.#cursor.source);
+    this.rows.others.add(
+      row,
+      members.map(({ name, path, value }) => [name, spelled ? withLongIntegers(value, at(spelled, path)) : value]),
+    );
+  }
+
+  /** Goes on to the vector. A list of records on the way gives a row for each. */
+  #addAlong(value: unknown, walk: Walk, id: RowId | undefined): void {
+    const [path, depth] = [this.#places!.vector, walk.path.length];
+    if (depth === path.length) return this.#withOthers(walk.passed, () => this.addVector(value, id));
+    const passed = [...walk.passed, ...membersBeside(value, walk.path, path, this.#places!.id)];
+    const through = (step: string | number): Walk => ({ path: [...walk.path, String(step)], passed });
     if (path[depth] === '0' && isRecordList(value)) {
       const items = value
-        .map((item, place) => ({ item, index: indexOf(item) ?? place }))
+        .map((item, place) => ({ item, place, index: indexOf(item) ?? place }))
         .sort((a, b) => a.index - b.index);
-      for (const { item, index } of items)
-        this.#addAlong(item, path, depth + 1, id !== undefined && items.length > 1 ? `${id}:${index}` : id);
+      for (const { item, place, index } of items)
+        this.#addAlong(item, through(place), id !== undefined && items.length > 1 ? `${id}:${index}` : id);
       return;
     }
     const next = at(value, [path[depth]]);
     if (depth + 1 < path.length || next === undefined || next === null || !isVespaField(path, value))
-      return this.#addAlong(next, path, depth + 1, id);
-    this.addVector(
-      vespaValues(value, next, this.#options.vespaType, (problem) => this.#cursor.fail(problem)),
-      id,
-    );
+      return this.#addAlong(next, through(path[depth]), id);
+    const values = vespaValues(value, next, this.#options.vespaType, (problem) => this.#cursor.fail(problem));
+    this.#withOthers(passed, () => this.addVector(values, id));
   }
 
   #addMissing(id: RowId | undefined): void {

@@ -1,6 +1,7 @@
 import { product } from '../../core/numbers.js';
 import { FLOAT32, FLOAT64 } from '../../formats/dtypes.js';
 import { fromBytes } from '../../tensor/assembling.js';
+import { jsonText, plainValue } from '../columns/plain.js';
 import type { FormatWriter } from '../format.js';
 import { tensorError } from '../messages.js';
 import { Cursor } from '../stored/cursor.js';
@@ -49,21 +50,27 @@ function checkBase64(file: string, { tensor: { name, dtype }, format, rowShape }
   }
 }
 
-/** A row is a bare vector, or an object if it has an id. */
+/** A row is a bare vector, or an object if it has an id or other columns. */
 export function jsonWriter(lines: boolean): FormatWriter {
   return {
-    layOut(file, tensors, { ids, options: { base64 } }) {
-      const table = tableOf(file, tensors, ids);
+    layOut(file, tensors, context) {
+      const { ids, columns: { fields = [] } = {} } = context;
+      const { base64 } = context.options;
+      const table = tableOf(file, tensors, context);
       if (base64) checkBase64(file, table);
       const [idKey, key] = [ids?.name, table.name].map((name) => JSON.stringify(name));
       async function* text(): AsyncGenerator<string> {
         const vectors = (base64 ? asBase64 : asNumbers)(table);
         let lead = lines ? '' : '\n';
         if (!lines) yield '[';
-        for await (const id of table.rows()) {
-          yield id === undefined ? lead : `${lead}{${idKey}:${JSON.stringify(id)},${key}:`;
+        const isBare = !ids && fields.length === 0;
+        for await (const { id, others } of table.rows()) {
+          yield isBare ? lead : `${lead}{${ids ? `${idKey}:${JSON.stringify(id)},` : ''}${key}:`;
           yield* vectors.next();
-          yield (id === undefined ? '' : '}') + (lines ? '\n' : '');
+          const members = fields.map(({ name, type }, at) =>
+            others[at] === undefined ? '' : `,${JSON.stringify(name)}:${jsonText(plainValue(type, others[at]))}`,
+          );
+          yield (isBare ? '' : `${members.join('')}}`) + (lines ? '\n' : '');
           if (!lines) lead = ',\n';
         }
         if (!lines) yield '\n]\n';

@@ -7,6 +7,7 @@ import { isRecord, parseWithLongIntegers } from '../json.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';
 import { fileError, lineError, quote } from '../messages.js';
 import { DELIMITERS, type RowId } from '../options.js';
+import { GZIP_EXTENSION } from '../unpacking.js';
 import { SAMPLE_LINES, splitRows, unguarded, type Row } from './csv-cells.js';
 import { OPEN_QUOTE } from './csv-rows.js';
 import { at, pathOf } from './json-paths.js';
@@ -184,7 +185,7 @@ async function* rowsOf(window: TextWindow, usual: string, options: PassageOption
 }
 
 function formatOf({ file, text }: TextWindow): PassageOptions['format'] {
-  const extension = /\.(\w+)$/.exec(file)?.[1].toLowerCase() ?? '';
+  const extension = /\.(\w+)$/.exec(file.replace(GZIP_EXTENSION, ''))?.[1].toLowerCase() ?? '';
   if (['jsonl', 'ndjson', 'json'].includes(extension)) return 'jsonl';
   if (extension === 'csv' || extension === 'tsv') return extension;
   return /^\s*\{\s*"/.test(text) ? 'jsonl' : 'lines';
@@ -196,7 +197,14 @@ export async function* readPassages(
   options: PassageOptions,
   signal?: AbortSignal,
 ): AsyncGenerator<Passage[]> {
-  checkNotLookalike(await readHead(source), source.name);
+  const head = await readHead(source);
+  checkNotLookalike(head, source.name);
+  if (['PAR1\x15', 'ARROW1\0'].some((signature) => String.fromCharCode(...head).startsWith(signature)))
+    throw fileError(
+      'UNSUPPORTED_FORMAT',
+      source.name,
+      'is Parquet or Arrow; texts are read from lines, JSON Lines or CSV',
+    );
   const window = new TextWindow(source, { signal });
   await window.advance(0);
   const format = options.format ?? formatOf(window);

@@ -2,8 +2,19 @@
 import { times } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
 import { isPacked } from '../../formats/format.js';
+import type { ColumnRow, RowColumns } from '../columns/types.js';
 import type { Contents } from '../format.js';
 import { fileError } from '../messages.js';
+
+/** It holds them all in memory, since any row may come first. */
+function inOrder(columns: RowColumns, order: readonly number[]): RowColumns {
+  async function* batches(): AsyncGenerator<ColumnRow[]> {
+    const rows: ColumnRow[] = [];
+    for await (const batch of columns.batches()) for (const row of batch) rows.push(row);
+    yield order.map((row) => rows[row]);
+  }
+  return { ...columns, batches };
+}
 
 export class RowOrder {
   /** By row. It is dropped at the first row that has none. */
@@ -39,6 +50,10 @@ export class RowOrder {
         await stored.readInto(target.subarray(done, (done += rowBytes - within)), order[row] * rowBytes + within);
       }
     }
-    return { ...contents, tensors: [{ ...stored, readInto }] };
+    return {
+      ...contents,
+      tensors: [{ ...stored, readInto }],
+      columns: contents.columns && inOrder(contents.columns, order),
+    };
   }
 }

@@ -8,11 +8,13 @@ import { sameShape } from '../../ops/shapes.js';
 import { tensor } from '../../tensor/creation.js';
 import { readBytes } from '../bytes/source.js';
 import { Spool } from '../bytes/spool.js';
+import { TOO_MANY_COLUMNS } from '../columns/types.js';
 import type { Contents, ReadContext, RowIds } from '../format.js';
 import type { RowId } from '../options.js';
 import { fileError } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { checkStoredShape } from '../stored/entries.js';
+import { ColumnSpool } from './column-spool.js';
 import { misfitIn } from './numbers.js';
 
 /** The name of vectors that have none in the file. */
@@ -25,7 +27,13 @@ function describeRow(shape: readonly number[]): string {
   return shape.length === 0 ? 'a single number' : `shape ${show(shape)}`;
 }
 
+export function skippedNote(skipped: number, kept: number): string {
+  return `${skipped} of ${kept + skipped} rows lack values, and were left out`;
+}
+
 export class Rows {
+  /** The rows' other columns. */
+  readonly others: ColumnSpool;
   count = 0;
   /** Rows with no vector that were left out. */
   skipped = 0;
@@ -53,6 +61,7 @@ export class Rows {
     this.#missing = options.missing;
     this.#misfit = misfitIn(this.#format);
     this.#fail = fail;
+    this.others = new ColumnSpool(own(new Spool(file)));
     this.#spools = { values: own(new Spool(file)), ids: own(new Spool(file)) };
   }
 
@@ -101,7 +110,7 @@ export class Rows {
 
   /** Whether it is time to call `flush`. */
   get full(): boolean {
-    return this.#filled >= BATCH_VALUES || this.#idCharacters >= BATCH_ID_CHARACTERS;
+    return this.#filled >= BATCH_VALUES || this.#idCharacters >= BATCH_ID_CHARACTERS || this.others.full;
   }
 
   async flush(last = false): Promise<void> {
@@ -110,6 +119,7 @@ export class Rows {
     await this.#spools.values.append(tensor(this.#values.subarray(0, taken), { dtype: this.#format.name }).toBytes());
     this.#values.copyWithin(0, taken, this.#filled);
     this.#filled -= taken;
+    await this.others.flush();
     if (this.#ids.length === 0) return;
     const bytes = new TextEncoder().encode(JSON.stringify(this.#ids));
     this.#idBatches.push({ start: this.#spools.ids.byteLength, length: bytes.length });
@@ -133,10 +143,12 @@ export class Rows {
       metadata: {},
       isText: true,
       ids: idName === undefined ? undefined : this.#rowIds(idName),
-      notes:
-        this.skipped > 0
-          ? [...notes, `${this.skipped} of ${this.count + this.skipped} rows lack values, and were left out`]
-          : notes,
+      columns: this.others.finish(this.count, [name, idName]),
+      notes: [
+        ...notes,
+        ...(this.skipped > 0 ? [skippedNote(this.skipped, this.count)] : []),
+        ...(this.others.overflowed ? [TOO_MANY_COLUMNS] : []),
+      ],
     };
   }
 

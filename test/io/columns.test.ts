@@ -1,0 +1,146 @@
+/** The other columns in JSON and CSV, and gzip. */
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, it } from 'node:test';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import { tensor, zeros } from '../../src/index.js';
+import { load, open, save } from '../../src/io/index.js';
+import { SEED, seeded } from '../support/random.js';
+import { folderWith } from './files.js';
+import { assertSameTensor, fileOf, loadOne, saved } from './tensors.js';
+
+const x = tensor([1, 2.5, -3, 4]).reshape([2, 2]);
+const columnsIn = async (name: string, text: string, options = {}) => (await load(fileOf(name, text), options)).columns;
+
+describe("JSON's other members", () => {
+  it('are columns, whichever record first has them, with long integers whole', async () => {
+    const lines = [
+      '{"id": 1, "embedding": [1]}',
+      '{"id": 2, "embedding": [2], "text": "b", "meta": {"n": 12345678901234567891, "x": 1e20}}',
+      '{"id": 3, "embedding": [3]}',
+      '{"id": 4, "__proto__": 1, "embedding": [4]}',
+    ];
+    assert.deepEqual(await columnsIn('a.jsonl', lines.join('\n')), {
+      text: [null, 'b', null, null],
+      meta: [null, { n: 12345678901234567891n, x: 1e20 }, null, null],
+      ['__proto__']: [null, null, null, 1],
+    });
+  });
+
+  it('stay with their rows when those are skipped, filled, put in order or nested', async () => {
+    const failed = '{"t": "a", "embedding": null}\n{"t": "b", "embedding": [1]}\n{"t": "c", "embedding": null}';
+    assert.deepEqual(await columnsIn('a.jsonl', failed, { missing: 'skip' }), { t: ['b'] });
+    assert.deepEqual(await columnsIn('a.jsonl', failed, { missing: 'nan' }), { t: ['a', 'b', 'c'] });
+    const shuffled = '{"index": 1, "t": "b", "embedding": [2]}\n{"index": 0, "t": "a", "embedding": [1]}';
+    assert.deepEqual(await columnsIn('a.jsonl', shuffled), { index: [0, 1], t: ['a', 'b'] });
+    const nested = '{"title": "T", "chunks": [{"text": "a", "embedding": [1]}, {"text": "b", "embedding": [2]}]}\n';
+    assert.deepEqual(await columnsIn('a.jsonl', nested), { title: ['T', 'T'], 'chunks.text': ['a', 'b'] });
+  });
+
+  it('get a note where they are not carried', async () => {
+    const { notes } = await load(fileOf('a.json', '{"ids": ["a"], "embeddings": [[1]], "documents": ["A"]}'));
+    assert.match(notes.join(), /left out: \["documents"\]/);
+    const lines = Array.from({ length: 1001 }, (_, row) => `{"embedding": [1], "k${row}": 0}\n`).join('');
+    const many = await load(fileOf('a.jsonl', lines));
+    assert.deepEqual([many.columns, /limit of 1000/.test(many.notes.join())], [undefined, true]);
+  });
+
+  it('are written after the vector', async () => {
+    const columns = { text: ['a\n', null], n: [2n ** 60n, NaN], bytes: [Uint8Array.of(255), null] };
+    assert.equal(
+      String(await saved(x, { format: 'jsonl', columns })),
+      '{"embedding":[1.0,2.5],"text":"a\\n","n":1152921504606846976,"bytes":"/w=="}\n' +
+        '{"embedding":[-3.0,4.0],"text":null,"n":"NaN","bytes":null}\n',
+    );
+  });
+});
+
+describe("a table's other columns", () => {
+  it('are numbers only if every cell is one as it would be written', async () => {
+    const text = 'id,zip,year,score,ok,emb_0,emb_1\na,007,2020,0.5,True,1,2\nb,12,,-1.0,false,3,4\n';
+    assert.deepEqual(await columnsIn('a.csv', text), {
+      zip: ['007', '12'],
+      year: [2020, null],
+      score: [0.5, -1],
+      ok: [true, false],
+    });
+  });
+
+  it('keep text from a spreadsheet, and leave numbers to it', async () => {
+    const columns = { text: ['=1+1', 'a, "b"'], n: [-1, null] };
+    assert.equal(
+      String(await saved(x, { format: 'csv', ids: ['a', 'b'], columns })),
+      'id,embedding_0,embedding_1,text,n\na,1.0,2.5,\'=1+1,-1\nb,-3.0,4.0,"a, ""b""",\n',
+    );
+  });
+
+  it('come back as they were, whatever their text', async () => {
+    const random = seeded(SEED);
+    const PIECES = ['a', ' ', ',', ';', '\t', '\n', '"', "'", '=', '-', '1', '.5', '[1, 2]', '#', 'é', 'true'];
+    const text = () => Array.from({ length: random.integer(0, 5) }, () => random.pick(PIECES)).join('');
+    for (let round = 0; round < 100; round++) {
+      const [format, ids] = [random.pick(['csv', 'tsv'] as const), random.pick([undefined, ['a', 'b']])];
+      const columns = { text: [`w${text()}`, text()], score: [0.25, random.integer(0, 9)] };
+      const file = await load(fileOf(`a.${format}`, await saved(x, { format, ids, columns })));
+      assertSameTensor(file.tensors.get('embedding'), x);
+      assert.deepEqual([file.ids, file.columns], [ids, columns]);
+    }
+  });
+
+  it('are refused where a reader would take them for values or ids', async () => {
+    const message = /cannot hold the columns \["(score|user_id)"\].*Parquet/;
+    await assert.rejects(saved({ w: x }, { format: 'csv', columns: { t: ['a', 'b'], score: [0.5, 1.5] } }), {
+      message,
+    });
+    await assert.rejects(saved(x, { format: 'csv', columns: { user_id: ['a', 'b'] } }), { message });
+  });
+});
+
+it('save checks columns', async () => {
+  for (const [format, columns, code, message] of [
+    ['npz', { a: [1, 2] }, 'INVALID_ARGUMENT', /npz has no room for columns/],
+    ['jsonl', { a: [1] }, 'INVALID_SHAPE', /no tensor has so many rows/],
+    ['jsonl', { a: [1, 2], b: [1] }, 'INVALID_SHAPE', /"b" has 1 values, but "a" has 2/],
+    ['jsonl', { a: [1, new Date()] }, 'INVALID_ARGUMENT', /row 1 of column "a"/],
+    ['jsonl', { a: 'ab' }, 'INVALID_ARGUMENT', /column "a" must be an array/],
+  ] as const)
+    await assert.rejects(saved(x, { format, columns: columns as never }), { code, message });
+});
+
+it('gives no columns after close', async () => {
+  const file = await open(fileOf('a.jsonl', '{"t": "a", "embedding": [1]}'));
+  await file.close();
+  await assert.rejects(file.readColumns(), { code: 'FILE_CLOSED' });
+});
+
+describe('gzip', () => {
+  const packed = gzipSync('1\t2.5\n-3\t4\n');
+
+  it('is read by its start, in several members too, as the rest of the name promises', async () => {
+    const members = Buffer.concat([gzipSync('[1, 2.5]\n'), gzipSync('[-3, 4]\n')]);
+    for (const source of [packed, fileOf('a.tsv.gz', packed), members]) assertSameTensor(await loadOne(source), x);
+    assert.deepEqual((await loadOne(fileOf('a.jsonl.gz', gzipSync('[1, 2]')))).shape, [1, 2]);
+    assert.deepEqual((await loadOne(packed, { dtype: 'uint8', shape: [-1] })).shape, [packed.length]);
+  });
+
+  it('is refused if it is cut short or fails its checksum', async () => {
+    const changed = Buffer.from(packed);
+    changed[changed.length - 6] ^= 1;
+    for (const bytes of [packed.subarray(0, -3), packed.subarray(0, 14), changed])
+      await assert.rejects(load(bytes), { code: 'INVALID_FILE', message: /damaged or truncated gzip/ });
+  });
+
+  it('is refused if it is a bomb', async () => {
+    const bomb = Buffer.concat(new Array(1000).fill(gzipSync(Buffer.alloc(1 << 24))));
+    await assert.rejects(load(bomb), { code: 'TOO_LARGE', message: /200 times its size/ });
+  });
+
+  it('is written if the name ends so', async () => {
+    const folder = folderWith();
+    const long = zeros([30_000, 4]);
+    await save(join(folder, 'a.csv.gz'), long);
+    assert.equal(String(gunzipSync(readFileSync(join(folder, 'a.csv.gz')))), '0.0,0.0,0.0,0.0\n'.repeat(30_000));
+    await assert.rejects(save(join(folder, 'a.gz'), { long }), { code: 'UNSUPPORTED_FORMAT' });
+  });
+});
