@@ -19,6 +19,7 @@ const LAYERS = [
   'io',
   'nn',
   'models',
+  'search',
   'interop/caffe',
   'interop/mpi',
   'reports',

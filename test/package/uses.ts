@@ -33,10 +33,12 @@ import { openGpu } from 'demitensor/gpu';
 import { load } from 'demitensor/io';
 import { openMpi } from 'demitensor/mpi';
 import { sgd, Trainer } from 'demitensor/nn';
+import { VectorIndex } from 'demitensor/search';
 import { parseLiteral } from 'demitensor/vespa';
 export const train = (w: Tensor): number =>
   new Trainer({ params: { w }, loss: (x: Tensor, context) => context.weight('w').mul(x), optimizer: sgd({ rate: 1 }), seed: 1, group: openMpi() }).step(w).loss;
 export const parsed: Tensor = parseLiteral('1').values;
+export const year = async (): Promise<number> => (await VectorIndex.inMemory<{ year: number }>({ dimensions: 1 }).search([1]))[0].data.year;
 export const narrow: Tensor = tensor([1]).to('bfloat16');
 export const first = async (): Promise<Tensor | QuantizedTensor | undefined> => (await load('a')).tensors.get('x');
 export const back = async (): Promise<Tensor> => (await openGpu()).compile((x: Tensor) => x.gelu())(narrow).read();

@@ -30,7 +30,7 @@ export interface Output {
 
 /** With a suffix, this many characters of any script still fit a file name. */
 const LONGEST_STEM = 60;
-const PARTIAL_SUFFIX = /\.[\da-f]{8}\.partial$/;
+export const PARTIAL_SUFFIX = /\.[\da-f]{8}\.partial$/;
 
 function partialName(name: string): string {
   return `${name.slice(0, LONGEST_STEM)}.${crypto.randomUUID().slice(0, 8)}.partial`;

@@ -1,0 +1,82 @@
+/**
+ * Chooses the centre of rotated codes. It follows the mean of all rows so far, so the first few do not decide it. Rows that
+ * have been encoded keep theirs, since scores from different centres can be compared.
+ */
+import { concat } from '../../tensor/joining.js';
+import { quantize } from '../../tensor/quantize.js';
+import { QuantizedTensor } from '../../tensor/quantized.js';
+import type { Tensor } from '../../tensor/tensor.js';
+import type { Settings } from '../settings.js';
+import { decodedRows } from './finer.js';
+import { rowsIn, type Part, type Segment } from './segment.js';
+
+/** Rows that can be sampled. */
+export interface Population {
+  readonly count: number;
+  /** In float32. */
+  valuesAt(rows: Int32Array): Tensor;
+}
+
+const SAMPLE_ROWS = 512;
+/** Segments with different centres cannot be merged, so one that is in use may leave so much more to encode than a new one. */
+const TOLERANCE = 1.02;
+
+const centreNames = new WeakMap<object, string>();
+
+/** Equal for segments whose codes can be joined. */
+export function codingName({ codes }: Segment): string {
+  if (!(codes instanceof QuantizedTensor) || !codes.centre) return codes.dtype;
+  if (!centreNames.has(codes)) centreNames.set(codes, codes.centre.toFloat32Array().join());
+  return centreNames.get(codes)!;
+}
+
+/** Multiples of this, modulo 1, are evenly spread and in step with no period of the rows. */
+const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
+
+/** One row from each of some equal stretches of all the rows. */
+function sampleOf(populations: readonly Population[]): Tensor {
+  const total = populations.reduce((sum, { count }) => sum + count, 0);
+  const size = Math.min(SAMPLE_ROWS, total);
+  const places = new Int32Array(size).map((_, at) => ((at + ((at * GOLDEN_RATIO) % 1)) * total) / size);
+  let end = 0;
+  const samples = populations.flatMap(({ count, valuesAt }) => {
+    const start = (end += count) - count;
+    const rows = places.filter((place) => place >= start && place < end).map((place) => place - start);
+    return rows.length > 0 ? [valuesAt(rows)] : [];
+  });
+  return concat(samples);
+}
+
+/** The share of each row's squared length that is left when its part along the centre is taken away, summed. */
+function leftOver(sample: Float32Array, centre: Float32Array): number {
+  let sum = 0;
+  for (let start = 0; start < sample.length; start += centre.length) {
+    let [along, square] = [0, 0];
+    for (let at = 0; at < centre.length; at++) {
+      along += sample[start + at] * centre[at];
+      square += sample[start + at] * sample[start + at];
+    }
+    if (square > 0) sum += Math.max(1 - (along * along) / square, 0);
+  }
+  return sum;
+}
+
+/** Codes to pass as `like` for rows that are to join the parts. */
+export function chooseCentre({ dtype }: Settings, parts: readonly Part[], incoming: Population): QuantizedTensor {
+  // Deleted rows are few enough to be sampled too.
+  const held = parts.map(({ segment }): Population => ({
+    count: rowsIn(segment),
+    valuesAt: (rows) => decodedRows({ segment, rows }),
+  }));
+  const sample = sampleOf([...held, incoming]);
+  const values = sample.toFloat32Array();
+  const costOf = (codes: QuantizedTensor): number => leftOver(values, codes.centre!.toFloat32Array());
+
+  let best = quantize(sample, dtype);
+  let least = TOLERANCE * costOf(best);
+  for (const codes of new Map(parts.map(({ segment }) => [codingName(segment), segment.codes])).values()) {
+    const cost = codes instanceof QuantizedTensor ? costOf(codes) : Infinity;
+    if (cost <= least) [best, least] = [codes as QuantizedTensor, cost];
+  }
+  return best;
+}
