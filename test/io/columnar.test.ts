@@ -5,7 +5,7 @@ import { describe, it } from 'node:test';
 import { quantize, tensor, zeros } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
 import { SEED, seeded } from '../support/random.js';
-import { assertSameTensor, fileOf, loadOne, randomTensor, saved } from './tensors.js';
+import { assertSameTensor, fileOf, hex, loadOne, randomTensor, saved } from './tensors.js';
 
 const fixture = (name: string) => readFileSync(new URL(`fixtures/tables/${name}`, import.meta.url));
 const FORMATS = ['parquet', 'arrow', 'arrow-stream'] as const;
@@ -147,6 +147,22 @@ it('refuses a buffer that claims to unpack past the limit, before it makes room'
   const frame = bytes.indexOf(Buffer.from('04224d18', 'hex'));
   bytes.writeBigInt64LE(2n ** 40n, frame - 8);
   await assert.rejects(load(bytes), { code: 'TOO_LARGE', message: /record batch/ });
+});
+
+it("refuses a list whose offsets run past its items, and a run that is longer than Parquet's page", async () => {
+  const columns = {
+    tags: [
+      ['a', 'b', 'c'],
+      ['d', 'e'],
+    ],
+  };
+  const arrow = await saved(zeros([2, 1]), { format: 'arrow', columns });
+  arrow.writeInt32LE(2 ** 31 - 1, arrow.indexOf(hex('00000000 03000000 05000000')) + 8);
+  await assert.rejects(load(arrow), { code: 'INVALID_FILE', message: /runs past its buffers/ });
+  // One value that starts a row, and 99 that go on with it.
+  const parquet = await saved(zeros([2, 100]), { format: 'parquet' });
+  parquet.set(hex('feffffff0f'), parquet.indexOf(hex('0200 c60101')));
+  await assert.rejects(load(parquet), { code: 'INVALID_FILE', message: /longer than its page/ });
 });
 
 it('refuses Arrow streams that were joined, and does not read just the first', async () => {

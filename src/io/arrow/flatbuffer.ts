@@ -24,7 +24,11 @@ export class FlatTable {
   }
 
   size(field: number): number {
-    const size = this.place(field) && Number(this.#view.getBigUint64(this.place(field), true));
+    return this.place(field) && this.sizeAt(this.place(field));
+  }
+
+  sizeAt(place: number): number {
+    const size = Number(this.#view.getBigUint64(place, true));
     if (Number.isSafeInteger(size)) return size;
     throw new Error('a size is out of range');
   }

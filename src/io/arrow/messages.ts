@@ -60,9 +60,12 @@ async function messageAt(source: ByteSource, start: number): Promise<Message | u
 }
 
 function checkedRows(batch: FlatTable): number {
-  for (const field of [BATCH.nodes, BATCH.buffers]) batch.items(field, 16);
+  const [first] = batch.items(BATCH.nodes, 16);
+  batch.items(BATCH.buffers, 16);
   batch.items(BATCH.variadicCounts, 8);
-  return batch.size(BATCH.length);
+  // A node starts with its column's length.
+  if (first === undefined || batch.sizeAt(first) === batch.size(BATCH.length)) return batch.size(BATCH.length);
+  throw new Error('a batch and its first column differ in length');
 }
 
 function schemaIn(file: string, owner: FlatTable, field: number): Schema {

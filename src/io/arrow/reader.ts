@@ -13,14 +13,22 @@ import { contentsOfTable } from '../columnar/contents.js';
 import { damaged, type StoredColumn, type StoredTable } from '../columnar/table.js';
 import type { FormatReader } from '../format.js';
 import { fileError } from '../messages.js';
+import { checkExtents } from './extents.js';
 import { outlineOf, type Outline } from './messages.js';
 import { decodingOf, EXACT_VALUES } from './types.js';
 
 /** A record batch is decoded whole. */
 const MOST_BATCH_BYTES = 2 ** 31 - 1;
+/** A value takes a bit at the least, except in a column of nulls or of runs. */
+const MOST_BARE_VALUES = 1 << 22;
 const SLICE_ROWS = 1 << 8;
 
 function decompressLz4(frame: Uint8Array, length: number): Uint8Array {
+  // lz4js would take seconds over a block whose size runs past the frame, and misplaces the checksums of blocks.
+  const view = new DataView(frame.buffer, frame.byteOffset, frame.length);
+  const [hasChecksums, hasSize] = [frame[4] & 0x10, frame[4] & 0x08];
+  if (hasChecksums) throw new Error('lz4 with checksums of blocks is not read');
+  for (let at = hasSize ? 15 : 7, size; (size = view.getUint32(at, true)) !== 0;) at += 4 + (size & 0x7fffffff);
   const bytes = new Uint8Array(length);
   if (lz4.decompressFrame(frame, bytes) === length) return bytes;
   throw new Error('a buffer does not unpack to its stated size');
@@ -44,7 +52,7 @@ async function contentAt<T>(source: ByteSource, { start, end }: { start: number;
   checkSize(source.name, end - start);
   const content = decodeMessage(await readBytes(source, start, end - start), 0)!.content as
     arrow.RecordBatch | arrow.DictionaryBatch;
-  const { regions, compression } = 'data' in content ? content.data : content;
+  const { nodes, regions, compression } = 'data' in content ? content.data : content;
   const body = new DataView(content.body!.buffer, content.body!.byteOffset, content.body!.length);
   let unpacked = 0;
   for (const { offset, length } of regions) {
@@ -54,6 +62,8 @@ async function contentAt<T>(source: ByteSource, { start, end }: { start: number;
     if (compression && length > 0) unpacked += Math.max(Number(body.getBigInt64(offset, true)), 0);
   }
   checkSize(source.name, unpacked);
+  const most = Math.max(8 * (body.byteLength + unpacked), MOST_BARE_VALUES);
+  if (nodes.some(({ length }) => length < 0 || length > most)) throw new Error('a column is longer than its batch');
   return content as T;
 }
 
@@ -76,12 +86,13 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
   // The vectors, the ids and each other column all ask for it in turn.
   let last: { group: number; table: arrow.Table } | undefined;
   const columns = schema.fields.map((field, at): StoredColumn => ({
-    name: field.name,
+    name: field.name ?? '',
     decoding: decodingOf(field),
     length: field.type.typeId === arrow.Type.FixedSizeList ? field.type.stride : undefined,
     async *batches(group) {
       const { table } = last?.group === group ? last : (last = { group, table: await decode(group) });
       const column = table.getChildAt(at);
+      checkExtents(column);
       column.data.forEach(widenHalves);
       for (let first = 0; first < column.length; first += SLICE_ROWS)
         yield times(Math.min(SLICE_ROWS, column.length - first), (row) => column.at(first + row));

@@ -48,7 +48,7 @@ export function decodingOf({ type, metadata }: Pick<arrow.Field, 'type' | 'metad
     case Type.LargeListView:
       return listOf(decodingOf(type.children[0]));
     case Type.Struct:
-      return structOf(type.children.map((child) => [child.name, decodingOf(child)]));
+      return structOf(type.children.map((child) => [child.name ?? '', decodingOf(child)]));
     case Type.Map: {
       const [key, value] = (type.children[0].type as arrow.StructType).children.map(decodingOf);
       const hasPlainKeys = key && !key.decode && ['string', 'number'].includes(key.type.kind);

@@ -55,7 +55,7 @@ function tableIn(source: ByteSource, footer: FileMetaData): StoredTable {
       const leaves = paths.map((path, at) => new Leaf(path, pages[at]));
       yield* nestedRows(node, leaves, decoding?.type.kind === 'list' && decoding.type.item.kind === 'number');
     }
-    return { name: node.element.name, decoding, batches };
+    return { name: node.element.name ?? '', decoding, batches };
   });
   const groups = footer.row_groups.map((group) => Number(group.num_rows));
   if (
