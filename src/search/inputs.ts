@@ -76,7 +76,11 @@ function rowsOfTensor(operation: string, given: Tensor | QuantizedTensor, dimens
   if (shape.length > 2 || shape.at(-1) !== dimensions)
     throw invalidShape(operation, `the index has ${dimensions} dimensions, and was given the shape ${show(shape)}`);
   const matrix = shape.length === 2 ? given : given.to('float32').reshape([1, dimensions]);
-  return { count: matrix.shape[0], valuesAt: (rows) => matrix.take(tensor(rows)).to('float32') };
+  function valuesAt(rows: Int32Array): Tensor {
+    const copy = matrix.take(tensor(rows));
+    return copy instanceof Tensor && copy.dtype === 'float32' ? copy : copy.to('float32');
+  }
+  return { count: matrix.shape[0], valuesAt };
 }
 
 function rowsOfLists(operation: string, lists: readonly unknown[], dimensions: number): Population {

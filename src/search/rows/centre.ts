@@ -3,6 +3,7 @@
  * have been encoded keep theirs, since scores from different centres can be compared.
  */
 import { concat } from '../../tensor/joining.js';
+import { describeCoding, partsIn, tensorsOf } from '../../tensor/parts.js';
 import { quantize } from '../../tensor/quantize.js';
 import { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
@@ -20,22 +21,30 @@ export interface Population {
 const SAMPLE_ROWS = 512;
 /** Segments with different centres cannot be merged, so one that is in use may leave so much more to encode than a new one. */
 const TOLERANCE = 1.02;
+/** The mean moves slowly, so it is looked at only so many times while the rows double. */
+const LOOKS = 32;
 
-const centreNames = new WeakMap<object, string>();
+const codingNames = new WeakMap<object, string>();
 
-/** Equal for segments whose codes can be joined. */
+/** Equal for segments whose codes can be joined: they have one layout, and share the same centre and rotation. */
 export function codingName({ codes }: Segment): string {
-  if (!(codes instanceof QuantizedTensor) || !codes.centre) return codes.dtype;
-  if (!centreNames.has(codes)) centreNames.set(codes, codes.centre.toFloat32Array().join());
-  return centreNames.get(codes)!;
+  const parts = partsIn(codes);
+  if (!parts) return codes.dtype;
+  if (!codingNames.has(codes)) {
+    const shared = tensorsOf(parts).map((each) => (each.shape.length === 1 ? each.toFloat32Array() : ''));
+    codingNames.set(codes, [describeCoding(parts), ...shared].join(';'));
+  }
+  return codingNames.get(codes)!;
 }
 
 /** Multiples of this, modulo 1, are evenly spread and in step with no period of the rows. */
 const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
 
+const countOf = (populations: readonly Population[]): number => populations.reduce((sum, { count }) => sum + count, 0);
+
 /** One row from each of some equal stretches of all the rows. */
 function sampleOf(populations: readonly Population[]): Tensor {
-  const total = populations.reduce((sum, { count }) => sum + count, 0);
+  const total = countOf(populations);
   const size = Math.min(SAMPLE_ROWS, total);
   const places = new Int32Array(size).map((_, at) => ((at + ((at * GOLDEN_RATIO) % 1)) * total) / size);
   let end = 0;
@@ -68,6 +77,11 @@ export function chooseCentre({ dtype }: Settings, parts: readonly Part[], incomi
     count: rowsIn(segment),
     valuesAt: (rows) => decodedRows({ segment, rows }),
   }));
+  const count = countOf(held);
+  const stage = (rows: number): number => Math.floor(LOOKS * Math.log2(rows));
+  const latest = parts.findLast(({ segment }) => segment.codes instanceof QuantizedTensor);
+  if (latest && stage(count) === stage(count + incoming.count)) return latest.segment.codes as QuantizedTensor;
+
   const sample = sampleOf([...held, incoming]);
   const values = sample.toFloat32Array();
   const costOf = (codes: QuantizedTensor): number => leftOver(values, codes.centre!.toFloat32Array());

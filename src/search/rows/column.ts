@@ -1,4 +1,5 @@
 /** Some bytes for each row, in memory or in a file: the finer copy, or the rows' data. A search reads few of them. */
+import { BufferRing } from '../../io/chunks.js';
 import type { StoredTensor } from '../../io/format.js';
 import { paced } from '../pacing.js';
 import { startIn } from './texts.js';
@@ -13,6 +14,12 @@ export interface Column {
 /** A column that has yet to be put in memory or in a file. */
 export interface ColumnStream extends Omit<Column, 'content'> {
   chunks(): AsyncIterable<Uint8Array>;
+}
+
+/** Rising rows of a column. */
+export interface ColumnRows {
+  readonly column: Column;
+  readonly rows: Int32Array;
 }
 
 /** Reading past so much that is not wanted costs less than another read. */
@@ -33,13 +40,7 @@ export function byteLengthOfRows(column: Column, rows: Int32Array): number {
 }
 
 /** Copies rows out of bytes that start at `origin` in the column. Neighbours go together. */
-export function copyRows(
-  column: Column,
-  rows: Int32Array,
-  bytes: Uint8Array,
-  origin: number,
-  target: Uint8Array,
-): void {
+function copyRows(column: Column, rows: Int32Array, bytes: Uint8Array, origin: number, target: Uint8Array): void {
   for (let first = 0, last = 0, filled = 0; first < rows.length; first = ++last) {
     while (last + 1 < rows.length && rows[last + 1] === rows[last] + 1) last++;
     const run = bytes.subarray(startOf(column, rows[first]) - origin, startOf(column, rows[last] + 1) - origin);
@@ -86,14 +87,17 @@ export function inBatches(column: Column, rows: Int32Array): Iterable<Int32Array
 
 /** Some rows of each of several columns, as one. */
 export function joinedColumn(
-  picks: readonly { column: Column; rows: Int32Array }[],
+  picks: readonly ColumnRows[],
   layout: Column['layout'],
   signal?: AbortSignal,
 ): ColumnStream {
   async function* chunks(): AsyncGenerator<Uint8Array> {
+    // One chunk is being written while the next is read.
+    const ring = new BufferRing(2);
     for (const { column, rows } of picks) {
       if (column.byteLength === 0) continue;
-      for (const batch of inBatches(column, rows)) yield await paced(signal, () => readRows(column, batch));
+      for (const batch of inBatches(column, rows))
+        yield await paced(signal, () => readRows(column, batch, ring.next(byteLengthOfRows(column, batch))));
     }
   }
   const byteLength = picks.reduce((sum, { column, rows }) => sum + byteLengthOfRows(column, rows), 0);

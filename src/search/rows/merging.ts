@@ -1,22 +1,66 @@
 /** Makes one segment of the live rows of several. */
-import { tensor } from '../../tensor/creation.js';
-import { concat } from '../../tensor/joining.js';
-import type { Tensor } from '../../tensor/tensor.js';
+import { bytesIn } from '../../core/buffers.js';
+import { spanOfContiguous } from '../../kernels/view.js';
+import { allocate } from '../../ops/buffers.js';
+import { partsIn, tensorsOf, withTensors } from '../../tensor/parts.js';
+import { viewOf, wrap, type Tensor } from '../../tensor/tensor.js';
 import { paced } from '../pacing.js';
-import { columnOver, copyRows, byteLengthOfRows, joinedColumn, type ColumnStream } from './column.js';
-import { keysOf } from './keys.js';
-import { liveRows, rowsIn, type Part, type Picked, type Segment } from './segment.js';
-import { joinedEnds, type Texts } from './texts.js';
+import {
+  byteLengthOfRows,
+  columnOver,
+  inBatches,
+  joinedColumn,
+  readRows,
+  type ColumnRows,
+  type ColumnStream,
+} from './column.js';
+import { keysOf, type Keys } from './keys.js';
+import { liveRows, sizeOf, type Part, type Picked, type Segment } from './segment.js';
+import { joinedEnds } from './texts.js';
 
-function joinedIds(picks: readonly Picked[]): Texts {
-  const ends = joinedEnds(picks.map(({ segment, rows }) => ({ ends: segment.ids.ends, rows })));
-  const bytes = new Uint8Array(ends.at(-1)!);
+const OPERATION = 'VectorIndex';
+
+/** Of columns that are in memory. It goes in steps, since even touching so much new memory takes long. */
+async function copyAll(picks: readonly ColumnRows[], target: Uint8Array, signal?: AbortSignal): Promise<void> {
   let filled = 0;
-  for (const { segment, rows } of picks) {
-    const column = columnOver(segment.ids.bytes, segment.ids.ends);
-    copyRows(column, rows, segment.ids.bytes, 0, bytes.subarray(filled, (filled += byteLengthOfRows(column, rows))));
+  for (const { column, rows } of picks) {
+    for (const batch of inBatches(column, rows)) {
+      const own = target.subarray(filled, (filled += byteLengthOfRows(column, batch)));
+      await paced(signal, () => readRows(column, batch, own));
+    }
   }
-  return { bytes, ends };
+}
+
+function tensorsIn({ codes }: Segment): Tensor[] {
+  const parts = partsIn(codes);
+  return parts ? tensorsOf(parts) : [codes as Tensor];
+}
+
+async function joinedCodes(picks: readonly Picked[], count: number, signal?: AbortSignal): Promise<Segment['codes']> {
+  const joined = tensorsIn(picks[0].segment);
+  for (const [at, first] of joined.entries()) {
+    // All the rows share it.
+    if (first.shape.length === 1) continue;
+    const view = allocate(OPERATION, { format: viewOf(OPERATION, first).format, shape: first.shape.with(0, count) });
+    const columns = picks.map(({ segment, rows }) => {
+      const bytes = bytesIn(spanOfContiguous(viewOf(OPERATION, tensorsIn(segment)[at].contiguous())));
+      return { column: columnOver(bytes, first.byteLength / first.shape[0]), rows };
+    });
+    await copyAll(columns, bytesIn(view.storage), signal);
+    joined[at] = wrap(view);
+  }
+  const parts = partsIn(picks[0].segment.codes);
+  return parts ? withTensors(parts, joined) : joined[0];
+}
+
+async function joinedIds(picks: readonly Picked[], signal?: AbortSignal): Promise<Keys> {
+  const ends = await paced(signal, () =>
+    joinedEnds(picks.map(({ segment, rows }) => ({ ends: segment.ids.ends, rows }))),
+  );
+  const bytes = new Uint8Array(ends.at(-1)!);
+  const columns = picks.map(({ segment: { ids }, rows }) => ({ column: columnOver(ids.bytes, ids.ends), rows }));
+  await copyAll(columns, bytes, signal);
+  return paced(signal, () => keysOf({ bytes, ends }));
 }
 
 function joinedFiner(picks: readonly Picked[], count: number, signal?: AbortSignal): Segment<ColumnStream>['finer'] {
@@ -38,14 +82,8 @@ function joinedData(picks: readonly Picked[], signal?: AbortSignal): ColumnStrea
 /** The parts have one coding. Their finer copies and data are not read until the result is stored. */
 export async function merged(parts: readonly Part[], signal?: AbortSignal): Promise<Segment<ColumnStream>> {
   const picks = parts.map((part) => ({ segment: part.segment, rows: liveRows(part) }));
-  const pieces: Segment['codes'][] = [];
-  for (const { segment, rows } of picks) {
-    const isWhole = rows.length === rowsIn(segment);
-    pieces.push(isWhole ? segment.codes : await paced(signal, () => segment.codes.take(tensor(rows))));
-  }
-  // `concat` has an overload for each kind of tensor, and all of these are of one kind.
-  const codes = pieces.length === 1 ? pieces[0] : await paced(signal, () => concat(pieces as Tensor[]));
-  const ids = await paced(signal, () => keysOf(joinedIds(picks)));
+  const codes = await joinedCodes(picks, sizeOf(parts), signal);
+  const ids = await joinedIds(picks, signal);
   return paced(signal, () => ({
     codes,
     ids,
