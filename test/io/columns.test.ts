@@ -67,6 +67,10 @@ describe("a table's other columns", () => {
     });
   });
 
+  it('do not take in a value whose name is spelt a little differently', async () => {
+    assert.deepEqual((await loadOne(fileOf('a.csv', 'emb_0,emb_1,Emb_2\n0.5,1.5,2.5\n'))).shape, [1, 3]);
+  });
+
   it('keep text from a spreadsheet, and leave numbers to it', async () => {
     const columns = { text: ['=1+1', 'a, "b"'], n: [-1, null] };
     assert.equal(

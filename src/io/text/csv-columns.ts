@@ -57,7 +57,11 @@ function promisedColumns(names: readonly string[] | undefined): number[] | undef
   const stemOf = (name: string): string | undefined => /^(.+)_\d+$/s.exec(name)?.[1];
   const firsts = names?.filter((name) => name.endsWith('_0') && VECTOR_KEY.test(name.slice(0, -2).split('_').at(-1)!));
   if (firsts?.length !== 1) return undefined;
-  return names!.flatMap((name, column) => (stemOf(name) === stemOf(firsts[0]) ? [column] : []));
+  const stem = stemOf(firsts[0])!;
+  // One such as Embedding_2 or embedding3 leaves a doubt, which the usual rules settle.
+  const isAkin = (name: string): boolean => name.toLowerCase().startsWith(stem.toLowerCase()) && /\d/.test(name);
+  if (names!.some((name) => isAkin(name) && stemOf(name) !== stem)) return undefined;
+  return names!.flatMap((name, column) => (stemOf(name) === stem ? [column] : []));
 }
 
 /** Among columns of numbers, those of the vectors. One that could be either is refused. */
