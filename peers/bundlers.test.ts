@@ -21,13 +21,14 @@ const pageOf = (script: string) => `<!doctype html><script type="module" src="/$
 
 const project = projectWith({
   'index.html': pageOf('main.js'),
+  // Each is a chunk of its own, since all of them whole in one would be past the size at which Vite warns.
+  ...Object.fromEntries(ENTRIES.map((entry, at) => [`entry${at}.js`, `export * from '${entry}';`])),
   'main.js': `import { brokenFormats } from './every-format.js';
-    ${ENTRIES.map((entry, at) => `import * as entry${at} from '${entry}';`).join('\n')}
     ${IMPORTS}
     ${JOB}
     const worker = new Worker(new URL('./thread.js', import.meta.url), { type: 'module' });
     const inWorker = new Promise((resolve, reject) => Object.assign(worker, { onmessage: ({ data }) => resolve(data), onerror: reject }));
-    const names = [${ENTRIES.map((_, at) => `entry${at}`)}].map((entry) => Object.keys(entry).sort());
+    const names = Promise.all([${ENTRIES.map((_, at) => `import('./entry${at}.js')`)}].map(async (entry) => Object.keys(await entry).sort()));
     window.result = Promise.all([names, job(), brokenFormats(), inWorker]);`,
   'thread.js': `import { sharedWork } from './sharing.js';
     import { brokenFormats } from './every-format.js';

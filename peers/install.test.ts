@@ -108,6 +108,12 @@ Object.entries(INSTALLS).forEach(([name, args], position) => {
     if (position !== 0) return;
     itServesUsers(project);
 
+    it('takes under 20 MB', () => {
+      const files = readdirSync(project, { recursive: true, withFileTypes: true }).filter((entry) => entry.isFile());
+      const bytes = files.reduce((total, { parentPath, name }) => total + statSync(join(parentPath, name)).size, 0);
+      assert.ok(bytes < 20e6, `${bytes} bytes`);
+    });
+
     it('asks for the optional peer webgpu, and finds it once it is there', () => {
       const script = `require('demitensor/gpu').openGpu().then(
         (gpu) => (console.log('opened'), gpu.close()),

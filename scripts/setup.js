@@ -4,7 +4,7 @@ import { createHash } from 'node:crypto';
 import * as fs from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { createRequire } from 'node:module';
-import { join, relative } from 'node:path';
+import { join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('..', import.meta.url));
@@ -69,6 +69,9 @@ function hashOfSources() {
   return hash.digest('hex');
 }
 
+/** Its package is 9 MB, nearly all of it other builds, so the part that we use goes into ours. */
+const ZIP = '@zip.js/zip.js';
+
 /** Node takes about half a millisecond to load each module, so the entry points share a few large ones. */
 function bundle(outdir, hash) {
   const { exports, bin } = JSON.parse(textOf(join(ROOT, 'package.json')));
@@ -77,7 +80,7 @@ function bundle(outdir, hash) {
     ...Object.values(bin),
     './dist/cli/native-trial.js',
   ];
-  createRequire(import.meta.url)('esbuild').buildSync({
+  const { metafile } = createRequire(import.meta.url)('esbuild').buildSync({
     absWorkingDir: ROOT,
     entryPoints: [
       ...entries.map((entry) => ({
@@ -96,10 +99,16 @@ function bundle(outdir, hash) {
     platform: 'neutral',
     target: 'es2023',
     packages: 'external',
+    alias: { [ZIP]: `./node_modules/${ZIP}` },
+    metafile: true,
     define: { HASH_OF_SOURCES: JSON.stringify(hash) },
     // The package's `sideEffects` speaks of dist/.
     ignoreAnnotations: true,
   });
+  for (const [path, { inputs }] of Object.entries(metafile.outputs)) {
+    if (Object.keys(inputs).some((input) => input.includes(ZIP)))
+      fs.appendFileSync(resolve(ROOT, path), `/*! ${ZIP}\n${textOf(join(ROOT, 'node_modules', ZIP, 'LICENSE'))}*/\n`);
+  }
 }
 
 /** Compiles src/ into dist/, unless that came from the same sources. */
@@ -167,8 +176,8 @@ export const mpich = () => fromCondaForge(join(ROOT, '.cache', 'mpich'), 'mpich'
 export const openmpi = () => fromCondaForge(join(ROOT, '.cache', 'openmpi'), 'openmpi', '5.0.11');
 
 /** The same for PostgreSQL with pgvector, which is built for one major version of it. */
-export const postgres = () =>
-  fromCondaForge(join(ROOT, '.cache', 'postgres'), 'pgvector', '0.8.1', '', ['postgresql=18']);
+export const postgres = (folder = join(ROOT, '.cache', 'postgres')) =>
+  fromCondaForge(folder, 'pgvector', '0.8.1', '', ['postgresql=18']);
 
 /** The same for Mesa's Vulkan driver that runs on the CPU, with the library that loads drivers. */
 export const LAVAPIPE = join(ROOT, '.cache', 'lavapipe');

@@ -1,7 +1,7 @@
 /** A PostgreSQL server with pgvector, which listens only on a socket in a temporary folder. */
 import { execFileSync, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chownSync, cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { chownSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { after } from 'node:test';
@@ -13,16 +13,15 @@ const NOBODY = 65534;
 /** Gives a function that runs statements in psql, with `input` for `COPY … FROM STDIN`, and returns what it prints. */
 export async function startPostgres() {
   const folder = mkdtempSync(join(tmpdir(), 'demitensor-'));
-  const isRoot = process.getuid?.() === 0;
-  // PostgreSQL refuses to run as root, and another user may be unable to reach root's checkout.
-  const prefix = isRoot ? join(folder, 'postgres') : postgres();
-  if (isRoot) {
-    cpSync(postgres(), prefix, { recursive: true, verbatimSymlinks: true });
-    chownSync(folder, NOBODY, NOBODY);
-  }
+  // PostgreSQL refuses to run as root.
+  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : undefined;
+  if (user) chownSync(folder, NOBODY, NOBODY);
+  // That user may be unable to reach the checkout, and an installation cannot be moved.
+  const isInReach = !spawnSync(join(postgres(), 'bin/initdb'), ['--version'], { cwd: folder, ...user }).error;
+  const prefix = isInReach ? postgres() : postgres(join(folder, 'postgres'));
   const [data, program] = [join(folder, 'data'), (name: string) => join(prefix, 'bin', name)];
   const env = { PGHOST: folder, PGUSER: 'test', PGDATABASE: 'postgres', PGCLIENTENCODING: 'UTF8', TZ: 'GMT' };
-  const options = { cwd: folder, env, ...(isRoot && { uid: NOBODY, gid: NOBODY }) };
+  const options = { cwd: folder, env, ...user };
   execFileSync(
     program('initdb'),
     ['-D', data, '-U', 'test', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync'],
