@@ -13,15 +13,21 @@ export interface Settings {
   readonly folder: string;
 }
 
+/** For a search that is not exact. */
+interface Accuracy {
+  readonly recall?: number;
+  readonly rowBytes?: number;
+}
+
 /** One library, ready to do a row's work, with its result checked. */
-export interface Entrant {
+export interface Entrant extends Accuracy {
   readonly name: string;
   readonly firstMs?: number;
   /** The time of one call, as a short round finds it. The cores are idle again when it resolves. */
   round(): Promise<{ ms: number; peakBytes?: number }>;
 }
 
-export interface Timing {
+export interface Timing extends Accuracy {
   readonly name: string;
   readonly ms: number;
   readonly firstMs?: number;
@@ -86,10 +92,10 @@ export async function measure(row: Row, settings: Settings): Promise<Result> {
       samples[position].push(await entrants[position].round());
     }
   }
-  const [ours, ...peers] = entrants.map(({ name, firstMs }, position): Timing => {
+  const [ours, ...peers] = entrants.map(({ name, firstMs, recall, rowBytes }, position): Timing => {
     const ms = median(samples[position].map((sample) => sample.ms));
     const peakBytes = Math.max(...samples[position].map((sample) => sample.peakBytes ?? 0)) || undefined;
-    return { name, ms, firstMs, peakBytes };
+    return { name, ms, firstMs, peakBytes, recall, rowBytes };
   });
   return { row, ours, peers: peers.sort((left, right) => left.ms - right.ms), rate: rate?.(ours.ms), demand };
 }

@@ -7,9 +7,10 @@ import { describePeaks, shareOfPeak, type Peaks } from './peak.js';
 
 const figure = (value: number): string => `${Number(value.toPrecision(3))}`;
 
-function describe({ name, ms, firstMs, peakBytes }: Timing): string {
+function describe({ name, ms, firstMs, peakBytes, recall, rowBytes }: Timing): string {
   const first = firstMs === undefined ? '' : ` (${figure(firstMs)})`;
-  return `${name} ${figure(ms)}${first}${peakBytes ? `, ${Math.round(peakBytes / 1e6)} MB` : ''}`;
+  const accuracy = recall === undefined ? '' : `, recall ${recall.toFixed(3)} in ${rowBytes} bytes`;
+  return `${name} ${figure(ms)}${first}${peakBytes ? `, ${Math.round(peakBytes / 1e6)} MB` : ''}${accuracy}`;
 }
 
 const versus = (ours: Timing, peer: Timing): string => `${(peer.ms / ours.ms).toFixed(2)}x ${peer.name}`;

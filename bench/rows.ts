@@ -1,4 +1,5 @@
 /** Every row of the benchmark. */
+import { CODE_ROWS } from './codes.js';
 import { checkpointRow, listingRow, startupRow } from './commands.js';
 import { EMBEDDING_ROWS } from './embedding.js';
 import { FILE_ROWS } from './files.js';
@@ -9,6 +10,7 @@ import type { Operation } from './operations.js';
 import { planRow } from './plans.js';
 import type { QuantizedLinear, Quantizing, Search } from './quantized.js';
 import { TRAINING_ROWS } from './training.js';
+import { INDEX_ROWS } from './vector-index.js';
 import { EXCHANGES } from './vespa.js';
 import type { Conversion, Product } from './work.js';
 
@@ -154,6 +156,8 @@ export const ROWS: readonly Row[] = [
   ...['q4_0', 'q4_k'].map(preparedLinear),
   ...searches(1, (speed) => ({ speed, against: ['numpy'], also: { speed: 1, against: ['faiss', 'numkong'] } })),
   ...searches(100, () => ({ speed: 1, against: ['faiss'], listed: ['numpy', 'numkong'] })),
+  ...CODE_ROWS,
+  ...INDEX_ROWS,
   ...TRAINING_ROWS,
   ...EMBEDDING_ROWS,
   ...GENERATION_ROWS,

@@ -3,25 +3,28 @@ import { createWriteStream } from 'node:fs';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { parseArgs } from 'node:util';
+import { quantize } from 'demitensor';
+import { VectorIndex } from 'demitensor/search';
 import { toJson } from 'demitensor/vespa';
-import { DEFAULT_FOLDER, loadIndex } from './support/index-folder.js';
+import { DEFAULT_FOLDER, type Passage } from './support/model.js';
 
 const { values: options } = parseArgs({ options: { index: { type: 'string', default: DEFAULT_FOLDER } } });
-const { passages, bits, bytes } = await loadIndex(options.index);
-const [, width] = bytes.shape;
+const index = await VectorIndex.open<Passage>(options.index, { readOnly: true });
+const width = index.dimensions;
 
-function* operations(): Generator<string> {
-  for (const [row, text] of passages.entries()) {
+async function* operations(): AsyncGenerator<string> {
+  for (const id of index.ids()) {
+    const { data, vector } = (await index.get(id))!;
     const fields = {
-      text,
-      bits: toJson(bits.slice(row, row + 1), { type: `tensor<int8>(x[${width / 8}])`, format: 'hex' }),
+      text: data.text,
+      bits: toJson(quantize(vector, 'binary'), { type: `tensor<int8>(x[${width / 8}])`, format: 'hex' }),
       // A cosine does not depend on a row's scale, so its codes are enough.
-      bytes: toJson(bytes.codes.slice(row, row + 1), { type: `tensor<int8>(x[${width}])`, format: 'hex' }),
+      bytes: toJson(quantize(vector, 'int8').codes, { type: `tensor<int8>(x[${width}])`, format: 'hex' }),
     };
-    yield `${JSON.stringify({ put: `id:examples:doc::${row}`, fields })}\n`;
+    yield `${JSON.stringify({ put: `id:examples:doc::${id}`, fields })}\n`;
   }
 }
 
 const path = join(options.index, 'feed.jsonl');
 await pipeline(operations, createWriteStream(path));
-console.log(`Wrote ${passages.length} documents to ${path}`);
+console.log(`Wrote ${index.size} documents to ${path}`);

@@ -8,18 +8,19 @@ import { createInterface } from 'node:readline';
 import { after, before, describe, it } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { loadIndex } from '../examples/support/index-folder.js';
 import { MINILM } from '../examples/support/model.js';
 import { nouns } from '../examples/support/wordnet.js';
 import { ROOT } from '../scripts/setup.js';
 import { javaWithVespa } from '../scripts/vespa-jars.js';
+import { quantize, stack } from '../src/index.js';
 import { decodeBinary } from '../src/interop/vespa/index.js';
 import { downloadModel } from '../src/models/index.js';
+import { VectorIndex } from '../src/search/index.js';
 import { openPeer } from './support/peer.js';
 import { startPipe } from './support/pipe.js';
 
 const ALL = Boolean(process.env.DEMITENSOR_TEST_ALL);
-const [STEPS, LEAST_ACCURACY, WORKERS] = ALL ? [200, 0.7, 2] : [20, 0.45, 1];
+const [STEPS, LEAST_ACCURACY] = ALL ? [200, 0.7] : [20, 0.45];
 // Beside other tests, a pool's threads mostly spin.
 if (!ALL) process.env.DEMITENSOR_THREADS = '1';
 
@@ -86,7 +87,9 @@ describe('semantic search', () => {
       passages,
     );
 
-    const { bits, bytes } = await loadIndex(index);
+    const reader = await VectorIndex.open(index, { readOnly: true });
+    const vectors = stack(await Promise.all(passages.map(async (_, id) => (await reader.get(id))!.vector)));
+    await reader.close();
     // Vespa packs the first of eight values into the top bit.
     const packed = (signs: number[]): number[] =>
       Array.from(
@@ -103,8 +106,8 @@ describe('semantic search', () => {
     const java = startPipe(javaWithVespa(fileURLToPath(new URL('java/VespaPeer.java', import.meta.url))));
     t.after(java.stop);
     for (const [field, rows] of Object.entries({
-      bits: (bits.to('float32').toArray() as number[][]).map(packed),
-      bytes: bytes.codes.toArray() as number[][],
+      bits: (vectors.toArray() as number[][]).map(packed),
+      bytes: quantize(vectors, 'int8').codes.toArray() as number[][],
     })) {
       const operations = JSON.stringify(feed.map(({ put, fields }) => ({ put, fields: { [field]: fields[field] } })));
       const { documents, error } = await java.ask('feed', `tensor<int8>(x[${rows[0].length}])`, field, operations);
@@ -116,8 +119,8 @@ describe('semantic search', () => {
     }
   });
 
-  it('serves the same results, and answers while its Workers are busy', async (t) => {
-    const command = commandOf('serve', ['--index', index, '--port', 0, '--workers', WORKERS]);
+  it('serves the same results, and answers while it is busy', async (t) => {
+    const command = commandOf('serve', ['--index', index, '--port', 0]);
     const server = spawn(process.execPath, command, { cwd: ROOT, stdio: ['ignore', 'pipe', 'inherit'] });
     t.after(() => server.kill());
     const { value: line } = await createInterface({ input: server.stdout })[Symbol.asyncIterator]().next();

@@ -18,6 +18,7 @@ const USUAL = {
   'core/products': 5,
   'core/conversions': 5,
   'quantized/linear': 5,
+  'quantized/rotated': 4,
   'quantized/answers': 1,
   'core/ir': 1,
   'core/ir-operations': 1,

@@ -1,9 +1,17 @@
-/** The embedding model that the examples share. */
-import { loadEmbedder, type Embedder, type EmbedderOptions } from 'demitensor/models';
+/** What the examples share. */
+import { loadEmbedder } from 'demitensor/models';
+import { VectorIndex, type Hit } from 'demitensor/search';
 
 export const MINILM = 'sentence-transformers/all-MiniLM-L6-v2';
+export const DEFAULT_FOLDER = '.cache/index';
 
-/** `model` is a folder or a name on the hub, and `precision` a dtype or a scheme, which `loadEmbedder` checks. */
-export function loadModel(model: string, precision: string): Promise<Embedder> {
-  return loadEmbedder(model, { dtype: precision as EmbedderOptions['dtype'], normalize: true });
+export interface Passage {
+  text: string;
+}
+
+/** Opens an index with the model that made it, and gives the way to find a query's ten best passages. */
+export async function openSearch(folder: string): Promise<(query: string) => Promise<Hit<Passage>[]>> {
+  const index = await VectorIndex.open<Passage>(folder, { readOnly: true });
+  const { embed } = await loadEmbedder(index.model!);
+  return async (query) => index.search(await embed(query, { kind: 'query' }), { k: 10 });
 }

@@ -96,7 +96,7 @@ describe('search', { concurrency: 2 }, () => {
     ]);
     assert.match(
       given,
-      /\nUse binary\+int8: it is the smallest with a recall@1 of 0\.99 or more on these vectors\.\n$|\nUse float32: /,
+      /\nUse binary\+int8: it is the smallest with a recall@1 of 0\.99 or more on these vectors\.\n$/,
     );
     // Only rows 0 and 1 find a neighbour, which is each other.
     assert.match(given, /40 of them rows of the corpus.*\nbinary +160 B +3\.1% +0\.0500 /s);

@@ -146,6 +146,8 @@ it('generate prints what the model generates', async () => {
     for await (const token of model.generate(prompt, { maxTokens: 20, ...options })) text += token.text;
     assert.equal((await start(folder, `generate llama Hi --max-tokens 20${flags}`).ended).stdout, `${text}\n`);
   }
+  const { text, tokens } = await reportOf(folder, 'generate llama Hi --max-tokens 5');
+  assert.deepEqual([tokens.length, text], [5, model.decode(tokens)]);
   await fails(folder, 'generate llama Hi --temperature 1', /needs a --seed/, 2);
   await fails(folder, 'generate bert Hi', /bert is an encoder/);
 });

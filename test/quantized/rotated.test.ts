@@ -17,25 +17,26 @@ import {
   tensor,
   zeros,
 } from '../../src/index.js';
-import { onGpu, run } from '../gpu/support.js';
 import { assertClose } from '../graph/support.js';
 import { assertSameQuantized } from '../io/quantized.js';
 import { availableBackends, onEachBackend } from '../support/backends.js';
 import { seeded, SEED } from '../support/random.js';
 import { guardedTensor, range } from './support/numbers.js';
-import { dot, LEVELS, levelsIn, LLOYD_MAX, split } from './support/rotation.js';
+import {
+  awkward,
+  bytesOf,
+  dot,
+  everything,
+  LEVELS,
+  levelsIn,
+  LLOYD_MAX,
+  METRICS,
+  split,
+  vectors,
+} from './support/rotation.js';
 
 const DTYPES = ['rq1', 'rq2', 'rq4'] as const;
-const METRICS = ['dot', 'cosine', 'euclidean'] as const;
 const random = seeded(SEED);
-
-/** Rows that share a mean, as e5's do, and whose first columns are the largest, as a Matryoshka model's are. */
-function vectors(rows: number, columns: number, seed = 1, mean = 2) {
-  const spread = arange(columns).add(4).div(4).pow(-0.5);
-  return randn([rows, columns], { seed })
-    .add(randn([columns], { seed: 0 }).mul(mean))
-    .mul(spread);
-}
 
 function assertNear(actual: number, expected: number, tolerance: number, what: string) {
   assert.ok(Math.abs(actual - expected) <= tolerance, `${what} is ${actual}, not ${expected}`);
@@ -105,17 +106,6 @@ onEachBackend(
   { reducedFeatures: true },
 );
 
-/** Rows of every size, with zeros and subnormals. */
-function awkward(rows: number, columns: number) {
-  const sizes = tensor(range(rows).map((row) => [[1, 0, 1e-42, 1e-30, 1e30, 3][row % 6]]));
-  return vectors(rows, columns, SEED).mul(sizes);
-}
-const everything = (x, dtype) => {
-  const codes = quantize(x, dtype);
-  return [codes, codes.to('float32')];
-};
-const bytesOf = (each) => Buffer.from(each.toBytes()).toString('base64');
-
 const backends = availableBackends('the same rotated codes', { reducedFeatures: true });
 it('give the same bytes, values and scores on every backend', () => {
   for (const [dtype, rows, columns] of [
@@ -136,27 +126,6 @@ it('give the same bytes, values and scores on every backend', () => {
       );
   }
   useBackend(backends[0]);
-});
-
-onGpu('rotated codes', (gpu) => {
-  for (const [dtype, columns] of [
-    ['rq1', 37],
-    ['rq2', 64],
-    ['rq4', 100],
-  ] as const) {
-    it(`${dtype} has the CPU's bytes and values, and finds the same rows`, async () => {
-      const [x, metric] = [awkward(40, columns), METRICS[(SEED + columns) % 3]];
-      const actual = await run(gpu, (rows) => everything(rows, dtype), x);
-      assert.deepEqual(actual.map(bytesOf), everything(x, dtype).map(bytesOf));
-      const find = (queries, corpus, mask) => {
-        const { indices, scores } = search(queries, corpus, { metric, mask });
-        return [indices, scores, search(queries, corpus, { metric, k: 3, candidates: indices }).scores];
-      };
-      const operands = [vectors(3, columns, 2), quantize(vectors(90, columns), dtype), arange(90).gt(20)] as const;
-      const [own, expected] = [await run(gpu, find, ...operands), find(...operands)];
-      own.forEach((each, at) => assertClose(each, expected[at], at === 0 ? 0 : 1e-5, metric));
-    });
-  }
 });
 
 for (const dtype of DTYPES) {

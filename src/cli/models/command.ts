@@ -94,6 +94,7 @@ export function defineGenerate(command: Command): void {
     .option('--top-k <N>', 'draw only among so many of the likeliest', parseCount)
     .option('--top-p <P>', 'draw only among the likeliest, up to this probability', parseAmount)
     .option('--seed <N>', 'the seed that --temperature needs', parseSeed)
+    .option('--json', 'print the text and its tokens as JSON, at the end')
     .addHelpText('after', GENERATE_HELP)
     .action(async (model: string, prompt: string, flags: GenerateFlags) => {
       if (flags.temperature && flags.seed === undefined)

@@ -1,4 +1,6 @@
-/** Rotated codes as docs/files.md defines them, in doubles and with no fast transform. */
+/** Rotated codes as docs/files.md defines them, in doubles and with no fast transform, and rows to try them on. */
+import { arange, quantize, randn, tensor } from '../../../src/index.js';
+import { SEED } from '../../support/random.js';
 import { range } from './numbers.js';
 
 export const LEVELS = { rq1: [1], rq2: [3, 10], rq4: [3, 9, 15, 22, 29, 37, 48, 63] };
@@ -41,3 +43,24 @@ export function levelsIn(dtype: string, bytes: number[], columns: number) {
   const bits = Math.log2(levels.length);
   return range(columns).map((at) => levels[(bytes[(at * bits) >> 3] >> ((at * bits) % 8)) & (levels.length - 1)]);
 }
+
+export const METRICS = ['dot', 'cosine', 'euclidean'] as const;
+
+/** Rows that share a mean, as e5's do, and whose first columns are the largest, as a Matryoshka model's are. */
+export function vectors(rows: number, columns: number, seed = 1, mean = 2) {
+  const spread = arange(columns).add(4).div(4).pow(-0.5);
+  return randn([rows, columns], { seed })
+    .add(randn([columns], { seed: 0 }).mul(mean))
+    .mul(spread);
+}
+
+/** Rows of every size, with zeros and subnormals. */
+export function awkward(rows: number, columns: number) {
+  const sizes = tensor(range(rows).map((row) => [[1, 0, 1e-42, 1e-30, 1e30, 3][row % 6]]));
+  return vectors(rows, columns, SEED).mul(sizes);
+}
+export const everything = (x, dtype) => {
+  const codes = quantize(x, dtype);
+  return [codes, codes.to('float32')];
+};
+export const bytesOf = (each) => Buffer.from(each.toBytes()).toString('base64');

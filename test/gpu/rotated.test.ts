@@ -1,0 +1,27 @@
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { arange, quantize, search } from '../../src/index.js';
+import { assertClose } from '../graph/support.js';
+import { awkward, bytesOf, everything, METRICS, vectors } from '../quantized/support/rotation.js';
+import { onGpu, run, SEED } from './support.js';
+
+onGpu('rotated codes', (gpu) => {
+  for (const [dtype, columns] of [
+    ['rq1', 37],
+    ['rq2', 64],
+    ['rq4', 100],
+  ] as const) {
+    it(`${dtype} has the CPU's bytes and values, and finds the same rows`, async () => {
+      const [x, metric] = [awkward(40, columns), METRICS[(SEED + columns) % 3]];
+      const actual = await run(gpu, (rows) => everything(rows, dtype), x);
+      assert.deepEqual(actual.map(bytesOf), everything(x, dtype).map(bytesOf));
+      const find = (queries, corpus, mask) => {
+        const { indices, scores } = search(queries, corpus, { metric, mask });
+        return [indices, scores, search(queries, corpus, { metric, k: 3, candidates: indices }).scores];
+      };
+      const operands = [vectors(3, columns, 2), quantize(vectors(90, columns), dtype), arange(90).gt(20)] as const;
+      const [own, expected] = [await run(gpu, find, ...operands), find(...operands)];
+      own.forEach((each, at) => assertClose(each, expected[at], at === 0 ? 0 : 1e-5, metric));
+    });
+  }
+});
