@@ -7,8 +7,11 @@ import { rowBytesOf, sideFormatsOf, type Scheme } from '../formats/schemes.js';
 import { queryEncoder, ROW_NUMBERS, rowDecoder, rowEncoder } from '../kernels/rotation/codes.js';
 import { ROUNDS } from '../kernels/rotation/hadamard.js';
 import { MOST_MAPPED_COLUMNS, type RowMap } from '../kernels/rotation/row-map.js';
-import { exactly, isTracing } from '../ops/apply.js';
-import type { Refusal } from '../ops/checks.js';
+import { exactly, withInterpreter } from '../ops/apply.js';
+import { required } from '../ops/checks.js';
+import { eager } from '../ops/eager.js';
+import { copyInto } from '../ops/execute.js';
+import type { KernelOp } from '../ops/op.js';
 import { mapRows } from '../ops/row-maps.js';
 import type { Spec } from '../ops/shapes.js';
 import { composite } from './composite.js';
@@ -21,7 +24,6 @@ import type { QuantizedTensor } from './quantized.js';
 import { rand } from './random.js';
 import { as } from './reductions.js';
 import type { QuantizeOptions } from './scaling.js';
-import { passing } from './sides.js';
 import type { Tensor } from './tensor.js';
 import { where } from './where.js';
 
@@ -92,21 +94,26 @@ function rotationFor(rows: Rows, { like, seed }: QuantizeOptions): Rotation {
   return { centre: parts!.centre, signs: parts!.signs };
 }
 
-/** Gives the projections, once every row is known to have been finite and not too large. */
-function checked(rows: Rows, projections: Tensor, norms: Tensor): Tensor {
-  const { nonFinite, tooLarge } = unfitValues(rows);
-  const check = (values: Tensor, good: Tensor, { code, message }: Refusal): Tensor => {
-    // By the time that a trace runs, its values are gone.
-    const own = isTracing() ? undefined : rows;
-    const explain = (_: Spec, passed: Spec): DemitensorError => {
-      const row = wrap(passed).argmin().item() as number;
-      return own ? refusal(own, row) : new DemitensorError(code, `${message} (row ${row})`);
-    };
-    return passing(values, good, { code, message, explain });
-  };
-  const size = projections.abs().maximum(norms);
-  return check(check(projections, size.isNaN().not(), nonFinite), size.lt(HUGE), tooLarge);
-}
+const sizeOf = (projections: Spec, norms: Spec): Tensor => wrap(projections).abs().maximum(wrap(norms));
+
+/** Passes on the projections, once every row is known to be finite and not too large. It also takes their norms and values. */
+const checkedRows: KernelOp<Omit<Rows, 'values'>> = {
+  kind: 'kernel',
+  name: 'quantize',
+  infer: ([{ format, shape }]) => ({ format, shape }),
+  run([projections, norms, values], output, rows) {
+    withInterpreter(eager, () => {
+      const fits = sizeOf(projections, norms).lt(HUGE);
+      if (!fits.all().item()) throw refusal({ ...rows, values: wrap(values) }, fits.argmin().item() as number);
+    });
+    copyInto(rows.operation, output, projections);
+  },
+  expand([projections, norms], rows) {
+    const [{ nonFinite, tooLarge }, size] = [unfitValues(rows), sizeOf(projections, norms)];
+    const finite = required(projections, valueIn(size.isNaN().not())!, nonFinite);
+    return required(finite, valueIn(size.lt(HUGE))!, tooLarge);
+  },
+};
 
 export function rotatedParts(given: Omit<Rows, 'values'>, x: Tensor, options: QuantizeOptions): Parts {
   const [{ operation, scheme }, { shape }] = [given, x];
@@ -116,7 +123,8 @@ export function rotatedParts(given: Omit<Rows, 'values'>, x: Tensor, options: Qu
   const rotation = exactly(() => rotationFor(rows, options));
   const encoded = mapped(operation, rowEncoder(scheme, columns), rows.values, rotation);
   const [scales, projections, residualNorms] = ROW_NUMBERS.map((name) => numberIn(encoded, name));
-  const numbers = { scales, projections: checked(rows, projections, residualNorms), residualNorms };
+  const inputs = [projections, residualNorms, rows.values].map((each) => valueIn(each)!);
+  const numbers = { scales, projections: applyOp(checkedRows, inputs, given), residualNorms };
   const formats = sideFormatsOf(scheme);
   const bytes = encoded.bitcast('uint8').slice(0, rowBytesOf(scheme, columns), { axis: 1 }).to('uint8');
   return {

@@ -30,6 +30,7 @@ describe('convert to a scheme', { concurrency: 2 }, async () => {
     ['e4m3 --scale row', 'float8_e4m3fn', {}],
     ['mxfp6 --scale-rule ceil', 'mxfp6', { scaleRule: 'ceil' }],
     ['binary --bit-order big', 'binary', { bitOrder: 'big' }],
+    ['rq2', 'rq2', {}],
   ];
   for (const [flags, dtype, options] of cases) {
     it(`gives in batches what quantize gives at once, with --to ${flags}`, async () => {

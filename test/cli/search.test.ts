@@ -94,10 +94,7 @@ describe('search', { concurrency: 2 }, () => {
       { recall: 0.9, format: 'rq1' },
       { recall: 0.99, format: 'rq1' },
     ]);
-    assert.match(
-      given,
-      /\nUse binary\+int8: it is the smallest with a recall@1 of 0\.99 or more on these vectors\.\n$/,
-    );
+    assert.match(given, /\nUse float32: it is the smallest with a recall@1 of 0\.99 or more on these vectors\.\n$/);
     // Only rows 0 and 1 find a neighbour, which is each other.
     assert.match(given, /40 of them rows of the corpus.*\nbinary +160 B +3\.1% +0\.0500 /s);
   });

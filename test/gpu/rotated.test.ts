@@ -15,6 +15,10 @@ onGpu('rotated codes', (gpu) => {
       const [x, metric] = [awkward(40, columns), METRICS[(SEED + columns) % 3]];
       const actual = await run(gpu, (rows) => everything(rows, dtype), x);
       assert.deepEqual(actual.map(bytesOf), everything(x, dtype).map(bytesOf));
+      await assert.rejects(
+        run(gpu, (rows) => everything(rows, dtype), x.div(0)),
+        { code: 'INVALID_ARGUMENT' },
+      );
       const find = (queries, corpus, mask) => {
         const { indices, scores } = search(queries, corpus, { metric, mask });
         return [indices, scores, search(queries, corpus, { metric, k: 3, candidates: indices }).scores];

@@ -56,7 +56,9 @@ onEachBackend(
         const columns = random.pick([random.integer(3, 70), random.integer(257, 290), 64]);
         const [x, queries] = [vectors(19, columns), vectors(random.pick([1, 2, 7]), columns, 2)];
         const codes = quantize(guardedTensor(x.toArray() as number[][]), dtype, { seed: SEED });
-        const [centre, signs, packed] = [codes.centre!, codes.signs!, codes.codes].map((each) => each.toArray() as any);
+        const [centre, signs, packed] = [codes.centre!, codes.signs!, codes.codes].map(
+          (each) => each.toArray() as never,
+        );
         const rough = dtype === 'rq1' ? 2 ** -8 : 1e-5;
         const rows = (x.toArray() as number[][]).map((row, at) => {
           const { projection, residual } = split(row, centre, signs);
@@ -240,7 +242,7 @@ it('refuse what they cannot hold or join', () => {
     [
       () => compile((rows) => quantize(rows, 'rq2'))(withValue(-Infinity)),
       'INVALID_ARGUMENT',
-      /only finite values .*row 2/,
+      /row 2 has -Infinity in column 2/,
     ],
     [() => quantize(withValue(3e38), 'rq2'), 'OVERFLOW', /row 2 .* too large for rq2/],
     [() => quantize(zeros([1, 32769]), 'rq1'), 'TOO_LARGE', /at most 32768 values/],

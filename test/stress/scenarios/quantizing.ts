@@ -32,11 +32,11 @@ function someOptions(random: Random, dtype: string) {
 }
 
 export function quantizing(random: Random) {
-  const dtype = random.pick(WRITABLE);
+  const dtype = random.pick([...WRITABLE, 'rq1', 'rq2', 'rq4']);
   const options = someOptions(random, dtype);
   const format = named(random.pick(['float32', 'float32', 'float64', 'bfloat16', 'float16', 'int8']));
   const [rows, least] = someSizes(random, 2, someSize(random, 1 << 16));
-  const columns = fitting(dtype, least);
+  const columns = dtype.startsWith('rq') ? Math.min(least, 2 ** 15) : fitting(dtype, least);
   const shape = [Math.min(rows, Math.ceil(2 ** 16 / columns)), columns];
   const unfit = sometimes(random, 3) ? [NaN, -Infinity, 3.4e38, -1e10] : [];
   const { view, codes } = randomView(random, format, shape, (count) => {
