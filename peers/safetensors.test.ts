@@ -69,7 +69,8 @@ describe('safetensors', () => {
       quantize(randn([3, columns], { seed }), dtype, options),
     ]);
     await save(path, new Map(all));
-    const expected = all.filter(([, q]) => q.scales).map(([name, q]) => [name, q.to('float32')]);
+    // test/io/layouts.test.ts holds the rotated schemes to NumPy.
+    const expected = all.filter(([, q]) => q.scales && !q.centre).map(([name, q]) => [name, q.to('float32')]);
     assertSameTensors(Object.fromEntries(expected), await peer('widen_quantized', path));
   });
 

@@ -59,14 +59,14 @@ def read_raw(path):
 
 
 def widen_quantized(path):
-    """By the layout in docs/files.md alone, for the schemes that keep their scales apart."""
+    """By the layout in docs/files.md alone, for the schemes whose values are codes times scales that are kept apart."""
     prefix, values = "demitensor.quantized.", {}
     elements = {"mxfp8": "float8_e4m3fn", "mxfp6": "float6_e2m3fn", "mxfp6_e3m2": "float6_e3m2fn"}
     elements |= {"mxfp8_e5m2": "float8_e5m2", "mxfp4": "float4_e2m1fn", "nvfp4": "float4_e2m1fn"}
     file = read(path)
     for key, text in file["metadata"].items():
         name, fields = key.removeprefix(prefix), json.loads(text)
-        if "scales" not in fields:
+        if "scales" not in fields or "centre" in fields:
             continue
         dtype, columns = np.dtype(elements.get(fields["dtype"], fields["dtype"])), fields["shape"][-1]
         codes = file["tensors"][name].view(np.uint8)
