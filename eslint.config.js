@@ -23,6 +23,7 @@ const LAYERS = [
   'interop/caffe',
   'interop/mpi',
   'reports',
+  'convert',
   'cli',
 ];
 

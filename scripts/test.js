@@ -14,6 +14,8 @@ const named = args.filter((arg) => !flags.includes(arg)).map((arg) => resolve(pr
 
 const files = (named.length > 0 ? named : [join(ROOT, usual)]).flatMap(testsAt);
 const runner = ['--max-semi-space-size=32', '--import', '@oxc-node/core/register', '--test', '--test-concurrency=2'];
+// This one repeats the failures at the end, which may be all that is kept of a long log.
+if (!flags.some((flag) => flag.startsWith('--test-reporter'))) runner.push('--test-reporter=spec');
 
 console.log(`DEMITENSOR_TEST_SEED=${SEED}`);
 const { status } = spawnSync(process.execPath, [...runner, ...flags, ...files], {

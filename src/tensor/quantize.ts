@@ -22,11 +22,11 @@ import type { QuantizeOptions } from './scaling.js';
 
 const ROUNDING_OPTIONS = ['rounding', 'seed', 'offset'] as const;
 export const FAMILY_OPTIONS: Record<Scheme['family'], readonly (keyof QuantizeOptions)[]> = {
-  affine: ['scale', 'blockSize', 'zeroPoint', ...ROUNDING_OPTIONS],
+  affine: ['scale', 'blockSize', 'zeroPoint', 'scaleDtype', 'importance', ...ROUNDING_OPTIONS],
   binary: ['bitOrder'],
-  mx: ['scaleRule', ...ROUNDING_OPTIONS],
-  nvfp4: ['scale', ...ROUNDING_OPTIONS],
-  ggml: [],
+  mx: ['scaleRule', 'importance', ...ROUNDING_OPTIONS],
+  nvfp4: ['scale', 'importance', ...ROUNDING_OPTIONS],
+  ggml: ['importance'],
   rotated: ['seed', 'like'],
 };
 const ALL_OPTIONS = [...new Set(Object.values(FAMILY_OPTIONS).flat())];

@@ -247,6 +247,8 @@ export interface QuantizeOptions extends Partial<SeedOptions> {
    * scales, the zero points themselves.
    */
   zeroPoint?: boolean | number | Tensor;
+  /** Affine schemes: what computed scales are rounded to, before the codes are chosen. `float32` by default. */
+  scaleDtype?: 'float32' | 'float16' | 'bfloat16';
   /** MX schemes: `floor`, the default, is OCP's rule and may clip a block's largest values. `ceil` never does. */
   scaleRule?: 'floor' | 'ceil';
   /** Of the codes: `nearest-even` by default. `stochastic` needs a seed. */
@@ -255,4 +257,9 @@ export interface QuantizeOptions extends Partial<SeedOptions> {
   bitOrder?: BitOrder;
   /** Rotated schemes: earlier codes whose centre and rotation these take, so that the two can be joined. */
   like?: QuantizedTensor;
+  /**
+   * How much an error in each column matters, such as the mean square of the input that it meets: `[columns]`, none negative.
+   * Scales are then searched for the least weighted error.
+   */
+  importance?: Tensor;
 }
