@@ -8,6 +8,7 @@ import { DECIMAL_MARKS, DELIMITERS, MISSING_RULES, type LayoutEntry } from '../i
 import { parseBlock, parseCount, parseDtype, parseDtypes, parseLayout, parseShape } from './arguments.js';
 
 export const INPUT_HELP = "a file, a model's folder, an http(s) URL, or - for standard input";
+export const MODEL_INPUT_HELP = "a file, a model's folder or name on the hub, an http(s) URL, or - for standard input";
 
 function parseLayoutOrFile(text: string): LayoutEntry[] {
   if (!/\.json$/i.test(text)) return parseLayout(text);
@@ -76,6 +77,15 @@ const writerFlags = (): Option[] => [
 
 export function addReaderFlags(command: Command): void {
   for (const flag of readerFlags()) command.addOption(flag.helpGroup('Reading:'));
+}
+
+export function addHubFlags(command: Command, group = 'Reading:'): Command {
+  const flags = [
+    new Option('--revision <NAME>', 'a branch, tag or commit of a model on the hub'),
+    new Option('--offline', "use only what is in the hub's cache"),
+  ];
+  for (const flag of flags) command.addOption(flag.helpGroup(group));
+  return command;
 }
 
 export function addWriterFlags(command: Command): void {

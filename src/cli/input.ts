@@ -1,8 +1,9 @@
+import { openInput as open, type InputOpening } from '../convert/input.js';
 import { WEB_ADDRESS, withoutSecrets } from '../io/bytes/disk.js';
 import { fileError } from '../io/messages.js';
 import { checkOptions, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
-import { openContents, type Opening, type OpenContents } from '../io/reading.js';
-import { withProgress } from './progress.js';
+import type { OpenContents } from '../io/reading.js';
+import { withStages } from './progress.js';
 import type { Source } from '../io/bytes/source.js';
 
 /** The name of standard input, or of standard output. */
@@ -19,15 +20,18 @@ export function sourceOf(argument: string): Source {
   return new URL(argument);
 }
 
-/** Opens a command's argument, with those of its flags that `addReaderFlags` added. Text is parsed here, under a bar. */
+/** The options among a command's flags that say how files are read. */
+export const readerFlagsOf = (command: string, flags: ReaderOptions): ReaderOptions =>
+  checkOptions(command, READER_OPTIONS, flags);
+
+/** Opens a command's argument. Text is parsed here, under a bar. */
 export function openInput(
   command: string,
   argument: string,
   flags: ReaderOptions,
-  opening: Pick<Opening, 'textDtype' | 'jsonField' | 'shared' | 'columnOrder'> = {},
+  opening?: InputOpening,
 ): Promise<OpenContents> {
-  const options = checkOptions(command, READER_OPTIONS, flags);
-  return withProgress('Parsing', undefined, (advance) =>
-    openContents(command, sourceOf(argument), { ...opening, options, onProgress: advance }),
+  return withStages((onProgress) =>
+    open(command, sourceOf(argument), { ...readerFlagsOf(command, flags), onProgress }, opening),
   );
 }

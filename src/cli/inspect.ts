@@ -13,7 +13,7 @@ import { readSlice } from '../tensor/arguments.js';
 import { formatValues } from '../tensor/printing.js';
 import { viewOf, type Tensor } from '../tensor/tensor.js';
 import type { RowBounds } from './arguments.js';
-import { selectTensors } from './globs.js';
+import { selectTensors } from '../convert/globs.js';
 import { openInput } from './input.js';
 import { printJson, printLines, tableLines } from './output.js';
 import { withProgress } from './progress.js';

@@ -1,24 +1,39 @@
+/** Bars on stderr, if that is a terminal. Each is gone when its work ends. */
+import type { SingleBar } from 'cli-progress';
+import type { ConversionProgress } from '../convert/progress.js';
 import { formatBytes } from '../reports/text.js';
 import type { Advance } from '../reports/values.js';
 
-/** Runs a task under a bar on stderr, if that is a terminal. The bar is gone when the task ends. */
+type Amounts = (amount: number) => string;
+type NewBar = (verb: string, formatAmount?: Amounts) => SingleBar;
+
+/** Absent where there is no terminal. */
+async function barMaker(): Promise<NewBar | undefined> {
+  if (!process.stderr.isTTY || process.env.TERM === 'dumb') return undefined;
+  const { SingleBar } = await import('cli-progress');
+  return (verb, formatAmount) =>
+    new SingleBar({
+      format: `${verb} [{bar}] {percentage}%  ${formatAmount ? '{value} of {total}, ' : ''}{eta_formatted} left`,
+      // Its types promise numbers, but it passes strings.
+      formatValue: (value, _options, kind) =>
+        formatAmount && kind !== 'percentage' ? formatAmount(Number(value)) : String(value),
+      barsize: 30,
+      // Work comes in bursts, so the estimate takes all of it so far.
+      etaBuffer: 1000,
+      clearOnComplete: true,
+      // Otherwise the terminal's wrapping is switched off, and a killed process would leave it so.
+      linewrap: true,
+    });
+}
+
 export async function withProgress<T>(
   verb: string,
   totalBytes: number | undefined,
   task: (advance: Advance) => Promise<T>,
-  formatAmount: (amount: number) => string = formatBytes,
+  formatAmount: Amounts = formatBytes,
 ): Promise<T> {
-  if (!process.stderr.isTTY || process.env.TERM === 'dumb' || totalBytes === 0) return task(() => {});
-  const { SingleBar } = await import('cli-progress');
-  const bar = new SingleBar({
-    format: `${verb} [{bar}] {percentage}%  {value} of {total}`,
-    // Its types promise numbers, but it passes strings.
-    formatValue: (value, _options, kind) => (kind === 'percentage' ? String(value) : formatAmount(Number(value))),
-    barsize: 30,
-    clearOnComplete: true,
-    // Otherwise the terminal's wrapping is switched off, and a killed process would leave it so.
-    linewrap: true,
-  });
+  const bar = totalBytes === 0 ? undefined : (await barMaker())?.(verb, formatAmount);
+  if (!bar) return task(() => {});
   if (totalBytes) bar.start(totalBytes, 0);
   try {
     return await task((bytes, total) => {
@@ -28,5 +43,39 @@ export async function withProgress<T>(
     });
   } finally {
     bar.stop();
+  }
+}
+
+const STAGES: Record<ConversionProgress['stage'], Parameters<NewBar>> = {
+  download: ['Downloading', formatBytes],
+  parse: ['Parsing', formatBytes],
+  convert: ['Converting', formatBytes],
+  compare: ['Comparing', formatBytes],
+  survey: ['Measuring', formatBytes],
+  sample: ['Sampling text'],
+  measure: ['Measuring each type'],
+  evaluate: ['Running the models'],
+};
+
+/** A bar for each stage that the task tells of. */
+export async function withStages<T>(
+  task: (onProgress?: (progress: ConversionProgress) => void) => Promise<T>,
+): Promise<T> {
+  const newBar = await barMaker();
+  if (!newBar) return task();
+  let current: (ConversionProgress & { bar: SingleBar }) | undefined;
+  try {
+    return await task((progress) => {
+      const { stage, file, done, total } = progress;
+      if (total === 0) return;
+      if (stage !== current?.stage || file !== current.file || total !== current.total) {
+        current?.bar.stop();
+        current = { ...progress, bar: newBar(...STAGES[stage]) };
+        current.bar.start(total, 0);
+      }
+      current.bar.update(done);
+    });
+  } finally {
+    current?.bar.stop();
   }
 }

@@ -5,13 +5,17 @@ import { counted, formatCount } from './text.js';
 /** Shards have their number and their count in their names. */
 export const SHARD_NUMBERS = /-(\d+)-of-(\d+)(?=\.(safetensors|gguf)$)/i;
 
-interface Share {
+/** A part of a whole. */
+export interface Share {
+  /** How many the part has. */
   readonly count: number;
+  /** How many the whole has. */
   readonly of: number;
 }
 
 /** Each field is absent if nothing of its kind is left out. */
 export interface Coverage {
+  /** The files that are open. */
   readonly shards?: Share;
   /** Of those in the shards that are open. */
   readonly tensors?: Share;

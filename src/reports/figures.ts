@@ -3,8 +3,7 @@ import { normRatio } from '../core/norms.js';
 import type { Loss } from '../tensor/statistics.js';
 import { figureColumn, formatCount, formatError, type Column } from './text.js';
 
-/** Why a tensor stays as it is. */
-export const REASONS = {
+export const REASONS: Record<Reason, string> = {
   'same-dtype': 'copied',
   'not-floating': 'kept: not floating',
   'unknown-dtype': 'kept: unknown dtype',
@@ -16,13 +15,33 @@ export const REASONS = {
   'partial-block': 'kept: rows do not fill blocks',
   'partial-byte': 'kept: rows end inside a byte',
 };
-export type Reason = keyof typeof REASONS;
+/** Why a tensor stays as it is. */
+export type Reason =
+  | 'same-dtype'
+  | 'not-floating'
+  | 'unknown-dtype'
+  | 'keep'
+  | 'scale'
+  | 'model'
+  | 'empty'
+  | 'vector'
+  | 'partial-block'
+  | 'partial-byte';
 
-export interface Figures extends Omit<Loss, 'norm' | 'errorNorm' | 'overflowed'> {
-  /** Only a cast has it. What a scheme clips is a part of the error. */
-  readonly overflowed?: number;
-  /** The norm of the errors over the norm of the values. */
+/** What a change of format did to some values. */
+export interface Figures {
+  /** The norm of the errors over the norm of the values, both of those that stayed finite. */
   readonly relativeError: number;
+  /** The largest absolute error among those. */
+  readonly largestError: number;
+  /** Finite values past the range. Only a cast has it: what a scheme clips is a part of the error. */
+  readonly overflowed?: number;
+  /** Non-zero values that became zero. */
+  readonly becameZero: number;
+  /** Finite values that became Inf or NaN. */
+  readonly becameNonFinite: number;
+  /** Inf and NaN that became something else. */
+  readonly nonFiniteChanged: number;
 }
 
 export function figuresOf({ norm, errorNorm, ...rest }: Loss, isCast: boolean): Figures {

@@ -5,9 +5,11 @@ import { zeros } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
 
+/** How many of a tensor's finite, non-zero values lie in each power of two. */
 export interface Magnitudes {
   /** `counts[i]` values are at least 2^(lowest + i), and under twice that. The bins of 2^±127 take all beyond. */
   readonly lowest: number;
+  /** One for each power, from `lowest` up. */
   readonly counts: readonly number[];
 }
 

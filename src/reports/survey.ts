@@ -23,16 +23,21 @@ export interface Subject {
   batches?(inRows: boolean): AsyncIterable<Tensor>;
 }
 
-/** It has figures unless the tensor is kept or refused. */
+/** One tensor in one format. It has figures unless the tensor is kept or refused. */
 export interface Cost extends Partial<Figures> {
+  /** As the list names it. */
   readonly format: string;
+  /** Scales included. */
   readonly byteLength: number;
-  readonly kept?: Subject['kept'][number];
+  /** Why the format would leave the tensor as it is. */
+  readonly kept?: Reason;
   /** Why a scheme cannot hold the values. The tensor then keeps its size. */
   readonly refused?: string;
 }
 
+/** One tensor in each format. */
 export interface TensorCosts extends TensorEntry {
+  /** Absent unless its values are floats. */
   readonly magnitudes?: Magnitudes;
   /** In the order of the candidates. */
   readonly costs: readonly Cost[];
@@ -40,8 +45,11 @@ export interface TensorCosts extends TensorEntry {
 
 /** The size is of all tensors. The `Figures` are of those that are converted, as in convert's report. */
 export interface FormatCost extends Figures {
+  /** As the list names it. */
   readonly format: string;
+  /** Without headers. */
   readonly byteLength: number;
+  /** How many tensors it converts. */
   readonly converted: number;
   /** The norm of the errors over that of all floating values, converted or not, so that formats can be compared. */
   readonly overallError: number;
@@ -51,10 +59,15 @@ export interface FormatCost extends Figures {
   readonly worst?: { readonly name: string; readonly relativeError: number };
 }
 
+/** What each of several formats would cost some tensors. */
 export interface Survey {
+  /** Of the tensors as they are. */
   readonly byteLength: number;
+  /** How many they have. */
   readonly values: number;
+  /** In the order of the list. */
   readonly formats: readonly FormatCost[];
+  /** In the file's order. */
   readonly tensors: readonly TensorCosts[];
 }
 

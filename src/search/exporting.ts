@@ -13,7 +13,7 @@ import { flattenTree } from '../io/tree.js';
 import { writeFile } from '../io/writing.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { readTaskOptions, type ExportIndexOptions } from './options.js';
-import { paced } from './pacing.js';
+import { paced } from '../core/pacing.js';
 import { inBatches } from './rows/column.js';
 import { readVectors } from './rows/finer.js';
 import { idAt, liveRows, readData, rowsWithIds, sizeOf, type Part, type Picked } from './rows/segment.js';

@@ -3,7 +3,7 @@ import type { Tensor } from '../tensor/tensor.js';
 import type { Batch } from './batch.js';
 import { packingSteps, readVectorRows } from './inputs.js';
 import type { IndexTaskOptions } from './options.js';
-import { paced } from './pacing.js';
+import { paced } from '../core/pacing.js';
 import { chooseCentre } from './rows/centre.js';
 import { columnOver, inMemory, type ColumnStream } from './rows/column.js';
 import { encode, isStaged, leastToEncode } from './rows/encoding.js';

@@ -1,12 +1,9 @@
 /** The arguments and help of `compare`. */
 import { InvalidArgumentError, type Command } from 'commander';
 import { collectGlob, collectTargets } from '../arguments.js';
-import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
-import { GLOBS, JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
-import type { FilesFlags } from './files.js';
-import type { FormatsFlags } from './formats.js';
-
-const DIFFERENT = 1;
+import { addHubFlags, addReaderFlags, MODEL_INPUT_HELP } from '../format-flags.js';
+import { GLOBS, JSON_HELP, LIST_HELP } from '../help.js';
+import type { CompareFlags } from './compare.js';
 
 const HELP = `
 With two files, tensors are paired by name and compared by value, whatever their
@@ -27,30 +24,13 @@ function parseTolerance(text: string): number {
   throw new InvalidArgumentError('Use a number from 0 up, such as 0.001 or 1e-6.');
 }
 
-async function compare(
-  a: string,
-  b: string | undefined,
-  flags: FilesFlags & FormatsFlags,
-  command: Command,
-): Promise<void> {
-  if (b === undefined) {
-    refuseFlags(command, ['atol', 'rtol'], 'without a second file');
-    if (flags.html === undefined) refuseFlags(command, ['force'], 'without --html');
-    if (flags.html === '-') command.error('--html needs a file, such as report.html');
-    return (await import('./formats.js')).compareFormats(a, flags);
-  }
-  refuseFlags(command, ['to', 'keep', 'html', 'force'], 'with two files');
-  if (a === '-' && b === '-') command.error('only one input can be standard input');
-  if (!(await (await import('./files.js')).compareFiles([a, b], flags))) process.exitCode ??= DIFFERENT;
-}
-
 export function defineCompare(command: Command): void {
   command
     .summary('find how two files differ, or which precision one can afford')
     .description(
       'With two files, report how their tensors differ, worst first. With one, report the size and error that each format would give it.',
     )
-    .argument('<A>', INPUT_HELP)
+    .argument('<A>', MODEL_INPUT_HELP)
     .argument('[B]', 'another, to compare with A')
     .option('--tensor <GLOB>', 'only the tensors whose names match; may be repeated', collectGlob)
     .option('--json', JSON_HELP)
@@ -63,6 +43,9 @@ export function defineCompare(command: Command): void {
     .option('--html <OUT>', 'write the report as one page, with plots')
     .option('--force', 'replace OUT if it exists')
     .addHelpText('after', HELP)
-    .action(compare);
+    .action(async (a: string, b: string | undefined, flags: CompareFlags) =>
+      (await import('./compare.js')).compare(a, b, flags, command),
+    );
   addReaderFlags(command);
+  addHubFlags(command);
 }

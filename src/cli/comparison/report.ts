@@ -1,16 +1,14 @@
-/** How two files differ, as data and as text. */
+/** How two files differ, as text. */
+import { STATUSES, unmeasured, type FilesReport, type Finding } from '../../convert/comparison/findings.js';
+import { findFormat, FLOAT32 } from '../../formats/dtypes.js';
 import { dtypeLabel, type TensorEntry } from '../../io/format.js';
-import type { RowId } from '../../io/options.js';
 import { quote } from '../../io/messages.js';
-import type { Tolerance } from '../../reports/differences.js';
-import { ERROR_COLUMNS, type Figures } from '../../reports/figures.js';
+import { ERROR_COLUMNS } from '../../reports/figures.js';
 import { counted, figureColumn, formatCount, formatError, formatShape, type Column } from '../../reports/text.js';
-import { formatValues } from '../../tensor/printing.js';
-import { viewOf, type Tensor } from '../../tensor/tensor.js';
+import { formatElement } from '../../tensor/printing.js';
 import { noteLines, tableLines } from '../output.js';
 
-/** From the worst to the best. */
-const STATUSES = {
+const WORDS: Record<Finding['status'], string> = {
   'shapes-differ': 'shapes differ',
   'only-in-a': 'only in A',
   'only-in-b': 'only in B',
@@ -19,45 +17,6 @@ const STATUSES = {
   close: 'within tolerance',
   equal: 'equal',
 };
-const ORDER = Object.keys(STATUSES) as (keyof typeof STATUSES)[];
-
-export interface Finding extends Partial<Figures> {
-  readonly name: string;
-  readonly a?: TensorEntry;
-  readonly b?: TensorEntry;
-  readonly status: keyof typeof STATUSES;
-  /** How many values are outside the tolerance, and the first of them. */
-  readonly differing?: number;
-  readonly first?: { readonly index: readonly number[]; readonly values: readonly Tensor[] };
-}
-
-export interface Report extends Tolerance {
-  readonly a: string;
-  readonly b: string;
-  readonly same: boolean;
-  readonly tensors: readonly Finding[];
-  /** The first row whose ids differ. */
-  readonly ids?: { readonly row: number; readonly a: RowId; readonly b: RowId };
-  readonly total: Figures & { readonly differing: number };
-  readonly notes: readonly string[];
-}
-
-export function isMismatch({ status }: Finding): boolean {
-  return status !== 'equal' && status !== 'close';
-}
-
-/** Values that are not finite on both sides have no error to count, and are worse than any that have. */
-function unmeasured({ becameNonFinite = 0, nonFiniteChanged = 0 }: Partial<Figures>): number {
-  return becameNonFinite + nonFiniteChanged;
-}
-
-export function worstFirst(a: Finding, b: Finding): number {
-  return (
-    ORDER.indexOf(a.status) - ORDER.indexOf(b.status) ||
-    unmeasured(b) - unmeasured(a) ||
-    (b.relativeError ?? 0) - (a.relativeError ?? 0)
-  );
-}
 
 /** Once if the two sides agree on it. */
 function bothSides(title: string, describe: (entry: TensorEntry) => string): Column<Finding> {
@@ -67,9 +26,13 @@ function bothSides(title: string, describe: (entry: TensorEntry) => string): Col
   };
 }
 
-function describeFirst({ first, status }: Finding): string {
-  if (!first) return STATUSES[status];
-  const values = first.values.map((value) => formatValues(viewOf('compare', value)));
+function describeFirst(finding: Finding): string {
+  const { first, status } = finding;
+  if (!first) return WORDS[status];
+  const values = (['a', 'b'] as const).map((side) => {
+    const { dtype, quantized } = finding[side]!;
+    return formatElement(first[side], quantized ? FLOAT32 : findFormat(dtype)!);
+  });
   return `first at ${formatShape(first.index)}: ${values.join(' / ')}`;
 }
 
@@ -82,11 +45,11 @@ const COLUMNS: readonly Column<Finding>[] = [
   { title: '', cell: describeFirst },
 ];
 
-export function reportLines({ a, b, atol, rtol, same, tensors, ids, total, notes }: Report): string[] {
+export function reportLines({ a, b, atol, rtol, same, tensors, ids, total, notes }: FilesReport): string[] {
   const listed = tensors.filter(({ status }) => status !== 'equal');
-  const tally = ORDER.flatMap((status) => {
+  const tally = STATUSES.flatMap((status) => {
     const count = tensors.filter((finding) => finding.status === status).length;
-    return count > 0 ? [`${formatCount(count)} ${STATUSES[status]}`] : [];
+    return count > 0 ? [`${formatCount(count)} ${WORDS[status]}`] : [];
   });
   const tolerance = atol + rtol > 0 ? ` at atol ${atol} and rtol ${rtol}` : '';
   const error = `Relative error ${formatError(total.relativeError)}, largest ${formatError(total.largestError)}`;

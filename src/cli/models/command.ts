@@ -1,7 +1,7 @@
 /** The arguments and help of `embed` and `generate`. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { parseCount, parseSeed, parseTarget } from '../arguments.js';
-import { addWriterFlags } from '../format-flags.js';
+import { addHubFlags, addWriterFlags } from '../format-flags.js';
 import { JSON_HELP } from '../help.js';
 import type { EmbedFlags } from './embed.js';
 import type { GenerateFlags } from './generate.js';
@@ -31,11 +31,10 @@ function parseAmount(text: string): number {
 const collect = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
 
 function addModelFlags(command: Command): Command {
-  return command
+  command
     .optionsGroup('Loading:')
-    .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', parseTarget)
-    .option('--revision <NAME>', "a branch, tag or commit of the hub's model")
-    .option('--offline', "use only what is in the hub's cache");
+    .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', parseTarget);
+  return addHubFlags(command, 'Loading:');
 }
 
 export function defineEmbed(command: Command): void {

@@ -1,7 +1,8 @@
+import { closeAll, openPair, readingNotes } from '../../convert/pairs.js';
 import type { ReaderOptions } from '../../io/options.js';
 import type { OpenContents } from '../../io/reading.js';
-import { openInput } from '../input.js';
-import { readingNotes, withPair } from '../pairs.js';
+import { openInput, readerFlagsOf, sourceOf } from '../input.js';
+import { withStages } from '../progress.js';
 import { findNearest, type NearestFlags } from './nearest.js';
 import { reportRecall, type RecallFlags } from './recall.js';
 import { checkColumns, vectorsIn } from './vectors.js';
@@ -31,5 +32,8 @@ export async function search(corpus: string, queries: string | undefined, flags:
   }
   const { queryField: field, queryId: id } = flags;
   const own = { ...(field !== undefined && { field }), ...(id !== undefined && { id }) };
-  await withPair('search', [corpus, queries], [flags, own], (...files) => run(flags, ...files));
+  const files = await withStages((onProgress) =>
+    openPair('search', [sourceOf(corpus), sourceOf(queries)], { ...readerFlagsOf('search', flags), onProgress }, own),
+  );
+  await run(flags, ...files).finally(() => closeAll(files));
 }

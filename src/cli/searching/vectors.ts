@@ -10,7 +10,7 @@ import { ValueReader, type Advance } from '../../reports/values.js';
 import { zeros } from '../../tensor/creation.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { selectTensors } from '../globs.js';
+import { selectTensors } from '../../convert/globs.js';
 import { withProgress } from '../progress.js';
 
 export interface Vectors {

@@ -10,7 +10,7 @@ import { fileError } from '../../io/messages.js';
 import type { Group } from '../../nn/group.js';
 import { Trainer } from '../../nn/trainer.js';
 import { sameShape } from '../../ops/shapes.js';
-import { selectTensors } from '../globs.js';
+import { selectTensors } from '../../convert/globs.js';
 import { readSamples, type Note, type SampleFile, type Samples } from './data.js';
 import { checkAlike, checkLabels, fitted } from './fitting.js';
 import type { TrainerOptions } from '../../nn/trainer-options.js';

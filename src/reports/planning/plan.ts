@@ -13,6 +13,8 @@ export interface Step {
   readonly firstIndex: number;
   /** Absent if it is converted. */
   readonly kept?: Reason;
+  /** What it becomes, unless it is kept. */
+  readonly target?: Target;
 }
 
 export interface Request {
@@ -60,7 +62,8 @@ export function planConversion(file: OpenContents, request: Request): Step[] {
     .map((stored): Step => {
       const firstIndex = elements;
       elements += product(stored.shape);
-      return { stored, firstIndex, kept: reasonToKeep(stored) };
+      const kept = reasonToKeep(stored);
+      return kept ? { stored, firstIndex, kept } : { stored, firstIndex, target };
     })
     .filter(({ stored }) => wanted.has(stored));
   const refusal = steps.find(({ kept, stored }) => !kept && stored.refusal)?.stored.refusal;

@@ -6,16 +6,24 @@ import { findScheme, type Scheme } from '../../formats/schemes.js';
 import { FAMILY_OPTIONS } from '../../tensor/quantize.js';
 import type { QuantizeOptions } from '../../tensor/scaling.js';
 
+/** How values are rounded. */
 export interface Rule {
+  /** `nearest-even` by default. */
   readonly rounding?: Rounding;
   /** Left out, it is `nonfinite`, except that a finite value may not become Inf or NaN. */
   readonly overflow?: Overflow;
+  /** What stochastic rounding needs. */
   readonly seed?: number;
 }
 
-export interface TargetFlags extends Rule, Pick<QuantizeOptions, 'blockSize' | 'scaleRule' | 'bitOrder'> {
+/** What tensors are converted to. */
+export interface TargetFlags
+  extends Rule, Pick<QuantizeOptions, 'blockSize' | 'scaleRule' | 'bitOrder' | 'scaleDtype'> {
+  /** A floating dtype or a scheme, in any usual spelling. Without it, tensors are copied. */
   readonly to?: string;
+  /** What shares a scale, or the scale itself. */
   readonly scale?: 'row' | 'tensor' | 'block' | number;
+  /** Whether integers are fitted to the range, and not around zero. */
   readonly zeroPoint?: boolean;
 }
 
@@ -43,10 +51,12 @@ const FLAGS: Record<Scheme['family'] | 'cast', readonly string[]> = {
   ...FAMILY_OPTIONS,
 };
 
-function givenFlags(flags: TargetFlags): Flag[] {
-  const all = new Set(Object.values(FLAGS).flat() as Flag[]);
-  return [...all].filter((flag) => flags[flag] !== undefined);
-}
+/** The others take tensors, and are each tensor's own. */
+export const TARGET_FLAGS = [...new Set(Object.values(FLAGS).flat())].filter(
+  (name) => name !== 'like' && name !== 'importance',
+) as Flag[];
+
+const givenFlags = (flags: TargetFlags): Flag[] => TARGET_FLAGS.filter((flag) => flags[flag] !== undefined);
 
 /** An fp8 dtype is a plain cast unless a scale is asked for. */
 export function targetOf(flags: TargetFlags): Target | undefined {

@@ -2,7 +2,7 @@
 import { isRecord } from '../../io/json.js';
 import { inBackground } from '../../io/waiting.js';
 import { isJsonScalar } from '../inputs.js';
-import { paced } from '../pacing.js';
+import { paced } from '../../core/pacing.js';
 import { inBatches } from '../rows/column.js';
 import { keysOf, lookUp, type Keys } from '../rows/keys.js';
 import { liveRows, readData, wholePart, type Segment } from '../rows/segment.js';

@@ -5,7 +5,7 @@ import { quote } from '../../io/messages.js';
 import { inBackground, unlessAborted } from '../../io/waiting.js';
 import { packingSteps, readIdList } from '../inputs.js';
 import type { IndexRow } from '../options.js';
-import { paced } from '../pacing.js';
+import { paced } from '../../core/pacing.js';
 import { inBatches } from '../rows/column.js';
 import { indexRows, liveRows, readData, rowsWithIds, type Part } from '../rows/segment.js';
 import { packTexts, type Texts } from '../rows/texts.js';

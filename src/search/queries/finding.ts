@@ -5,7 +5,7 @@ import { times } from '../../core/numbers.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { rowRange } from '../inputs.js';
 import { readTaskOptions, type Hit, type IndexSearchOptions } from '../options.js';
-import { paced } from '../pacing.js';
+import { paced } from '../../core/pacing.js';
 import type { Population } from '../rows/centre.js';
 import { indexRows, readData, sizeOf, type Part } from '../rows/segment.js';
 import type { Settings } from '../settings.js';

@@ -1,7 +1,7 @@
 /** Scores rows again by the finer copy, best estimate first, until no other row can be among the best. */
 import { search } from '../../tensor/search.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { paced } from '../pacing.js';
+import { paced } from '../../core/pacing.js';
 import { readFiner } from '../rows/finer.js';
 import { distortionOf, type Settings } from '../settings.js';
 import { boundOf, type Bound } from './error-bound.js';

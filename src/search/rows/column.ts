@@ -1,7 +1,7 @@
 /** Some bytes for each row, in memory or in a file: the finer copy, or the rows' data. A search reads few of them. */
 import { BufferRing } from '../../io/chunks.js';
 import type { StoredTensor } from '../../io/format.js';
-import { paced } from '../pacing.js';
+import { paced } from '../../core/pacing.js';
 import { startIn } from './texts.js';
 
 export interface Column {

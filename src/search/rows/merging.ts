@@ -4,7 +4,7 @@ import { spanOfContiguous } from '../../kernels/view.js';
 import { allocate } from '../../ops/buffers.js';
 import { partsIn, tensorsOf, withTensors } from '../../tensor/parts.js';
 import { viewOf, wrap, type Tensor } from '../../tensor/tensor.js';
-import { paced } from '../pacing.js';
+import { paced } from '../../core/pacing.js';
 import {
   byteLengthOfRows,
   columnOver,

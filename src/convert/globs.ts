@@ -22,10 +22,10 @@ function withRangesListed(glob: string): string {
 export function selectTensors<T extends { readonly name: string }>(
   file: { readonly name: string; readonly tensors: readonly T[] },
   flag: string,
-  globs: readonly string[],
+  globs: string | readonly string[],
 ): T[] {
   const selected = new Set<T>();
-  for (const glob of globs) {
+  for (const glob of [globs].flat()) {
     // A tensor's own name means that tensor, whatever brackets it has.
     const named = file.tensors.filter(({ name }) => name === glob);
     const isMatch = picomatch(asPlain(withRangesListed(glob)), OPTIONS);

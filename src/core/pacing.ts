@@ -1,5 +1,5 @@
-/** Shares the thread with the event loop. All indexes have one clock, so many calls at once block no longer than one. */
-import { nextTurn } from '../core/host.js';
+/** Shares the thread with the event loop. All callers have one clock, so many calls at once block no longer than one. */
+import { nextTurn } from './host.js';
 
 const TURN_MILLISECONDS = 4;
 

@@ -1,12 +1,13 @@
-/** Opens the two inputs of a command, which share its flags for reading. */
+/** Opens the two inputs of a call, which share its options for reading. */
 import { option } from '../core/audience.js';
+import type { Source } from '../io/bytes/source.js';
 import { idleOption, READABLE } from '../io/choosing.js';
 import { fileError } from '../io/messages.js';
 import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import type { OpenContents } from '../io/reading.js';
-import { openInput } from './input.js';
+import { openInput, promisesFormat, type Input, type InputOptions } from './input.js';
 
-const promisesFormat = (name: string): boolean => READABLE.some(({ extension }) => extension?.test(name));
+const isTelling = (source: Source): boolean => promisesFormat(String(source));
 
 const withoutEmpty = (flags: ReaderOptions): ReaderOptions =>
   Object.fromEntries(Object.entries(flags).filter(([, value]) => value !== ''));
@@ -27,31 +28,35 @@ function checkUsed(command: string, files: readonly OpenContents[], flags: Reade
   throw fileError('INVALID_ARGUMENT', names, `${option(idle)} does nothing for ${formats}`);
 }
 
-/** Each input takes the flags that it has a use for. The second's own replace the shared ones, or undo them if empty. */
-export async function withPair<T>(
-  command: string,
-  names: readonly [string, string],
-  [flags, secondFlags = {}]: readonly [ReaderOptions, ReaderOptions?],
-  task: (first: OpenContents, second: OpenContents) => Promise<T>,
-): Promise<T> {
-  const open = (name: string, own: ReaderOptions, columnOrder?: readonly string[]): Promise<OpenContents> => {
-    // If only one name is silent on its format, --format is for that one.
-    const format = promisesFormat(name) && !names.every(promisesFormat) ? undefined : own.format;
-    return openInput(command, name, { ...own, format }, { shared: namesOf(READER_OPTIONS), columnOrder });
+/** Each input takes the options that it has a use for. The second's own replace the shared ones, or undo them if empty. */
+export async function openPair(
+  operation: string,
+  sources: readonly [Source, Source],
+  options: InputOptions,
+  secondOptions: ReaderOptions = {},
+): Promise<[Input, Input]> {
+  const files: Input[] = [];
+  const open = async (source: Source, own: InputOptions, columnOrder?: readonly string[]): Promise<void> => {
+    // If only one name is silent on its format, the format is for that one.
+    const format = isTelling(source) && !sources.every(isTelling) ? undefined : own.format;
+    files.push(
+      await openInput(operation, source, { ...own, format }, { shared: namesOf(READER_OPTIONS), columnOrder }),
+    );
   };
-  const first = await open(names[0], flags);
   try {
-    const second = await open(names[1], withoutEmpty({ ...flags, ...secondFlags }), first.columnNames);
-    try {
-      checkUsed(command, [first, second], flags);
-      checkUsed(command, [second], withoutEmpty(secondFlags));
-      return await task(first, second);
-    } finally {
-      await second.close();
-    }
-  } finally {
-    await first.close();
+    await open(sources[0], options);
+    await open(sources[1], withoutEmpty({ ...options, ...secondOptions }), files[0].columnNames);
+    checkUsed(operation, files, options);
+    checkUsed(operation, [files[1]], withoutEmpty(secondOptions));
+    return [files[0], files[1]];
+  } catch (error) {
+    await closeAll(files);
+    throw error;
   }
+}
+
+export async function closeAll(files: readonly OpenContents[]): Promise<void> {
+  await Promise.all(files.map((file) => file.close()));
 }
 
 /** What the user should know of how the files were read. */

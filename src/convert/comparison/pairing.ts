@@ -1,4 +1,5 @@
 /** Decides, from headers alone, which tensor of one file is compared with which of the other. */
+import { option } from '../../core/audience.js';
 import type { StoredTensor } from '../../io/format.js';
 import { checkDecoded, type OpenContents } from '../../io/reading.js';
 import { holdsCodes, splitName } from '../../io/checkpoints/layouts.js';
@@ -17,15 +18,15 @@ const NAMING = ['safetensors', 'gguf', 'npz'];
 
 const isNameless = ({ format, tensors }: OpenContents): boolean => tensors.length === 1 && !NAMING.includes(format);
 
-function selected(files: Both<OpenContents>, globs: readonly string[] | undefined): StoredTensor[][] {
+function selected(files: Both<OpenContents>, globs: string | readonly string[] | undefined): StoredTensor[][] {
   if (!globs) return files.map(({ tensors }) => [...tensors]);
   const name = files.map((file) => file.name).join(' and ');
   const all = { ...files[0], name, tensors: files.flatMap(({ tensors }) => tensors) };
-  const chosen = new Set(selectTensors(all, '--tensor', globs));
+  const chosen = new Set(selectTensors(all, option('tensor'), globs));
   return files.map((file) => file.tensors.filter((stored) => isNameless(file) || chosen.has(stored)));
 }
 
-export function pairTensors(files: Both<OpenContents>, globs: readonly string[] | undefined): Pair[] {
+export function pairTensors(files: Both<OpenContents>, globs: string | readonly string[] | undefined): Pair[] {
   const lists = selected(files, globs);
   const lone = files.some(isNameless) && lists.every(({ length }) => length === 1);
   const byName = lists.map((list) => new Map(list.map((stored) => [lone ? lists[0][0].name : stored.name, stored])));

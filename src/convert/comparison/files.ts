@@ -1,7 +1,6 @@
-/** `compare A B` */
+/** Compares the values of two files. */
 import { type StoredTensor, describeEntry } from '../../io/format.js';
 import type { RowId } from '../../io/options.js';
-import type { ReaderOptions } from '../../io/options.js';
 import { checkReadable, isReadable, type OpenContents } from '../../io/reading.js';
 import { rowMajorStrides } from '../../kernels/view.js';
 import { sameShape } from '../../ops/shapes.js';
@@ -10,16 +9,11 @@ import { figuresOf } from '../../reports/figures.js';
 import { sum } from '../../reports/text.js';
 import { ValueReader, type Advance } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
-import { printJson, printLines } from '../output.js';
-import { readingNotes, withPair } from '../pairs.js';
-import { withProgress } from '../progress.js';
+import { readingNotes } from '../pairs.js';
+import { advancing } from '../progress.js';
+import { isMismatch, worstFirst, type FilesReport, type Finding } from './findings.js';
+import type { FilesOptions } from './options.js';
 import { pairTensors, type Pair } from './pairing.js';
-import { isMismatch, reportLines, worstFirst, type Finding, type Report } from './report.js';
-
-export interface FilesFlags extends ReaderOptions, Partial<Tolerance> {
-  readonly tensor?: readonly string[];
-  readonly json?: boolean;
-}
 
 type Verdict = Omit<Finding, 'name' | 'a' | 'b'>;
 
@@ -43,7 +37,7 @@ class Comparer {
   }
 
   async verdictOn(sides: readonly StoredTensor[]): Promise<Verdict> {
-    const [a, b] = sides.map((stored) => stored);
+    const [a, b] = sides;
     if (!isReadable(a) && a.dtype === b.dtype) return this.#compareBytes(sides);
     sides.forEach((stored, side) => checkReadable(this.files[side].name, stored));
     const [left, right] = sides.map((valued, side) => this.#readers[side].elementsOf(valued, this.advance));
@@ -52,7 +46,12 @@ class Comparer {
     if (status !== 'equal') this.losses.push(loss);
     if (!first) return { status, differing, ...figuresOf(loss, false) };
     const index = rowMajorStrides(a.shape).map((stride, axis) => Math.floor(first.position / stride) % a.shape[axis]);
-    return { status, differing, ...figuresOf(loss, false), first: { index, values: first.values } };
+    return {
+      status,
+      differing,
+      ...figuresOf(loss, false),
+      first: { index, a: first.values[0].item(), b: first.values[1].item() },
+    };
   }
 
   /** For a type whose values cannot be read. */
@@ -60,14 +59,14 @@ class Comparer {
     const [left, right] = sides.map((stored, side) => this.#readers[side].bytes.chunksOf(stored));
     for await (const [a, b] of inStep([left, right], ({ length }) => length)) {
       this.advance(2 * a.length);
-      if (Buffer.compare(a, b) !== 0) return { status: 'bytes-differ' };
+      if (a.some((byte, at) => byte !== b[at])) return { status: 'bytes-differ' };
     }
     return { status: 'equal' };
   }
 }
 
 /** The first row whose ids differ, if both files have as many. A table has no way to tell 7 from "7". */
-async function firstOtherId({ ids: a }: OpenContents, { ids: b }: OpenContents): Promise<Report['ids']> {
+async function firstOtherId({ ids: a }: OpenContents, { ids: b }: OpenContents): Promise<FilesReport['ids']> {
   if (!a || a.count !== b?.count) return undefined;
   let done = 0;
   for await (const [left, right] of inStep<readonly RowId[]>([a.batches(), b.batches()], ({ length }) => length)) {
@@ -78,38 +77,24 @@ async function firstOtherId({ ids: a }: OpenContents, { ids: b }: OpenContents):
   return undefined;
 }
 
-async function run(a: OpenContents, b: OpenContents, flags: FilesFlags): Promise<Report> {
-  const { atol = 0, rtol = 0 } = flags;
-  const pairs = pairTensors([a, b], flags.tensor);
+export async function compareFiles(a: OpenContents, b: OpenContents, options: FilesOptions): Promise<FilesReport> {
+  const { atol = 0, rtol = 0 } = options;
+  const pairs = pairTensors([a, b], options.tensor);
   const read = pairs.filter((pair) => !mismatchOf(pair)).flatMap(({ sides }) => sides);
-  return withProgress('Comparing', sum(read.map((side) => side!.byteLength)), async (advance) => {
-    const comparer = new Comparer([a, b], { atol, rtol }, advance);
-    const tensors: Finding[] = [];
-    for (const pair of pairs) {
-      const [left, right] = pair.sides.map((side) => side && describeEntry(side));
-      const verdict = mismatchOf(pair) ?? (await comparer.verdictOn(pair.sides as readonly StoredTensor[]));
-      tensors.push({ name: pair.name, a: left, b: right, ...verdict });
-    }
-    const ids = await firstOtherId(a, b);
-    const same = !ids && !tensors.some(isMismatch);
-    const total = {
-      differing: sum(tensors.map(({ differing = 0 }) => differing)),
-      ...figuresOf(totalLoss(comparer.losses), false),
-    };
-    const notes = readingNotes([a, b]);
-    return { a: a.name, b: b.name, atol, rtol, same, tensors: tensors.sort(worstFirst), ids, total, notes };
-  });
-}
-
-/** Gives whether the files are the same. */
-export async function compareFiles(names: readonly [string, string], flags: FilesFlags): Promise<boolean> {
-  const report = await withPair('compare', names, [flags], (a, b) => run(a, b, flags));
-  if (flags.json) {
-    const tensors = report.tensors.map(({ first, ...finding }) => ({
-      ...finding,
-      first: first && { index: first.index, a: first.values[0].item(), b: first.values[1].item() },
-    }));
-    printJson({ ...report, tensors });
-  } else printLines(reportLines(report));
-  return report.same;
+  const advance = advancing(options, 'compare', sum(read.map((side) => side!.byteLength)));
+  const comparer = new Comparer([a, b], { atol, rtol }, advance);
+  const tensors: Finding[] = [];
+  for (const pair of pairs) {
+    const [left, right] = pair.sides.map((side) => side && describeEntry(side));
+    const verdict = mismatchOf(pair) ?? (await comparer.verdictOn(pair.sides as readonly StoredTensor[]));
+    tensors.push({ name: pair.name, a: left, b: right, ...verdict });
+  }
+  const ids = await firstOtherId(a, b);
+  const same = !ids && !tensors.some(isMismatch);
+  const total = {
+    differing: sum(tensors.map(({ differing = 0 }) => differing)),
+    ...figuresOf(totalLoss(comparer.losses), false),
+  };
+  const notes = readingNotes([a, b]);
+  return { a: a.name, b: b.name, atol, rtol, same, tensors: tensors.sort(worstFirst), ids, total, notes };
 }

@@ -1,17 +1,17 @@
 /** Converts a tensor to a floating dtype chunk by chunk, and measures what that loses. */
-import { product } from '../../core/numbers.js';
-import { formatOf } from '../../formats/dtypes.js';
-import { byteLengthOf } from '../../formats/format.js';
-import type { OutgoingTensor } from '../../io/format.js';
-import { tensorError } from '../../io/messages.js';
-import { rowMajorStrides } from '../../kernels/view.js';
-import type { CastTarget, Rule } from '../../reports/planning/target.js';
-import { formatShape } from '../../reports/text.js';
-import { fromBytes } from '../../tensor/assembling.js';
-import type { ConvertOptions } from '../../tensor/options.js';
-import { formatElement } from '../../tensor/printing.js';
-import { measureLoss, type Loss } from '../../tensor/statistics.js';
-import type { Tensor } from '../../tensor/tensor.js';
+import { product } from '../core/numbers.js';
+import { formatOf } from '../formats/dtypes.js';
+import { byteLengthOf } from '../formats/format.js';
+import type { OutgoingTensor } from '../io/format.js';
+import { tensorError } from '../io/messages.js';
+import { rowMajorStrides } from '../kernels/view.js';
+import type { CastTarget, Rule } from '../reports/planning/target.js';
+import { formatShape } from '../reports/text.js';
+import { fromBytes } from '../tensor/assembling.js';
+import type { ConvertOptions } from '../tensor/options.js';
+import { formatElement } from '../tensor/printing.js';
+import { measureLoss, type Loss } from '../tensor/statistics.js';
+import type { Tensor } from '../tensor/tensor.js';
 import type { Task } from './task.js';
 
 function optionsAt({ rounding, overflow, seed }: Rule, offset: number): ConvertOptions {

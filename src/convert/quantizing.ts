@@ -1,19 +1,19 @@
 /** Quantises a tensor in batches of rows, to the bytes that the whole would give, and measures what that loses. */
-import { product, roundUp } from '../../core/numbers.js';
-import { FLOAT32 } from '../../formats/dtypes.js';
-import type { OutgoingTensor } from '../../io/format.js';
-import { blaming, tensorError } from '../../io/messages.js';
-import { outgoingPieces } from '../../io/outgoing.js';
-import type { SchemeTarget } from '../../reports/planning/target.js';
-import { statisticsOf } from '../../reports/statistics.js';
-import { tensor } from '../../tensor/creation.js';
-import { concat } from '../../tensor/joining.js';
-import { quantize, quantizeRows } from '../../tensor/quantize.js';
-import type { QuantizeOptions } from '../../tensor/scaling.js';
-import type { QuantizedTensor } from '../../tensor/quantized.js';
-import { rotationOf, sampleStep } from '../../tensor/rotated.js';
-import { measureChange } from '../../tensor/statistics.js';
-import type { Tensor } from '../../tensor/tensor.js';
+import { product, roundUp } from '../core/numbers.js';
+import { FLOAT32 } from '../formats/dtypes.js';
+import type { OutgoingTensor } from '../io/format.js';
+import { blaming, tensorError } from '../io/messages.js';
+import { outgoingPieces } from '../io/outgoing.js';
+import type { SchemeTarget } from '../reports/planning/target.js';
+import { statisticsOf } from '../reports/statistics.js';
+import { tensor } from '../tensor/creation.js';
+import { concat } from '../tensor/joining.js';
+import { quantize, quantizeRows } from '../tensor/quantize.js';
+import type { QuantizeOptions } from '../tensor/scaling.js';
+import type { QuantizedTensor } from '../tensor/quantized.js';
+import { rotationOf, sampleStep } from '../tensor/rotated.js';
+import { measureChange } from '../tensor/statistics.js';
+import type { Tensor } from '../tensor/tensor.js';
 import type { Task } from './task.js';
 
 /** One scale for the whole takes a pass of its own, and is what a row of the two extremes would get. */

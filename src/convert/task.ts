@@ -1,7 +1,7 @@
-import type { BufferRing } from '../../io/chunks.js';
-import type { Step } from '../../reports/planning/plan.js';
-import type { ValueReader, Advance } from '../../reports/values.js';
-import type { Loss } from '../../tensor/statistics.js';
+import type { BufferRing } from '../io/chunks.js';
+import type { Step } from '../reports/planning/plan.js';
+import type { ValueReader, Advance } from '../reports/values.js';
+import type { Loss } from '../tensor/statistics.js';
 
 /** One tensor's conversion. */
 export interface Task {

@@ -1,10 +1,9 @@
 /** Turns the steps of a plan into tensors to write, and keeps what each has lost. */
-import { BufferRing } from '../../io/chunks.js';
-import type { OutgoingTensor } from '../../io/format.js';
-import type { Step } from '../../reports/planning/plan.js';
-import type { Target } from '../../reports/planning/target.js';
-import { ValueReader, type Advance } from '../../reports/values.js';
-import { totalLoss, type Loss } from '../../tensor/statistics.js';
+import { BufferRing } from '../io/chunks.js';
+import type { OutgoingTensor } from '../io/format.js';
+import type { Step } from '../reports/planning/plan.js';
+import { ValueReader, type Advance } from '../reports/values.js';
+import { totalLoss, type Loss } from '../tensor/statistics.js';
 import { outgoingCast } from './casting.js';
 import { outgoingQuantized } from './quantizing.js';
 import type { Task } from './task.js';
@@ -13,16 +12,14 @@ export class Converter {
   /** Of each tensor that is converted. */
   readonly losses = new Map<Step, Loss>();
   readonly #shared: Omit<Task, 'step' | 'addLoss'>;
-  readonly #target: Target | undefined;
 
-  constructor(file: string, target: Target | undefined, advance: Advance) {
+  constructor(file: string, advance: Advance) {
     this.#shared = { file, reader: new ValueReader(file), results: new BufferRing(2), advance };
-    this.#target = target;
   }
 
   outgoing(step: Step): OutgoingTensor {
-    const target = this.#target;
-    if (step.kept || !target) return this.#copy(step);
+    const { target } = step;
+    if (!target) return this.#copy(step);
     this.losses.set(step, totalLoss([]));
     const addLoss = (part: Loss): void => void this.losses.set(step, totalLoss([this.losses.get(step)!, part]));
     const task = { ...this.#shared, step, addLoss };

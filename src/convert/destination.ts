@@ -1,0 +1,85 @@
+/** Where a conversion's tensors go. */
+import { option } from '../core/audience.js';
+import { diskFor } from '../io/bytes/disk.js';
+import type { Output } from '../io/bytes/sink.js';
+import type { Source } from '../io/bytes/source.js';
+import { familyOf, formatToWrite } from '../io/choosing.js';
+import type { OutgoingTensor, Writable } from '../io/format.js';
+import { fileError } from '../io/messages.js';
+import type { Metadata } from '../io/metadata.js';
+import { checkOptions, namesOf, READER_OPTIONS, WRITER_OPTIONS, type WriterOptions } from '../io/options.js';
+import { GGUF } from '../io/registry.js';
+import { writeFile, type Written } from '../io/writing.js';
+import type { Input } from './input.js';
+import type { ConversionOptions } from './options.js';
+import { isPartOf, notesOnOlderParts } from './replacing.js';
+
+export interface Place {
+  /** The family of the format that is written. */
+  readonly format: string;
+  /** `file` is the input, with only the tensors that were chosen. */
+  write(file: Input, tensors: readonly OutgoingTensor[], metadata: Metadata): Promise<Written>;
+}
+
+/** An option that readers have too is the output's only if its format takes it. */
+export function writerOptionsOf(
+  output: Output,
+  options: ConversionOptions,
+): { own: WriterOptions; shared: readonly string[] } {
+  const { outFormat: format, vespaField } = options;
+  const { writerOptions: shared = [] } = formatToWrite('convert', output.name, { format, vespaField });
+  const mine = namesOf(WRITER_OPTIONS).filter((name) => shared.includes(name) || !(name in READER_OPTIONS));
+  const given = Object.fromEntries(mine.map((name) => [name, options[name]]));
+  return { own: checkOptions('convert', WRITER_OPTIONS, { ...given, format }), shared };
+}
+
+/** Writing would find this out too, but only after text had been parsed or a stream used up. */
+export async function checkFree(input: Source, output: Output, { force, splitSize }: ConversionOptions): Promise<void> {
+  if (force || splitSize || !output.renamed) return;
+  const { fs } = diskFor(output.name);
+  const [read, written] = await Promise.all(
+    [input, output.name].map((path) => (typeof path === 'string' ? fs.stat(path).catch(() => undefined) : undefined)),
+  );
+  if (!written?.isFile() || read?.isDirectory() || read?.ino === written.ino) return;
+  throw fileError('FILE_EXISTS', output.name, `exists already; ${option('force', true)} replaces it`);
+}
+
+/** A single file may be converted in place, but a model would not survive the loss of one of its shards. */
+async function checkOverlap(file: Input, { name, renamed }: Output, force = false): Promise<void> {
+  if (!renamed || !(await isPartOf(file, name))) return;
+  if (file.shards.length > 0) throw fileError('FILE_EXISTS', name, 'is a part of the input; choose another name');
+  if (!force)
+    throw fileError(
+      'FILE_EXISTS',
+      name,
+      `is the input itself; ${option('force', true)} replaces it, and the original is lost`,
+    );
+}
+
+/** To name the vectors, and an output that holds no columns, is to ask for the vectors alone. */
+const extracts = ({ holds }: Writable, { field }: ConversionOptions): boolean =>
+  field !== undefined && !holds?.includes('columns');
+
+export async function placeFor(input: Input, output: Output, options: ConversionOptions): Promise<Place> {
+  await checkOverlap(input, output, options.force);
+  const { own } = writerOptionsOf(output, options);
+  const format = formatToWrite('convert', output.name, own, input.format === GGUF.name ? GGUF : undefined);
+  return {
+    format: familyOf(format),
+    async write({ ids, columns }, tensors, metadata) {
+      const written = await writeFile(output, tensors, {
+        format,
+        options: own,
+        metadata,
+        ids: options.dropIds ? undefined : ids,
+        columns: options.dropColumns ? undefined : columns,
+        required: extracts(format, options) ? ['ids'] : ['ids', 'columns'],
+        splitSize: options.splitSize,
+        signal: options.signal,
+      });
+      const older =
+        familyOf(format) === GGUF.name && output.renamed ? await notesOnOlderParts(output.name, written.names) : [];
+      return { ...written, notes: [...written.notes, ...older] };
+    },
+  };
+}

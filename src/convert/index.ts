@@ -1,0 +1,16 @@
+export type { Destination } from '../io/bytes/sink.js';
+export type { Source } from '../io/bytes/source.js';
+export type { Coverage, Share } from '../reports/coverage.js';
+export type { Figures, Reason } from '../reports/figures.js';
+export type { Magnitudes } from '../reports/magnitudes.js';
+export type { Rule, TargetFlags } from '../reports/planning/target.js';
+export type { Cost, FormatCost, Survey, TensorCosts } from '../reports/survey.js';
+export { compare } from './comparison/compare.js';
+export type { FilesReport, Finding } from './comparison/findings.js';
+export type { FormatsReport } from './comparison/formats.js';
+export type { FilesOptions, FormatsOptions } from './comparison/options.js';
+export { convert } from './convert.js';
+export type { InputOptions } from './input.js';
+export type { ConversionOptions } from './options.js';
+export type { ConversionProgress, WatchOptions } from './progress.js';
+export type { ConversionReport, TensorReport } from './report.js';

@@ -1,0 +1,103 @@
+/** What `convert` takes, and which options go together. */
+import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { option } from '../core/audience.js';
+import { DemitensorError } from '../core/errors.js';
+import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
+import { parseType } from '../interop/vespa/type.js';
+import { namesOf, WRITER_OPTIONS, type FormatName, type WriterOptions } from '../io/options.js';
+import { TBF } from '../io/registry.js';
+import { parseTarget, SpellingError } from '../reports/planning/spellings.js';
+import { idleFlag, TARGET_FLAGS, type TargetFlags } from '../reports/planning/target.js';
+import { checkInput, INPUT_OPTIONS, type InputOptions } from './input.js';
+
+/** For `convert`. Each is the command's flag of that name, and one that would do nothing is an error. */
+export interface ConversionOptions extends InputOptions, TargetFlags, Omit<WriterOptions, 'format'> {
+  /** Writes only the tensors that match these globs. */
+  tensor?: string | readonly string[];
+  /** Leaves the tensors that match these globs as they are. */
+  keep?: string | readonly string[];
+  /** The output's format, if its name does not show it. */
+  outFormat?: FormatName;
+  /** Splits the output into files of about so many bytes. */
+  splitSize?: number;
+  /** Leaves out the rows' ids. */
+  dropIds?: boolean;
+  /** Leaves out the rows' other columns. */
+  dropColumns?: boolean;
+  /** Replaces the output if it exists. */
+  force?: boolean;
+}
+
+const OPERATION = 'convert';
+const SWITCHES = ['dropIds', 'dropColumns', 'force'] as const;
+const KNOWN = [
+  ...new Set([
+    ...(['to', 'tensor', 'keep', 'outFormat', 'splitSize'] as const),
+    ...SWITCHES,
+    ...TARGET_FLAGS,
+    ...namesOf(WRITER_OPTIONS),
+    ...INPUT_OPTIONS,
+  ]),
+];
+
+/** An error in how options go together. The command takes it for a misuse. */
+export const misuse = (problem: string): DemitensorError => new DemitensorError('INVALID_ARGUMENT', problem);
+
+/** Reads what a user may type, as the command does. */
+export function spelt<T>(operation: string, name: string, value: unknown, parse: (text: string) => T): T {
+  if (typeof value !== 'string') throw invalidArgument(operation, name, 'a string', value);
+  try {
+    return parse(value);
+  } catch (error) {
+    if (!(error instanceof SpellingError)) throw error;
+    throw misuse(`${operation}: ${option(name, value)} is invalid. ${error.message}`);
+  }
+}
+
+export function checkGlobs(operation: string, options: Pick<ConversionOptions, 'tensor' | 'keep'>): void {
+  for (const name of ['tensor', 'keep'] as const) {
+    if ([options[name] ?? []].flat().some((glob) => typeof glob !== 'string' || glob === ''))
+      throw invalidArgument(operation, name, 'a glob or a list of globs', options[name]);
+  }
+}
+
+/** As the target, Vespa's cell type gets one rounding, the options for that, and a report of the loss. */
+function floatCellsOf(output: string, { vespaType, vespaField, outFormat }: ConversionOptions): string | undefined {
+  // Otherwise the type is the input's.
+  const isForVespa = vespaField !== undefined || (outFormat ? outFormat === TBF.name : TBF.extension!.test(output));
+  if (vespaType === undefined || !isForVespa) return undefined;
+  const { format } = parseType(option('vespaType'), vespaType).cell;
+  return format.kind === 'float' ? format.name : undefined;
+}
+
+function checkTogether(options: ConversionOptions): void {
+  const { to, keep, scale, blockSize, zeroPoint, rounding, seed } = options;
+  const idle = idleFlag(options) ?? (!to && keep ? 'keep' : undefined);
+  if (idle) throw misuse(`${option(idle)} does nothing ${to ? `with ${option('to', to)}` : `without ${option('to')}`}`);
+  if (blockSize && (scale ?? 'block') !== 'block')
+    throw misuse(`${option('blockSize')} contradicts ${option('scale', scale)}`);
+  if (zeroPoint && (typeof scale === 'number' || !to?.includes('int')))
+    throw misuse(`${option('zeroPoint')} needs integer codes and a computed scale`);
+  if (options.vespaField !== undefined && options.vespaType === undefined)
+    throw misuse(`${option('vespaField')} needs ${option('vespaType')}`);
+  const stochastic = option('rounding', 'stochastic');
+  if (rounding === 'stochastic' && seed === undefined)
+    throw misuse(`${stochastic} needs a seed, such as ${option('seed', 1)}`);
+  if (rounding !== 'stochastic' && seed !== undefined)
+    throw misuse(`${option('seed')} does nothing without ${stochastic}`);
+}
+
+/** Checks all that can be checked before anything is read. `output` is what messages call it. */
+export function readConversion(output: string, given: ConversionOptions | undefined): ConversionOptions {
+  const own = readOptions(OPERATION, given, KNOWN);
+  checkInput(OPERATION, own);
+  checkGlobs(OPERATION, own);
+  for (const name of SWITCHES) checkFlag(OPERATION, name, own[name]);
+  if (own.splitSize !== undefined) checkInteger(OPERATION, 'splitSize', own.splitSize, 1);
+  if (own.rounding !== undefined) checkChoice(OPERATION, 'rounding', own.rounding, ROUNDINGS);
+  if (own.overflow !== undefined) checkChoice(OPERATION, 'overflow', own.overflow, OVERFLOWS);
+  const to = own.to === undefined ? floatCellsOf(output, own) : spelt(OPERATION, 'to', own.to, parseTarget);
+  const options = { ...own, to };
+  checkTogether(options);
+  return options;
+}
