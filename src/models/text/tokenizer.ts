@@ -3,6 +3,7 @@ import { Tokenizer as Library } from '@huggingface/tokenizers';
 import { messageOf } from '../../core/errors.js';
 import { fileError } from '../../io/messages.js';
 import { correctNormalizer, correctSplitter, type Normalizer, type Splitter } from './corrections.js';
+import { lowerCased } from './unicode.js';
 
 /** What tokenizer.json holds. */
 export type Definition = Record<string, unknown>;
@@ -36,8 +37,7 @@ export class Tokenizer {
   /** From now on, puts texts in lower case. The special tokens in them are found first. */
   lowerCase(): void {
     const { normalizer } = this.#library;
-    const lower = (text: string): string => text.replaceAll('Σ', 'σ').toLowerCase();
-    this.#library.normalizer = (normalizer ? (text: string) => normalizer(lower(text)) : lower) as never;
+    this.#library.normalizer = (normalizer ? (text: string) => normalizer(lowerCased(text)) : lowerCased) as never;
   }
 
   /** A text's own tokens. Given `enough`, a long text is read only so far as to be sure of more than that many. */
