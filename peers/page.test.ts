@@ -16,7 +16,7 @@ import { times } from '../src/core/numbers.js';
 import { randn, tensor } from '../src/index.js';
 import { succeeds } from '../test/cli/command.js';
 import { build, bytesOf, folderWith, INDEX, shardedModel, SHARDS, writeSparse, type Raw } from '../test/io/files.js';
-import { buildGguf, F32, IQ4_NL, Q8_0, q8Block, q8Values, splitKeys, string } from '../test/io/gguf-files.js';
+import { buildGguf, F32, Q8_0, q8Block, q8Values, splitKeys, string, UNKNOWN } from '../test/io/gguf-files.js';
 import { saved } from '../test/io/tensors.js';
 
 const tool = (name: string) => ['--import', 'tsx', fileURLToPath(new URL(`../page/tools/${name}`, import.meta.url))];
@@ -265,7 +265,7 @@ describe('the page', () => {
       [['general.name', string('tiny')]],
       [
         ['q', Q8_0, [1, 32], q8Block(-3)],
-        ['opaque', IQ4_NL, [32], new Uint8Array(18)],
+        ['opaque', UNKNOWN, [32], new Uint8Array(18)],
       ],
     );
     await choose(page, { 'a.gguf': gguf });

@@ -110,6 +110,12 @@ const K_WITH_MINS = {
   min: (group: number) => [half(2), sixBits(group, 1), -1],
 };
 
+const IQ4_LEVELS = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+const iq4 = (byte: number, index: number): Stored => ({
+  ...unsigned([layered(byte, 16, 4, index)]),
+  levels: IQ4_LEVELS,
+});
+
 export const GGML_LAYOUTS: readonly Layout[] = [
   { name: 'q8_0', ...SMALL, bytes: 34, code: (i) => signedByte(2 + i) },
   { name: 'q4_0', ...SMALL, bytes: 18, code: (i) => unsigned([layered(2, 16, 4, i)], 8) },
@@ -139,6 +145,16 @@ export const GGML_LAYOUTS: readonly Layout[] = [
     bytes: 210,
     code: (i) => unsigned([layered(0, 64, 4, i), layered(128, 32, 2, i)], 32),
     scale: (group) => [half(208), signedByte(192 + group)],
+  },
+  { name: 'iq4_nl', ...SMALL, bytes: 18, code: (i) => iq4(2, i) },
+  {
+    name: 'iq4_xs',
+    size: 256,
+    group: 32,
+    byteStep: 1,
+    bytes: 136,
+    code: (i) => iq4(8, i),
+    scale: (group) => [half(0), unsigned([at(4, 4 * group, 4), at(2, 2 * group, 2)], 32)],
   },
   {
     name: 'mxfp4_ggml',

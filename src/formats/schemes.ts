@@ -13,6 +13,7 @@ export type QuantizedDType =
   | `mxfp${'8' | '8_e5m2' | '6' | '6_e3m2' | '4' | '4_ggml'}`
   | 'nvfp4'
   | `q${'8_0' | '4_0' | '4_1' | '5_0' | '5_1' | `${2 | 3 | 4 | 5 | 6}_k`}`
+  | `iq4_${'nl' | 'xs'}`
   | (string & {});
 
 export interface Scheme {
@@ -84,7 +85,7 @@ const MX_ELEMENTS = {
   mxfp6_e3m2: 'float6_e3m2fn',
   mxfp4: 'float4_e2m1fn',
 };
-const READ_ONLY = ['q2_k', 'q3_k', 'q5_k', 'mxfp4_ggml'];
+const READ_ONLY = ['mxfp4_ggml'];
 
 export const BINARY: Scheme = {
   name: 'binary',

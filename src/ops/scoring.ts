@@ -65,10 +65,10 @@ export function paddedRows(operation: string, values: View, format: View['format
 }
 
 /** Fills contiguous bytes from as many blocks of values, and says whether they all fitted. */
-export function encode(operation: string, encoder: Encoder, values: View, blocks: View): boolean {
+export function encode(operation: string, encoder: Encoder, values: View, blocks: View, importance?: View): boolean {
   const ready = values.format === FLOAT32 && isContiguous(values) ? values : temporaryCopy(operation, values, FLOAT32);
   const failed = scalarView(0, UINT8);
-  launch(operation, encodeJob(encoder, product(values.shape) / encoder.size, ready, blocks, failed));
+  launch(operation, encodeJob(encoder, product(values.shape) / encoder.size, ready, blocks, failed, importance));
   return new Uint8Array(failed.storage.buffer)[0] === 0;
 }
 

@@ -8,13 +8,13 @@ import { rowBytesOf, type Scheme } from '../formats/schemes.js';
 import { binaryEncoder } from '../kernels/quantize/binary.js';
 import type { Encoder } from '../kernels/quantize/encode.js';
 import { ggmlEncoder } from '../kernels/quantize/ggml.js';
-import { isContiguous, type View } from '../kernels/view.js';
+import { expanded, isContiguous, type View } from '../kernels/view.js';
 import { withInterpreter } from '../ops/apply.js';
 import { temporary } from '../ops/buffers.js';
 import type { Refusal } from '../ops/checks.js';
 import type { Device } from '../ops/device.js';
 import { eager } from '../ops/eager.js';
-import { copyInto } from '../ops/execute.js';
+import { copyInto, temporaryCopy } from '../ops/execute.js';
 import type { KernelOp } from '../ops/op.js';
 import { encode, paddedRows, rowsOf } from '../ops/scoring.js';
 import { applyOp, valueIn, viewOf, wrap } from './handles.js';
@@ -45,9 +45,9 @@ export function refusal({ operation, scheme, values, firstRow }: Rows, row: numb
 }
 
 /** Encodes some rows into contiguous bytes, and says whether they all fitted. */
-function encodeRows(operation: string, encoder: Encoder, values: View, bytes: View): boolean {
+function encodeRows(operation: string, encoder: Encoder, values: View, bytes: View, importance?: View): boolean {
   return withTemporaries(() => {
-    if (values.shape[1] % encoder.size === 0) return encode(operation, encoder, values, bytes);
+    if (values.shape[1] % encoder.size === 0) return encode(operation, encoder, values, bytes, importance);
     const padded = paddedRows(operation, values, FLOAT32, encoder.size);
     const shape = [values.shape[0], (padded.shape[1] / encoder.size) * encoder.bytes];
     const blocks = temporary(operation, { format: UINT8, shape });
@@ -57,15 +57,17 @@ function encodeRows(operation: string, encoder: Encoder, values: View, bytes: Vi
   });
 }
 
-function encodeInto(rows: Rows, encoder: Encoder, bytes: View): void {
+function encodeInto(rows: Rows, encoder: Encoder, bytes: View, importance?: View): void {
   const { operation } = rows;
   const values = viewOf(operation, rows.values);
   const [count, columns] = values.shape;
-  const fits = (start: number, end: number): boolean =>
-    encodeRows(operation, encoder, rowsOf(values, start, end - start), rowsOf(bytes, start, end - start));
   const inPlace = values.format === FLOAT32 && isContiguous(values) && columns % encoder.size === 0;
-  const step = inPlace ? count : Math.ceil(SLAB_ELEMENTS / columns);
-  for (let start = 0; start < count && columns > 0; start += step) {
+  if (count === 0 || columns === 0) return;
+  const step = inPlace && !importance ? count : Math.min(Math.ceil(SLAB_ELEMENTS / columns), count);
+  const repeated = importance && temporaryCopy(operation, expanded(importance, [step, columns]), FLOAT32);
+  const fits = (start: number, end: number): boolean =>
+    encodeRows(operation, encoder, rowsOf(values, start, end - start), rowsOf(bytes, start, end - start), repeated);
+  for (let start = 0; start < count; start += step) {
     let end = Math.min(start + step, count);
     if (fits(start, end)) continue;
     while (end - start > 1) {
@@ -94,26 +96,38 @@ interface EncodeAttrs extends Omit<Rows, 'values'> {
 
 /** The CPU has no such kernel: JavaScript drives its encoding, in order to name a row that does not fit. */
 export interface EncodingDevice extends Device {
-  encode?(encoder: Encoder, values: View, bytes: View, refusals: ReturnType<typeof unfitValues>): void;
+  encode?(
+    encoder: Encoder,
+    values: View,
+    bytes: View,
+    refusals: ReturnType<typeof unfitValues>,
+    importance?: View,
+  ): void;
 }
 
-/** From `[rows, columns]` values to each row's bytes. */
+/** From `[rows, columns]` values, and any importance of the columns, to each row's bytes. */
 const encodeBlocks: KernelOp<EncodeAttrs> = {
   kind: 'kernel',
   name: 'quantize',
   infer: ([{ shape }], { scheme }) => ({ format: UINT8, shape: [shape[0], rowBytesOf(scheme, shape[1])] }),
-  lower(device: EncodingDevice, [values], bytes, { encoder, ...rows }) {
-    if (device.encode) return device.encode(encoder, values, bytes, unfitValues(rows));
-    withInterpreter(eager, () => encodeInto({ ...rows, values: wrap(values) }, encoder, bytes));
+  lower(device: EncodingDevice, [values, importance], bytes, { encoder, ...rows }) {
+    if (device.encode) return device.encode(encoder, values, bytes, unfitValues(rows), importance);
+    withInterpreter(eager, () =>
+      withTemporaries(() => encodeInto({ ...rows, values: wrap(values) }, encoder, bytes, importance)),
+    );
   },
 };
 
 /** For `binary` and ggml's schemes, whose rows hold their own scales. */
-export function encodedParts(rows: Omit<Rows, 'values'>, x: Tensor, bitOrder?: BitOrder): Parts {
+export function encodedParts(
+  rows: Omit<Rows, 'values'>,
+  x: Tensor,
+  { bitOrder, importance }: { bitOrder?: BitOrder; importance?: Tensor },
+): Parts {
   const [{ scheme }, { shape }] = [rows, x];
   const columns = shape.at(-1)!;
   const encoder = bitOrder ? binaryEncoder(bitOrder) : ggmlEncoder(scheme.layout);
   const values = valueIn(x.reshape([product(shape.slice(0, -1)), columns]))!;
-  const bytes = applyOp(encodeBlocks, [values], { ...rows, encoder });
+  const bytes = applyOp(encodeBlocks, importance ? [values, valueIn(importance)!] : [values], { ...rows, encoder });
   return { scheme, columns, bitOrder, bytes: bytes.reshape(shape.with(-1, bytes.shape[1])) };
 }

@@ -12,6 +12,7 @@ import type { Spec } from '../ops/shapes.js';
 import { checkRows, readBitOrder, refuseOptions, rowsOfCodes } from './assembling.js';
 import { composite } from './composite.js';
 import { encodedParts, refusal, unfitValues, type Rows } from './encoding.js';
+import { readImportance } from './importance.js';
 import { tensorsOf, withTensors, type Parts } from './parts.js';
 import { wrapQuantized, type QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
@@ -77,23 +78,27 @@ export function quantizeRows(
   asked: QuantizeOptions | undefined,
   firstRow: number,
 ): QuantizedTensor {
-  const options = readOptions(operation, asked, ALL_OPTIONS);
+  const given = readOptions(operation, asked, ALL_OPTIONS);
   const scheme = schemeOf(operation, dtype);
   if (!scheme.writable) {
     const names = SCHEMES.flatMap(({ name, writable }) => (writable ? [name] : [])).join(', ');
     throw new DemitensorError('INVALID_DTYPE', `${operation}: ${scheme.name} can only be read; use one of ${names}`);
   }
-  refuseOptions(operation, scheme, options, FAMILY_OPTIONS[scheme.family]);
+  refuseOptions(operation, scheme, given, FAMILY_OPTIONS[scheme.family]);
   const { shape } = valueOf(operation, 'the input', x);
   checkRows(operation, scheme, shape);
   const columns = shape.at(-1)!;
 
   return withoutGradients(() => {
     const rows = { operation, scheme, firstRow };
+    const options =
+      given.importance === undefined
+        ? given
+        : { ...given, importance: readImportance(operation, given.importance, columns) };
     if (scheme.family === 'rotated') return wrapQuantized(rotatedParts(rows, x, options));
     if (!scheme.apart) {
       const bitOrder = scheme === BINARY ? readBitOrder(operation, options.bitOrder) : undefined;
-      return wrapQuantized(encodedParts(rows, x, bitOrder));
+      return wrapQuantized(encodedParts(rows, x, { bitOrder, importance: options.importance }));
     }
     const values = x.reshape([product(shape.slice(0, -1)), columns]);
     const { codes, ...sides } = exactly(() => scaleApart(operation, x, scheme, options));

@@ -230,7 +230,7 @@ export class QuantizedTensor {
     const { scheme, columns, bitOrder } = own;
     const rows = { operation: 'update', scheme, firstRow: 0 };
     const encode = (x: Tensor): Parts =>
-      isRotated(own) ? rotatedParts(rows, x, { like: this }) : encodedParts(rows, x, bitOrder);
+      isRotated(own) ? rotatedParts(rows, x, { like: this }) : encodedParts(rows, x, { bitOrder });
     const encodes = valueIn(values)?.shape.at(-1) === columns && scheme.writable && !scheme.apart;
     const given = encodes ? encode(values as Tensor) : partsIn(values);
     if (!given || describeCoding(given) !== describeCoding(own))

@@ -158,6 +158,6 @@ it('knows dtypes by their usual spellings, and asks where one is ambiguous', () 
   }
   assert.throws(() => parseTarget('fp8'), /any of float8_e4m3fn, float8_e5m2/);
   assert.throws(() => parseTarget('Q4_K_M'), /mixtures.*q4_k/);
-  assert.throws(() => parseTarget('q5_k'), /only be read/);
+  assert.throws(() => parseTarget('mxfp4_ggml'), /only be read/);
   assert.throws(() => parseTarget('constructor'), /Use one of float64/);
 });

@@ -1,7 +1,7 @@
 /** Builds GGUF files by the specification, without the code under test. */
 import { bytesOf } from './files.js';
 
-export const [F32, F16, Q4_0, Q8_0, IQ4_NL, I8] = [0, 1, 2, 8, 20, 24];
+export const [F32, F16, Q4_0, Q8_0, I8, UNKNOWN] = [0, 1, 2, 8, 24, 99];
 
 /** A value's type, and its bytes. */
 export type Value = [type: number, bytes: Uint8Array];

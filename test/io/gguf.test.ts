@@ -74,25 +74,19 @@ describe('GGUF tensors', () => {
     const random = seeded(1);
     const bytes = buildGguf(
       [],
-      [
-        ['new', 99, [5], random.bytes(40)],
-        ['iq', gguf.IQ4_NL, [2, 32], random.bytes(36)],
-        floats('x', 1),
-        ['last', 98, [1], random.bytes(7)],
-      ],
+      [['new', 99, [5], random.bytes(40)], floats('x', 1), ['last', 98, [1], random.bytes(7)]],
     );
     const file = await open(bytes);
     assert.deepEqual(
       file.entries.map(({ dtype, byteLength }) => [dtype, byteLength]),
       [
         ['GGML_TYPE_99', 64],
-        ['IQ4_NL', 36],
         ['float32', 4],
         ['GGML_TYPE_98', 32],
       ],
     );
     assert.deepEqual(await asGguf(file.entries, file.metadata), bytes);
-    await assert.rejects(file.read('iq'), { code: 'UNSUPPORTED_DTYPE' });
+    await assert.rejects(file.read('new'), { code: 'UNSUPPORTED_DTYPE' });
     await assert.rejects(saved(file.entries), /"new" is GGML_TYPE_99, which can be copied only to gguf/);
   });
 

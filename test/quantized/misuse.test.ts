@@ -12,7 +12,7 @@ const MISUSES = {
   INVALID_DTYPE: [
     [/quantize.*q9_9.*q4_0/s, () => quantize(x, 'q9_9')],
     [/quantize.*float32/, () => quantize(x, 'float32')],
-    [/quantize.*q3_k/, () => quantize(ones([256]), 'q3_k')],
+    [/quantize.*mxfp4_ggml/, () => quantize(ones([256]), 'mxfp4_ggml')],
     [/fromCodes.*float32/, () => fromCodes(x, { scales })],
     [/fromCodes.*int8/, () => fromCodes(codes, { dtype: 'int4', scales })],
     [/concat.*int8.*q4_0/, () => concat([int8, q4])],

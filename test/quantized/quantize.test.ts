@@ -159,6 +159,7 @@ const WORST_ERROR = {
   ...{ float8_e4m3fn: 16 / 448, float8_e4m3fnuz: 8 / 240, float8_e5m2: 1 / 14, float8_e5m2fnuz: 1 / 14 },
   ...{ mxfp8: 1 / 8, mxfp8_e5m2: 1 / 8, mxfp6: 1 / 16, mxfp6_e3m2: 1 / 8, mxfp4: 1 / 4, nvfp4: 1 / 6 + 1 / 16 },
   ...{ q8_0: 0.5 / 127 + 2 ** -11, q5_0: 1 / 16, q5_1: 1 / 31, q4_0: 1 / 8, q4_1: 1 / 15, q6_k: 1 / 32, q4_k: 2 / 15 },
+  ...{ q2_k: 2 / 3, q3_k: 1 / 4, q5_k: 2 / 31, iq4_nl: 24 / 127, iq4_xs: 24 / 127 },
 };
 
 function extremeTests() {

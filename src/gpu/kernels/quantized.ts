@@ -73,6 +73,7 @@ function encoded(
   encoder: Encoder,
   values: View,
   refusals?: Record<'nonFinite' | 'tooLarge', Refusal>,
+  importance?: View,
 ): View {
   const { size, bytes, fit } = encoder;
   const inPlace = values.format === FLOAT32 && values.shape[1] % size === 0 && isOnDevice(values);
@@ -82,25 +83,37 @@ function encoded(
     reshaped(whole, [...shape, size])!,
     plan.temporary({ format: UINT32, shape: [...shape, Math.ceil(bytes / 4)] }),
   ];
+  const weights = importance && expanded(reshapedOrCopied(plan, importance, blocks.shape.slice(1)), blocks.shape);
   plan.dispatch(`quantize.${encoder.name}`, (shader) => {
     const block = shader.let(`group * ${shader.threads}u + thread`);
     shader.line(`if (${block} >= ${shader.uniform(product(shape))}) { return; }`);
     const walk = Walk.over(shader, blocks.shape);
-    const first = walk.address(blocks, walk.unravel(block, 0, 2));
-    const [array, stride] = [shader.buffer(blocks.storage), shader.uniform(blocks.strides[2])];
-    const name = shader.define(['first'], (b) => {
-      const elements = b.reserve(4 * size);
-      times(size, (at) => b.store(b.add(elements, 4 * at), b.input(`${array}[first + ${at}u * ${stride}]`)));
-      const writer = new FieldWriter(b);
-      const failed = b.exactly(() => fit(b, elements, writer));
-      if (failed && refusals) {
-        const finite = b.lt(new Elements(b, elements, size).magnitude(), Infinity);
-        shader.refuse(b, b.not(finite), refusals.nonFinite);
-        shader.refuse(b, failed, refusals.tooLarge);
-      }
-      return writer.words;
-    });
-    const [words, count] = [shader.let(`${name}(${first})`), output.shape[2]];
+    const point = walk.unravel(block, 0, 2);
+    const sources = (weights ? [blocks, weights] : [blocks]).map((view, which) => ({
+      parameter: `first${which}`,
+      first: walk.address(view, point),
+      array: shader.buffer(view.storage),
+      stride: shader.uniform(view.strides[2]),
+    }));
+    const name = shader.define(
+      sources.map(({ parameter }) => parameter),
+      (b) => {
+        const [elements, given] = sources.map(({ parameter, array, stride }) => {
+          const copy = b.reserve(4 * size);
+          times(size, (at) => b.store(b.add(copy, 4 * at), b.input(`${array}[${parameter} + ${at}u * ${stride}]`)));
+          return copy;
+        });
+        const writer = new FieldWriter(b);
+        const failed = b.exactly(() => fit(b, elements, writer, given));
+        if (failed && refusals) {
+          const finite = b.lt(new Elements(b, elements, size).magnitude(), Infinity);
+          shader.refuse(b, b.not(finite), refusals.nonFinite);
+          shader.refuse(b, failed, refusals.tooLarge);
+        }
+        return writer.words;
+      },
+    );
+    const [words, count] = [shader.let(`${name}(${sources.map(({ first }) => first).join(', ')})`), output.shape[2]];
     writeRun(
       shader,
       output,
@@ -119,11 +132,12 @@ export function encodeInto(
   values: View,
   output: View,
   refusals: Parameters<typeof encoded>[3],
+  importance?: View,
 ): void {
   const {
     shape: [rows, blocks, words],
     storage,
-  } = encoded(plan, encoder, values, refusals);
+  } = encoded(plan, encoder, values, refusals, importance);
   const padded = {
     format: UINT8,
     shape: [rows, blocks, encoder.bytes],

@@ -2,8 +2,6 @@
 import { times } from '../../core/numbers.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
-import type { Layout } from '../../formats/layouts.js';
-import type { FieldWriter } from './fields.js';
 
 /** Folds pairs of neighbours, then pairs of those, which keeps the order and shortens the chain. */
 export function foldTree(items: readonly Value[], merge: (first: Value, second: Value) => Value): Value {
@@ -20,6 +18,19 @@ export class Elements {
     readonly count: number,
   ) {}
 
+  /** Room for so many. */
+  static reserve(b: Builder, count: number): Elements {
+    return new Elements(b, b.reserve(count * b.target.vectorBytes), count);
+  }
+
+  get(index: Value): Value {
+    return this.part(index, 1).at(0);
+  }
+
+  set(index: Value, value: Value): void {
+    this.b.store(this.part(index, 1).address, value);
+  }
+
   at(index: number): Value {
     return this.b.load(this.b.add(this.address, index * this.b.target.vectorBytes), 'f32');
   }
@@ -33,10 +44,9 @@ export class Elements {
   codes(code: (value: Value) => Value): (index: number) => Value {
     const { b, count } = this;
     if (!b.target.looseFloats) return (index) => code(this.at(index));
-    const { vectorBytes } = b.target;
-    const results = b.reserve(count * vectorBytes);
-    b.loop(0, count, 1, (index) => b.store(b.advance(results, index, vectorBytes), code(this.part(index, 1).at(0))));
-    return (index) => b.load(b.add(results, index * vectorBytes), 'i32');
+    const results = Elements.reserve(b, count);
+    b.loop(0, count, 1, (index) => results.set(index, code(this.get(index))));
+    return (index) => b.bitsOf(results.at(index));
   }
 
   /** Merges four runs side by side, and then those, in order. */
@@ -71,29 +81,33 @@ export class Elements {
     return [this.fold((first, second) => b.min(first, second)), this.fold((first, second) => b.max(first, second))];
   }
 
-  /** The sums of what `terms` makes of each element, in order. */
-  sums(terms: (value: Value) => readonly Value[]): Value[] {
+  /** The sums of what `terms` makes of each element and the one `beside` it, in order. */
+  sums(terms: (value: Value, other: Value) => readonly Value[], beside: Elements = this): Value[] {
     const { b } = this;
+    const termsAt = (index: number): readonly Value[] => terms(this.at(index), beside.at(index));
     const add = (totals: readonly Value[], more: readonly Value[]): Value[] =>
       totals.map((total, at) => b.add(total, more[at]));
     if (b.target.looseFloats) {
       // The same sums as below, in a loop whose two sets of totals change places at each element.
-      const zeros = terms(this.at(0)).map(() => b.constant('f32', -0));
+      const zeros = termsAt(0).map(() => b.constant('f32', -0));
       const both = b.fold(0, this.count, 1, [...zeros, ...zeros], (index, totals) => [
         ...totals.slice(zeros.length),
-        ...add(totals.slice(0, zeros.length), terms(this.part(index, 1).at(0))),
+        ...add(totals.slice(0, zeros.length), terms(this.get(index), beside.get(index))),
       ]);
       return add(both.slice(0, zeros.length), both.slice(zeros.length));
     }
     const halves = b.interleaved(2, (half) =>
       times(this.count / 2 - 1, (at) => at + 1).reduce(
-        (totals, at) => add(totals, terms(this.at(2 * at + half))),
-        terms(this.at(half)),
+        (totals, at) => add(totals, termsAt(2 * at + half)),
+        termsAt(half),
       ),
     );
     return add(halves[0], halves[1]);
   }
 }
 
-/** Fills a block, and gives the values that it stores as halves, before they are rounded. */
-export type Fit = (b: Builder, layout: Layout, elements: Elements, block: FieldWriter) => { scale: Value; min?: Value };
+/** The numbers that a block stores as halves. */
+export interface Halves {
+  readonly scale: Value;
+  readonly min?: Value;
+}

@@ -46,7 +46,11 @@ export function levelOf(b: Expressions, levels: readonly number[], code: Value):
 /** With `signed`, for a product of signed bytes: those that could pass 127 are made 128 less. */
 export function byteFormOf(stored: Stored, signed = false): ByteForm | undefined {
   const { format, adjusted, levels } = stored;
-  if (levels) return { excess: -levels[0], unit: 1, largest: levels.at(-1)! - levels[0], table: tableOf(levels) };
+  if (levels) {
+    const [excess, largest, table] = [-levels[0], levels.at(-1)! - levels[0], tableOf(levels)];
+    if (!signed || largest <= 127) return { excess, unit: 1, largest, table };
+    return { excess: excess - 128, unit: 1, largest: 127, table: table.map((byte) => byte ^ 128) };
+  }
   if (format.kind === 'integer' && format.bits === 8 && signed)
     return { excess: excessOf(stored) - 128, unit: 1, largest: 127 };
   if (format.kind === 'integer' && format.bits <= 8)
@@ -109,7 +113,7 @@ export class FieldReader {
       const bytes = this.#remember(`bytes ${bit - shift}`, () => this.#bits([bit - shift, 32]));
       return width === 8 ? bytes : b.and(b.shr(bytes, shift), ones(width) * EACH_BYTE);
     });
-    const { table } = byteFormOf(four[0])!;
+    const { table } = byteFormOf(four[0], signed)!;
     if (table) return b.lookup(codes, table);
     const flips = format.signed !== (signed && format.bits === 8);
     return flips ? b.xor(codes, powerOfTwo(format.bits - 1) * EACH_BYTE) : codes;

@@ -1,14 +1,16 @@
-/** ggml's blocks of 32, in the float32 steps of gguf-py, whose bytes they match. */
+/** How each of ggml's blocks is written. The plain fits take the float32 steps of gguf-py, whose bytes they match. */
 import { FLOAT16, FLOAT32 } from '../../formats/dtypes.js';
 import type { Layout, Stored } from '../../formats/layouts.js';
 import type { Builder } from '../../ir/builder.js';
 import type { Value } from '../../ir/nodes.js';
 import { convert } from '../codecs/convert.js';
-import { Elements } from './elements.js';
+import { Elements, type Halves } from './elements.js';
 import type { Encoder } from './encode.js';
 import type { FieldWriter } from './fields.js';
-import { fitQ4K, fitQ6K } from './k-quants.js';
-import type { Fit } from './elements.js';
+import { searchBlock, type Search } from './searches.js';
+
+/** Fills a block, but for its halves, which it gives before they are rounded. */
+type Fit = (b: Builder, layout: Layout, elements: Elements, block: FieldWriter) => Halves;
 
 /** The largest float32 under ½. Adding it and truncating rounds ties away, and nothing under a tie. */
 const UNDER_HALF = 0.49999997;
@@ -57,24 +59,36 @@ const fitRange: Fit = (b, layout, elements, block) => {
   return { scale, min };
 };
 
-const FITS: Record<string, Fit> = {
-  q8_0: fitSigned,
-  q4_0: fitCentred,
-  q5_0: fitCentred,
-  q4_1: fitRange,
-  q5_1: fitRange,
-  q4_k: fitQ4K,
-  q6_k: fitQ6K,
+/** A type with a plain fit searches only when it is given importance. */
+// prettier-ignore
+const METHODS: Record<string, Search & { readonly plain?: Fit }> = {
+  q8_0: { plain: fitSigned, sweeps: [[127, 12, -0.5]] },
+  q4_0: { plain: fitCentred, sweeps: [[-7, 11, -0.2], [6.4, 5, 0.3]] },
+  q5_0: { plain: fitCentred, sweeps: [[-14.4, 13, -0.2], [14, 5, 0.3]] },
+  q4_1: { plain: fitRange, sweeps: [[13.6, 21, 0.14]] },
+  q5_1: { plain: fitRange, sweeps: [[29.04, 24, 0.14]] },
+  iq4_nl: { sweeps: [[-113, 6, -5], [101, 6, 5]] },
+  iq4_xs: { sweeps: [[-2, 6, 1], [-3, 6, 1]], widest: [-31, 1, 0] },
+  q2_k: { sweeps: [[2.6, 8, 0.2]] },
+  q3_k: { sweeps: [[-3, 7, 1], [-4, 3, 2]], widest: [-32, 1, 0] },
+  q4_k: { sweeps: [[14, 12, 0.2]] },
+  q5_k: { sweeps: [[29.6, 12, 0.2]] },
+  q6_k: { sweeps: [[-2, 12, 1]], widest: [-128, 2, 9] },
 };
 
 /** It fails on a block with a non-finite value, or whose halves overflow. */
 export function ggmlEncoder(layout: Layout): Encoder {
+  const method = METHODS[layout.name];
   return {
     ...layout,
-    fit(b, values, block) {
+    fit(b, values, block, weights) {
       const elements = new Elements(b, values, layout.size);
+      const importance = weights && new Elements(b, weights, layout.size);
       const finite = b.lt(elements.magnitude(), Infinity);
-      const { scale, min } = FITS[layout.name](b, layout, elements, block);
+      const { scale, min } =
+        method.plain && !importance
+          ? method.plain(b, layout, elements, block)
+          : searchBlock(b, layout, method, { values: elements, importance }, block);
       const putHalf = (stored: Stored, value: Value): Value => {
         const { codes } = convert(b, { format: FLOAT32, value }, FLOAT16);
         block.put(stored, codes);

@@ -28,6 +28,8 @@ function withSixBitScales(block, i, code) {
   return f32(f32(half(block, 0) * scale) * code) - f32(half(block, 2) * minimum);
 }
 
+const IQ4 = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
 /** `halves` are the offsets of a block's float16 fields. */
 export const GGML = {
   q8_0: { size: 32, bytes: 34, halves: [0], value: (b, i) => half(b, 0) * signed(b[2 + i]) },
@@ -63,6 +65,16 @@ export const GGML = {
     halves: [208],
     value: (b, i) =>
       half(b, 208) * signed(b[192 + (i >> 4)]) * (layered(b, 0, 64, 4, i) + 16 * layered(b, 128, 32, 2, i) - 32),
+  },
+  iq4_nl: { size: 32, bytes: 18, halves: [0], value: (b, i) => half(b, 0) * IQ4[layered(b, 2, 16, 4, i)] },
+  iq4_xs: {
+    size: 256,
+    bytes: 136,
+    halves: [0],
+    value(b, i) {
+      const scale = layered(b, 4, 1, 4, i >> 5) + 16 * layered(b, 2, 1, 2, i >> 5) - 32;
+      return half(b, 0) * scale * IQ4[layered(b, 8, 16, 4, i)];
+    },
   },
   mxfp4_ggml: {
     size: 32,

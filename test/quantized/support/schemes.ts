@@ -6,7 +6,9 @@ import { decodeGgml, ENCODERS, GGML, randomBlocks } from './ggml.js';
 import { chunks, guardedTensor, matrix, uniform } from './numbers.js';
 import { AFFINE, MX, referenceQuantize } from './reference.js';
 
-export const WRITABLE = [...AFFINE, 'binary', ...Object.keys(MX), 'nvfp4', ...Object.keys(ENCODERS), 'q4_k', 'q6_k'];
+/** ggml's types that have no one right encoding. */
+export const SEARCHED = ['q2_k', 'q3_k', 'q4_k', 'q5_k', 'q6_k', 'iq4_nl', 'iq4_xs'];
+export const WRITABLE = [...AFFINE, 'binary', ...Object.keys(MX), 'nvfp4', ...Object.keys(ENCODERS), ...SEARCHED];
 export const ALL = [...new Set([...WRITABLE, ...Object.keys(GGML)])];
 
 /** What the length of a row is a multiple of. */
