@@ -37,7 +37,7 @@ const OPTIONS = {
   parquet: [
     ...['none', 'snappy', 'zstd', 'gzip', 'lz4', 'brotli'].flatMap((compression) => [
       { compression },
-      { compression, ...SMALL, data_page_version: '2.0' },
+      { compression, ...SMALL, data_page_version: '2.0', write_page_checksum: true },
     ]),
     { ...SMALL, dictionary_pagesize_limit: 500 },
     { ...SMALL, use_dictionary: false, use_byte_stream_split: ['v.list.element'] },

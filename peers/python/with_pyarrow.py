@@ -22,7 +22,7 @@ def write(path, table, kind, options):
 
 def read(path, kind):
     if kind == "parquet":
-        table = pq.read_table(path)
+        table = pq.read_table(path, page_checksum_verification=True)
     else:
         table = (pa.ipc.open_file if kind == "arrow" else pa.ipc.open_stream)(path).read_all()
     table.validate(full=True)
@@ -58,6 +58,12 @@ def typed():
         "naive": [moment, None, moment],
         "instant": pa.array([-1, 2**62, None], pa.timestamp("ns", "UTC")),
         "millis": pa.array([1, None, -1], pa.timestamp("ms")),
+        "zoned": pa.array([1, None, -1], pa.timestamp("us", "Asia/Tokyo")),
+        "opens": pa.array([0, None, 86_399_999], pa.time32("ms")),
+        "shuts": pa.array([[1, None], None, []], pa.list_(pa.time64("us"))),
+        "exact": pa.array([1, None, 86_399_999_999_999], pa.time64("ns")),
+        "took": pa.array([-(2**63) + 1, None, 2**63 - 1], pa.duration("ns")),
+        "laps": pa.array([[{"took": 90}, None], None, []], pa.list_(pa.struct([("took", pa.duration("s"))]))),
         "half": pa.array(np.array([0.1, 65504, -0.0], np.float16)),
         "single": pa.array([0.1, None, float("inf")], pa.float32()),
         "nested": [[[1, None], [], None], None, []],
@@ -67,7 +73,7 @@ def typed():
     }
     for dtype in ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32"]:
         columns[dtype] = pa.array([np.iinfo(dtype).min, np.iinfo(dtype).max, None], dtype)
-    return pa.table(columns)
+    return pa.table(columns, metadata={"model": "tiny"})
 
 
 def write_typed(path, kind):
@@ -77,7 +83,7 @@ def write_typed(path, kind):
 def unlike_typed(path, kind):
     """The columns whose type or values have changed."""
     found, wanted = read(path, kind), typed()
-    assert found.column_names == wanted.column_names
+    assert found.column_names == wanted.column_names and found.schema.metadata == wanted.schema.metadata
     return [name for name in wanted.column_names if name != "embedding" and not found[name].equals(wanted[name])]
 
 

@@ -89,5 +89,6 @@ export async function save(destination: Destination, tensors: TensorTree, option
     splitSize: splitSize === undefined ? undefined : checkInteger('save', 'splitSize', splitSize, 1),
     signal: readSignal('save', signal),
     required: ['metadata', 'ids', 'columns'],
+    dropsColumns: false,
   });
 }

@@ -1,8 +1,8 @@
 /** Writes a file of any format from tensors that arrive in chunks. */
-import { advise } from '../core/audience.js';
-import { show } from '../core/errors.js';
+import { advise, option } from '../core/audience.js';
 import type { ByteSink, Output } from './bytes/sink.js';
 import { checkTaken, familyOf } from './choosing.js';
+import { describeColumns, leftOutNote } from './columns/types.js';
 import {
   describeEntry,
   dtypeLabel,
@@ -24,6 +24,8 @@ export interface Writing extends Omit<WriteContext, 'note' | 'leaveOut'> {
   readonly format: Writable;
   /** What must not be left out. */
   readonly required?: readonly (Extra | 'columns')[];
+  /** The caller's option that leaves out the columns: `dropColumns` by default, or `false` if it has none. */
+  readonly dropsColumns?: string | false;
   readonly splitSize?: number;
   readonly signal?: AbortSignal;
 }
@@ -106,7 +108,8 @@ export async function writeFile(
   tensors: readonly OutgoingTensor[],
   writing: Writing,
 ): Promise<Written> {
-  const { format, options, metadata, ids, columns, required } = writing;
+  const { format, options, metadata, ids, required, dropsColumns = 'dropColumns' } = writing;
+  const columns = writing.columns?.fields.length ? writing.columns : undefined;
   const [holdsIds, holdsMetadata, holdsColumns] = (['ids', 'metadata', 'columns'] as const).map((part) =>
     format.holds?.includes(part),
   );
@@ -122,12 +125,19 @@ export async function writeFile(
     throw fileError('INVALID_ARGUMENT', output.name, `${familyOf(format)} has no room for ${missed}${remedy}`);
   }
   const notes: string[] = [];
-  const leaveOut: WriteContext['leaveOut'] = (names, reason) => {
-    const why = `${reason}; Parquet, Arrow and JSON hold any`;
-    if (required?.includes('columns'))
-      throw fileError('INVALID_ARGUMENT', output.name, `cannot hold the columns ${show(names)}, since ${why}`);
-    notes.push(`the columns ${show(names)} were left out, since ${why}`);
+  function checkDispensable(problem: string): void {
+    if (!required?.includes('columns')) return;
+    const remedy = dropsColumns ? `; ${option(dropsColumns, true)} leaves them out, with any other columns` : '';
+    throw fileError('INVALID_ARGUMENT', output.name, problem + remedy);
+  }
+  const leaveOut: WriteContext['leaveOut'] = (names, why) => {
+    const reason = `${why}; Parquet, Arrow and JSON hold any`;
+    checkDispensable(`cannot hold ${describeColumns(names)}, since ${reason}`);
+    notes.push(leftOutNote({ names, reason }));
   };
+  // The reader has a note on these.
+  const unread = writing.columns?.unread;
+  if (unread) checkDispensable(`would lack ${describeColumns(unread.names)}, since ${unread.reason}`);
   if (columns && !holdsColumns)
     leaveOut(
       columns.fields.map(({ name }) => name),

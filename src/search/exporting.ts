@@ -4,7 +4,7 @@ import { show } from '../core/errors.js';
 import { outputFor } from '../io/bytes/sink.js';
 import { familyOf, formatToWrite } from '../io/choosing.js';
 import { inferredColumns } from '../io/columns/given.js';
-import { MOST_COLUMNS, type ColumnRow, type RowColumns } from '../io/columns/types.js';
+import { MOST_COLUMNS, withDistinctNames, type ColumnRow, type RowColumns } from '../io/columns/types.js';
 import { isRecord } from '../io/json.js';
 import { fileError } from '../io/messages.js';
 import { checkOptions, namesOf, WRITER_OPTIONS, type RowId } from '../io/options.js';
@@ -21,6 +21,7 @@ import { packTexts, valueAt } from './rows/texts.js';
 import type { Settings } from './settings.js';
 
 const OPERATION = 'export';
+const ID_NAME = 'id';
 const VALUES_AT_A_TIME = 1 << 18;
 /** In the others, all ids are text if one is. */
 const KEEP_KINDS_OF_IDS = ['safetensors', 'gguf', 'json', 'jsonl'];
@@ -76,7 +77,9 @@ async function columnsOf(parts: readonly Part[], signal?: AbortSignal): Promise<
   async function* batches(): AsyncGenerator<ColumnRow[]> {
     for await (const batch of dataOf(parts, signal)) yield batch.map(cellsOf);
   }
-  return names.length > 0 ? inferredColumns(names, batches) : undefined;
+  if (names.length === 0) return undefined;
+  const columns = await inferredColumns(names, batches);
+  return { ...columns, fields: withDistinctNames(columns.fields, [USUAL_NAME, ID_NAME]) };
 }
 
 /** Gives the writer's notes. */
@@ -110,7 +113,7 @@ export async function exportRows(
     }
   }
   const tensors = flattenTree({ [USUAL_NAME]: { dtype: 'float32', shape: [total, settings.dimensions], read } });
-  const ids = { name: 'id', count: total, batches: () => idsOf(parts, signal) };
+  const ids = { name: ID_NAME, count: total, batches: () => idsOf(parts, signal) };
   const { notes } = await writeFile(output, tensors, {
     format,
     options,
@@ -118,6 +121,7 @@ export async function exportRows(
     ids,
     columns,
     required: ['ids', 'columns'],
+    dropsColumns: 'dropData',
     signal,
   });
   return [...notes];

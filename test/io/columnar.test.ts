@@ -19,6 +19,7 @@ const COLUMNS = {
   price: ['-0.05', '12345678901234567890.10', null],
   counts: [{ a: 1 }, {}, null],
   hash: [Uint8Array.of(0, 255), new Uint8Array(0), null],
+  opens: ['09:00:00', null, null],
 };
 
 describe("pyarrow's files", () => {
@@ -30,7 +31,7 @@ describe("pyarrow's files", () => {
         ids: [7, '9007199254740993', '-9223372036854775808'],
         columns: COLUMNS,
         metadata: { model: 'tiny' },
-        notes: ['columns of types that are not read were left out: ["opens"]'],
+        notes: [],
       });
     });
 
@@ -38,6 +39,19 @@ describe("pyarrow's files", () => {
       await assert.rejects(load(fixture(name).subarray(0, -9)), { code: 'INVALID_FILE', message: /footer/ });
     });
   }
+
+  it('gives times of day and durations, and names the columns that it cannot give', async () => {
+    const [parquet, feather] = [await load(fixture('times.parquet')), await load(fixture('times.feather'))];
+    for (const { columns } of [parquet, feather]) {
+      assert.deepEqual(columns, {
+        opens: ['09:00:00', null],
+        shuts: ['23:59:59.999999999', '00:00:00.000000001'],
+        took: ['PT-1.500S', 'PT4611686018427387.904S'],
+        laps: [['PT90S', null], []],
+      });
+    }
+    assert.deepEqual(feather.notes, ['the columns ["either", "term"] were left out, since their types are not read']);
+  });
 
   it('gives any rows, in any order and at once, across pages and row groups', async () => {
     const file = await open(fixture('paged.parquet'));
@@ -159,9 +173,9 @@ it("refuses a list whose offsets run past its items, and a run that is longer th
   const arrow = await saved(zeros([2, 1]), { format: 'arrow', columns });
   arrow.writeInt32LE(2 ** 31 - 1, arrow.indexOf(hex('00000000 03000000 05000000')) + 8);
   await assert.rejects(load(arrow), { code: 'INVALID_FILE', message: /runs past its buffers/ });
-  // One value that starts a row, and 99 that go on with it.
-  const parquet = await saved(zeros([2, 100]), { format: 'parquet' });
-  parquet.set(hex('feffffff0f'), parquet.indexOf(hex('0200 c60101')));
+  // The page of ids has no checksum, and a run that says that 100 are defined.
+  const parquet = await saved(zeros([100, 1]), { format: 'parquet', ids: [...Array(100).keys()] });
+  parquet.set(hex('feffffff0f'), parquet.indexOf(hex('c80101')));
   await assert.rejects(load(parquet), { code: 'INVALID_FILE', message: /longer than its page/ });
 });
 

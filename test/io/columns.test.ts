@@ -38,9 +38,33 @@ describe("JSON's other members", () => {
     assert.deepEqual(await columnsIn('a.jsonl', nested), { title: ['T', 'T'], 'chunks.text': ['a', 'b'] });
   });
 
+  it('include the lists that have an item for each record', async () => {
+    const chroma = `{"ids": ["a", "b"], "documents": ["A", null], "embeddings": [[1], [2]], "n": [12345678901234567891, 2],
+      "metadatas": [null, {"p": 1}], "shape": [2, 1], "included": ["documents", "metadatas"], "index": [0, 1], "odd": ["x"]}`;
+    const { columns, notes } = await load(fileOf('a.json', chroma));
+    assert.deepEqual(columns, { documents: ['A', null], n: [12345678901234567891n, 2], metadatas: [null, { p: 1 }] });
+    assert.match(notes.join(), /left out: \["odd"\]/);
+  });
+
+  it('keep such lists in step with records that are skipped, or that have several rows', async () => {
+    const random = seeded(SEED);
+    const counts = Array.from({ length: 700 }, (_, at) => (at === 0 ? 1 : random.integer(0, 3)));
+    const data = counts.map((count, own) => ({ own, parts: count ? new Array(count).fill({ embedding: [1] }) : null }));
+    const text = JSON.stringify({ data, beside: counts.map((_, at) => `${at}`.repeat(50)) });
+    const own = counts.flatMap((count, at) => new Array<number>(count).fill(at));
+    const columns = await columnsIn('a.json', text, { missing: 'skip' });
+    assert.deepEqual([columns!.own, columns!.beside], [own, own.map((at) => `${at}`.repeat(50))]);
+  });
+
+  it('include the lists of a lone record and of records by their ids, and what lies beside a nested vector', async () => {
+    assert.deepEqual(await columnsIn('a.json', '{"tags": ["x"], "embedding": [1, 2]}'), { tags: [['x']] });
+    const keyed = Object.fromEntries([...'abc'].map((id) => [id, { tags: [id], embedding: [1] }]));
+    assert.deepEqual(await columnsIn('a.json', JSON.stringify(keyed)), { tags: [['a'], ['b'], ['c']] });
+    const nested = '{"embeddings": [{"text": "a", "type": "f32", "values": [1]}]}\n';
+    assert.deepEqual(await columnsIn('a.jsonl', nested), { 'embeddings.text': ['a'] });
+  });
+
   it('get a note where they are not carried', async () => {
-    const { notes } = await load(fileOf('a.json', '{"ids": ["a"], "embeddings": [[1]], "documents": ["A"]}'));
-    assert.match(notes.join(), /left out: \["documents"\]/);
     const lines = Array.from({ length: 1001 }, (_, row) => `{"embedding": [1], "k${row}": 0}\n`).join('');
     const many = await load(fileOf('a.jsonl', lines));
     assert.deepEqual([many.columns, /limit of 1000/.test(many.notes.join())], [undefined, true]);
@@ -65,6 +89,11 @@ describe("a table's other columns", () => {
       score: [0.5, -1],
       ok: [true, false],
     });
+  });
+
+  it("include one with no name, unless that is pandas' row numbers", async () => {
+    assert.equal(await columnsIn('a.csv', ',id,emb_0,emb_1\n0,a,1,2\n5,b,3,4\n'), undefined);
+    assert.deepEqual(await columnsIn('a.csv', ',id,emb_0,emb_1\n0,a,1,2\nx,b,3,4\n'), { column_1: ['0', 'x'] });
   });
 
   it('do not take in a value whose name is spelt a little differently', async () => {

@@ -184,6 +184,13 @@ describe('export', () => {
     assert.match(notes.join(), /"id" text, "embedding" vector\(2\), "text" text, "year" bigint/);
   });
 
+  it('numbers a field that has the name of the ids', async () => {
+    const [index, path] = [VectorIndex.inMemory({ dimensions: 1 }), `${newPath()}.jsonl`];
+    await index.upsert(['a'], [[1]], { data: [{ id: 7 }] });
+    await index.export(path);
+    assert.equal(readFileSync(path, 'utf8'), '{"id":"a","embedding":[1.0],"id_2":7}\n');
+  });
+
   it('writes a feed for Vespa', async () => {
     const path = `${newPath()}.jsonl`;
     const feed = { vespaType: 'tensor<float>(x[2])', vespaField: 'v', vespaId: 'id:a:b::', vespaPut: true };

@@ -2,14 +2,13 @@
 import { decodeMessage } from '@uwdata/flechette/src/decode/message.js';
 import { createTable } from '@uwdata/flechette/src/decode/table-from-ipc.js';
 import * as arrow from '@uwdata/flechette/src/index.js';
-import { decompressZstd } from 'hyparquet-compressors';
-import lz4 from 'lz4js';
 import { times } from '../../core/numbers.js';
 import { FLOAT16 } from '../../formats/dtypes.js';
 import { fromBytes } from '../../tensor/assembling.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { readBytes } from '../bytes/source.js';
-import { contentsOfTable } from '../columnar/contents.js';
+import { tableReader } from '../columnar/contents.js';
+import { fromLz4Frame, fromZstd } from '../columnar/frames.js';
 import { damaged, type StoredColumn, type StoredTable } from '../columnar/table.js';
 import type { FormatReader } from '../format.js';
 import { fileError } from '../messages.js';
@@ -23,23 +22,11 @@ const MOST_BATCH_BYTES = 2 ** 31 - 1;
 const MOST_BARE_VALUES = 1 << 22;
 const SLICE_ROWS = 1 << 8;
 
-function decompressLz4(frame: Uint8Array, length: number): Uint8Array {
-  // lz4js would take seconds over a block whose size runs past the frame, and misplaces the checksums of blocks.
-  const view = new DataView(frame.buffer, frame.byteOffset, frame.length);
-  const [hasChecksums, hasSize] = [frame[4] & 0x10, frame[4] & 0x08];
-  if (hasChecksums) throw new Error('lz4 with checksums of blocks is not read');
-  for (let at = hasSize ? 15 : 7, size; (size = view.getUint32(at, true)) !== 0;) at += 4 + (size & 0x7fffffff);
-  const bytes = new Uint8Array(length);
-  if (lz4.decompressFrame(frame, bytes) === length) return bytes;
-  throw new Error('a buffer does not unpack to its stated size');
-}
+const CODECS = { [arrow.CompressionType.LZ4_FRAME]: fromLz4Frame, [arrow.CompressionType.ZSTD]: fromZstd };
 
-for (const [type, decode] of [
-  [arrow.CompressionType.LZ4_FRAME, decompressLz4],
-  [arrow.CompressionType.ZSTD, (frame: Uint8Array, length: number) => decompressZstd(frame, new Uint8Array(length))],
-] as const) {
+for (const type of [arrow.CompressionType.LZ4_FRAME, arrow.CompressionType.ZSTD]) {
   // A program that uses flechette itself may have set its own, which can compress too.
-  if (!arrow.getCompressionCodec(type)) arrow.setCompressionCodec(type, { decode } as arrow.Codec);
+  if (!arrow.getCompressionCodec(type)) arrow.setCompressionCodec(type, { decode: CODECS[type] } as arrow.Codec);
 }
 
 function checkSize(file: string, byteLength: number): void {
@@ -83,6 +70,8 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
     const records = [await contentAt<arrow.RecordBatch>(source, batches[group])];
     return createTable({ schema, dictionaries, records, metadata: null }, EXACT_VALUES);
   }
+  const failIn = (group: number) => (cause: unknown) =>
+    Promise.reject(damaged(source.name, cause, `record batch ${group}`));
   // The vectors, the ids and each other column all ask for it in turn.
   let last: { group: number; table: arrow.Table } | undefined;
   const columns = schema.fields.map((field, at): StoredColumn => ({
@@ -90,7 +79,8 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
     decoding: decodingOf(field),
     length: field.type.typeId === arrow.Type.FixedSizeList ? field.type.stride : undefined,
     async *batches(group) {
-      const { table } = last?.group === group ? last : (last = { group, table: await decode(group) });
+      const { table } =
+        last?.group === group ? last : (last = { group, table: await decode(group).catch(failIn(group)) });
       const column = table.getChildAt(at);
       checkExtents(column);
       column.data.forEach(widenHalves);
@@ -101,11 +91,4 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
   return { file: source.name, columns, groups: batches.map(({ rows }) => rows), metadata: schema.metadata ?? [] };
 }
 
-export const reader: FormatReader = {
-  async read(source, context) {
-    const table = await outlineOf(source)
-      .then((outline) => tableIn(source, outline))
-      .catch((cause: unknown) => Promise.reject(damaged(source.name, cause)));
-    return contentsOfTable(table, context);
-  },
-};
+export const reader: FormatReader = tableReader(async (source) => tableIn(source, await outlineOf(source)));

@@ -6,10 +6,23 @@ import type { ColumnType, Field, NumberDType } from '../columns/types.js';
 import { parseExactly } from '../json.js';
 
 const { Type, TimeUnit } = arrow;
-const UNITS = { ms: TimeUnit.MILLISECOND, us: TimeUnit.MICROSECOND, ns: TimeUnit.NANOSECOND };
+const UNITS = { s: TimeUnit.SECOND, ms: TimeUnit.MILLISECOND, us: TimeUnit.MICROSECOND, ns: TimeUnit.NANOSECOND };
 const [EXTENSION_KEY, JSON_EXTENSION] = ['ARROW:extension:name', 'arrow.json'];
 
 const numbers = (dtype: string): Decoding => ({ type: { kind: 'number', dtype: dtype as NumberDType } });
+
+const unitOf = (stated: number): keyof typeof UNITS =>
+  (['s', 'ms', 'us', 'ns'] as const).find((each) => UNITS[each] === stated)!;
+
+/** Parquet has no seconds, so they become milliseconds. */
+function inUnits(stated: number, typeIn: (unit: Exclude<keyof typeof UNITS, 's'>) => ColumnType): Decoding {
+  const unit = unitOf(stated);
+  if (unit !== 's') return { type: typeIn(unit) };
+  return {
+    type: typeIn('ms'),
+    decode: (count) => (typeof count === 'bigint' ? 1000n * count : 1000 * (count as number)),
+  };
+}
 
 /** For the values that flechette gives with `EXACT_VALUES`. */
 export function decodingOf({ type, metadata }: Pick<arrow.Field, 'type' | 'metadata'>): Decoding | undefined {
@@ -35,12 +48,12 @@ export function decodingOf({ type, metadata }: Pick<arrow.Field, 'type' | 'metad
       return decimalOf(type.scale, (units) => BigInt(units as bigint));
     case Type.Date:
       return { type: { kind: 'date' }, decode: (time) => Math.floor((time as number) / DAY_MILLISECONDS) };
-    case Type.Timestamp: {
-      const unit = (['ms', 'us', 'ns'] as const).find((each) => UNITS[each] === type.unit);
-      // Parquet has no seconds.
-      const decode = unit ? undefined : (seconds: unknown) => 1000n * (seconds as bigint);
-      return { type: { kind: 'timestamp', unit: unit ?? 'ms', timezone: type.timezone || undefined }, decode };
-    }
+    case Type.Timestamp:
+      return inUnits(type.unit, (unit) => ({ kind: 'timestamp', unit, timezone: type.timezone || undefined }));
+    case Type.Time:
+      return inUnits(type.unit, (unit) => ({ kind: 'time', unit }));
+    case Type.Duration:
+      return { type: { kind: 'duration', unit: unitOf(type.unit) } };
     case Type.List:
     case Type.LargeList:
     case Type.FixedSizeList:
@@ -80,6 +93,10 @@ function arrowType(type: ColumnType): arrow.DataType {
       return arrow[type.dtype]();
     case 'timestamp':
       return arrow.timestamp(UNITS[type.unit], type.timezone);
+    case 'time':
+      return arrow.time(UNITS[type.unit]);
+    case 'duration':
+      return arrow.duration(UNITS[type.unit]);
     case 'list':
       return arrow.list(arrowField({ name: 'item', type: type.item }));
     case 'struct':
@@ -93,4 +110,13 @@ export function arrowField({ name, type }: Field): arrow.Field {
     ['ARROW:extension:metadata', ''],
   ]);
   return arrow.field(name, arrowType(type), true, type.kind === 'json' ? extension : null);
+}
+
+export function schemaOf(fields: arrow.Field[], metadata: readonly [string, string][]): arrow.Schema {
+  return { version: arrow.Version.V5, endianness: arrow.Endianness.Little, fields, metadata: new Map(metadata) };
+}
+
+/** A whole stream: the schema, a batch if there are columns, and the mark at the end. */
+export function streamOf(schema: arrow.Schema, columns: arrow.Column<unknown>[]): Uint8Array {
+  return arrow.tableToIPC(new arrow.Table(schema, columns), { format: 'stream' })!;
 }

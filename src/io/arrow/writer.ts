@@ -8,7 +8,7 @@ import { DAY_MILLISECONDS } from '../columns/plain.js';
 import { mapScalars, type Field } from '../columns/types.js';
 import type { FormatWriter } from '../format.js';
 import { PREFIX_BYTES, SIGNATURE } from './messages.js';
-import { arrowField } from './types.js';
+import { arrowField, schemaOf, streamOf } from './types.js';
 
 /** Over the tensor's own bytes, which are laid out as Arrow's are. */
 function vectorColumn(type: arrow.FixedSizeListType, { rows, bytes }: Group): arrow.Column<unknown> {
@@ -32,16 +32,8 @@ export const arrowWriter = (isFile: boolean): FormatWriter => ({
     async function* chunks(): AsyncGenerator<Uint8Array> {
       const fields = await table.fields();
       const vectors = arrow.fixedSizeList(arrowField({ name: 'item', type: { kind: 'number', dtype } }), width);
-      const schema = {
-        version: arrow.Version.V5,
-        endianness: arrow.Endianness.Little,
-        fields: fields.map(arrowField).toSpliced(place, 0, arrow.field(name, vectors)),
-        metadata: new Map(table.metadata),
-      };
-      // Each call gives a whole stream: the schema, any batch, and the mark at the end.
-      const streamOf = (columns: arrow.Column<unknown>[]): Uint8Array =>
-        arrow.tableToIPC(new arrow.Table(schema, columns), { format: 'stream' })!;
-      const empty = streamOf([]);
+      const schema = schemaOf(fields.map(arrowField).toSpliced(place, 0, arrow.field(name, vectors)), table.metadata);
+      const empty = streamOf(schema, []);
       const schemaBytes = empty.length - PREFIX_BYTES;
       const lead = new TextEncoder().encode(isFile ? `${SIGNATURE}\0\0` : '');
       yield* [lead, empty.subarray(0, schemaBytes)];
@@ -50,7 +42,7 @@ export const arrowWriter = (isFile: boolean): FormatWriter => ({
       let offset = lead.length + schemaBytes;
       for await (const group of table.groups(fields)) {
         const others = fields.map((field, at) => otherColumn(field, group.values[at]));
-        const stream = streamOf(others.toSpliced(place, 0, vectorColumn(vectors, group)));
+        const stream = streamOf(schema, others.toSpliced(place, 0, vectorColumn(vectors, group)));
         const message = stream.subarray(schemaBytes, -PREFIX_BYTES);
         const metadataLength = PREFIX_BYTES + new DataView(stream.buffer, message.byteOffset).getInt32(4, true);
         blocks.push({ offset, metadataLength, bodyLength: message.length - metadataLength });

@@ -1,25 +1,41 @@
 /** A Parquet or Arrow table as a tensor, its ids and its other columns. */
 import { show } from '../../core/errors.js';
-import { MOST_COLUMNS, TOO_MANY_COLUMNS, withDistinctNames, type RowColumns } from '../columns/types.js';
-import type { Contents, ReadContext, RowIds } from '../format.js';
+import type { ByteSource } from '../bytes/byte-source.js';
+import {
+  leftOutNote,
+  MOST_COLUMNS,
+  onlyUnread,
+  tooMany,
+  withDistinctNames,
+  type RowColumns,
+  type UnreadColumns,
+} from '../columns/types.js';
+import type { Contents, FormatReader, ReadContext, RowIds } from '../format.js';
 import { isRowId } from '../ids.js';
 import { fileError, quote } from '../messages.js';
 import type { RowId } from '../options.js';
 import { skippedNote } from '../text/rows.js';
 import { chooseIds, chooseVectors } from './choosing.js';
-import { rowsOf, valuesOf, type ReadableColumn, type StoredTable } from './table.js';
+import { damaged, rowsOf, valuesOf, type ReadableColumn, type StoredColumn, type StoredTable } from './table.js';
 import { Vectors } from './vectors.js';
 
 /** These describe the columns as one writer stored them, and would be false of any other file. */
 const SCHEMA_KEY = /^(ARROW:|pandas$|huggingface$|geo$|r$|org\.apache\.|com\.apache\.|parquet\.|writer\.|iceberg\.)/;
 
-export async function contentsOfTable(table: StoredTable, context: ReadContext): Promise<Contents> {
+function unreadAmong(others: readonly StoredColumn[]): UnreadColumns | undefined {
+  if (others.length > MOST_COLUMNS) return tooMany(others.map(({ name }) => name));
+  const names = others.filter(({ decoding }) => !decoding).map(({ name }) => name);
+  return names.length > 0 ? { names, reason: 'their types are not read' } : undefined;
+}
+
+async function contentsOfTable(table: StoredTable, context: ReadContext): Promise<Contents> {
   const { file, groups } = table;
   const chosen = chooseVectors(table, context.options.field);
   const rest = table.columns.filter((column) => !chosen.columns.includes(column as ReadableColumn));
   const readable = rest.filter((column): column is ReadableColumn => column.decoding !== undefined);
   const idColumn = chooseIds(file, readable, context.options.id);
-  const others = readable.filter((column) => column !== idColumn);
+  const unread = unreadAmong(rest.filter((column) => column !== idColumn));
+  const others = (unread?.names.length ?? 0) > MOST_COLUMNS ? [] : readable.filter((column) => column !== idColumn);
   const vectors = new Vectors(table, chosen, context);
   const stored = await vectors.open();
   const [count] = stored.shape;
@@ -57,6 +73,7 @@ export async function contentsOfTable(table: StoredTable, context: ReadContext):
   const fields = others.map(({ name, decoding: { type } }) => ({ name, type }));
   const columns: RowColumns = {
     fields: withDistinctNames(fields, [stored.name, ids?.name]),
+    unread,
     count,
     batches: () =>
       kept(
@@ -64,17 +81,22 @@ export async function contentsOfTable(table: StoredTable, context: ReadContext):
         (row) => row,
       ),
   };
-  const unread = rest.filter(({ decoding }) => !decoding).map(({ name }) => name);
   const skipped = vectors.skipped.reduce((total, { size }) => total + size, 0);
   return {
     tensors: [stored],
     metadata: Object.fromEntries([...table.metadata].filter(([key]) => !SCHEMA_KEY.test(key))),
     ids,
-    columns: others.length > 0 && others.length <= MOST_COLUMNS ? columns : undefined,
-    notes: [
-      ...(skipped > 0 ? [skippedNote(skipped, count)] : []),
-      ...(unread.length > 0 ? [`columns of types that are not read were left out: ${show(unread)}`] : []),
-      ...(others.length > MOST_COLUMNS ? [TOO_MANY_COLUMNS] : []),
-    ],
+    columns: others.length > 0 ? columns : unread && onlyUnread(unread, count),
+    notes: [...(skipped > 0 ? [skippedNote(skipped, count)] : []), ...(unread ? [leftOutNote(unread)] : [])],
+  };
+}
+
+/** `tableIn` reads the schema. */
+export function tableReader(tableIn: (source: ByteSource) => Promise<StoredTable>): FormatReader {
+  return {
+    async read(source, context) {
+      const table = await tableIn(source).catch((cause: unknown) => Promise.reject(damaged(source.name, cause)));
+      return contentsOfTable(table, context);
+    },
   };
 }

@@ -2,7 +2,7 @@
 import { DemitensorError, messageOf } from '../../core/errors.js';
 import { plainValue } from '../columns/plain.js';
 import { isAbsent, type ColumnRow, type ColumnType } from '../columns/types.js';
-import { fileError } from '../messages.js';
+import { fileError, quote } from '../messages.js';
 import { Cursor } from '../stored/cursor.js';
 
 /** A column's type, and how a value that is not null gets from the library's form to ours, if they differ. */
@@ -72,9 +72,14 @@ export function decimalOf(scale: number, unscaled: (value: unknown) => bigint): 
 }
 
 /** Words a library's failure. */
-export function damaged(file: string, cause: unknown): Error {
+export function damaged(file: string, cause: unknown, place?: string): Error {
   if (cause instanceof DemitensorError) return cause;
-  return fileError('INVALID_FILE', file, `is damaged or truncated (${messageOf(cause)})`, { cause });
+  return fileError(
+    'INVALID_FILE',
+    file,
+    `is damaged or truncated${place ? ` in ${place}` : ''} (${messageOf(cause)})`,
+    { cause },
+  );
 }
 
 /** One column of a group, which must have as many rows as the file states. */
@@ -88,7 +93,7 @@ export async function* valuesOf(table: StoredTable, column: ReadableColumn, grou
     }
     if (count !== stated) throw new Error(`a column does not have the ${stated} rows that are stated`);
   } catch (cause) {
-    throw damaged(table.file, cause);
+    throw damaged(table.file, cause, `column ${quote(column.name)}`);
   }
 }
 

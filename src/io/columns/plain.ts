@@ -1,28 +1,47 @@
 /** Columns' values for what has no types: a program's arrays, JSON, and cells of text. */
 import { isRecord } from '../json.js';
 import type { ColumnValue } from '../options.js';
-import { isAbsent, mapScalars, type ColumnType, type RowColumns, type ScalarType } from './types.js';
+import { isAbsent, mapScalars, type ColumnType, type RowColumns, type ScalarType, type TimeUnit } from './types.js';
 
 export const DAY_MILLISECONDS = 86_400_000;
-const SECOND_DIGITS = { ms: 3, us: 6, ns: 9 };
+const SECOND_DIGITS = { s: 0, ms: 3, us: 6, ns: 9 };
 
 /** As ISO 8601 has it, without the fraction. There is none past the year 275,760. */
 function secondsText(milliseconds: number): string | undefined {
   return (new Date(milliseconds).toJSON() as string | null)?.slice(0, -'.000Z'.length);
 }
 
-function timestampText(units: bigint, digits: number, isInstant: boolean): string {
+/** The whole seconds, rounded down, and the rest as it follows them in text. */
+function inSeconds(units: bigint, unit: keyof typeof SECOND_DIGITS): [whole: bigint, fraction: string] {
+  const digits = SECOND_DIGITS[unit];
   const second = 10n ** BigInt(digits);
-  const fraction = ((units % second) + second) % second;
-  const whole = secondsText(1000 * Number((units - fraction) / second));
-  if (whole === undefined) return String(units);
-  return whole + (fraction > 0 ? `.${String(fraction).padStart(digits, '0')}` : '') + (isInstant ? 'Z' : '');
+  const rest = ((units % second) + second) % second;
+  return [(units - rest) / second, rest > 0 ? `.${String(rest).padStart(digits, '0')}` : ''];
+}
+
+function timestampText(units: bigint, unit: TimeUnit, isInstant: boolean): string {
+  const [seconds, fraction] = inSeconds(units, unit);
+  const whole = secondsText(1000 * Number(seconds));
+  return whole === undefined ? String(units) : whole + fraction + (isInstant ? 'Z' : '');
+}
+
+/** Hours do not wrap, since PostgreSQL and DuckDB end a day at 24:00:00. */
+function timeText(units: bigint, unit: TimeUnit): string {
+  const [seconds, fraction] = inSeconds(units, unit);
+  const parts = [seconds / 3600n, (seconds / 60n) % 60n, seconds % 60n];
+  return parts.map((part) => String(part).padStart(2, '0')).join(':') + fraction;
+}
+
+/** The sign stands where Java and PostgreSQL read it. */
+function durationText(units: bigint, unit: keyof typeof SECOND_DIGITS): string {
+  return `PT${units < 0 ? '-' : ''}${inSeconds(units < 0 ? -units : units, unit).join('')}S`;
 }
 
 function plainScalar(type: ScalarType, value: unknown): unknown {
   if (type.kind === 'date') return secondsText(DAY_MILLISECONDS * (value as number))?.split('T')[0] ?? String(value);
-  if (type.kind === 'timestamp')
-    return timestampText(value as bigint, SECOND_DIGITS[type.unit], type.timezone !== undefined);
+  if (type.kind === 'timestamp') return timestampText(value as bigint, type.unit, type.timezone !== undefined);
+  if (type.kind === 'time') return timeText(BigInt(value as number), type.unit);
+  if (type.kind === 'duration') return durationText(value as bigint, type.unit);
   // A view would keep a whole page of the file alive.
   if (type.kind === 'binary') return new Uint8Array(value as Uint8Array);
   return typeof value === 'bigint' && Number.isSafeInteger(Number(value)) ? Number(value) : value;
@@ -61,8 +80,9 @@ export function valueText(type: ColumnType, value: unknown): string {
   return plain instanceof Uint8Array ? base64Of(plain) : String(plain);
 }
 
-export async function allColumns(columns: RowColumns): Promise<Record<string, ColumnValue[]>> {
+export async function allColumns(columns: RowColumns): Promise<Record<string, ColumnValue[]> | undefined> {
   const { fields } = columns;
+  if (fields.length === 0) return undefined;
   const lists = fields.map((): ColumnValue[] => []);
   for await (const batch of columns.batches())
     for (const row of batch) fields.forEach(({ type }, at) => lists[at].push(plainValue(type, row[at])));

@@ -1,4 +1,5 @@
 /** The columns that go with the rows beside their vectors and ids, such as the text that was embedded. */
+import { quote } from '../messages.js';
 
 /** The dtypes that Parquet and Arrow have. */
 export const NUMBER_ARRAYS = {
@@ -19,11 +20,16 @@ export type NumberDType = keyof typeof NUMBER_ARRAYS;
 
 export type TimeUnit = 'ms' | 'us' | 'ns';
 
-/** A date's value is its days since 1970, and a timestamp's is its units since then, as a bigint. */
+/**
+ * A date's value is its days since 1970. A timestamp's is its units since then, a time's those since midnight, and a duration's
+ * their number. These three are bigints, but for a time in milliseconds.
+ */
 export type ScalarType =
   | { readonly kind: 'string' | 'boolean' | 'binary' | 'date' | 'json' }
   | { readonly kind: 'number'; readonly dtype: NumberDType }
-  | { readonly kind: 'timestamp'; readonly unit: TimeUnit; readonly timezone?: string };
+  | { readonly kind: 'timestamp'; readonly unit: TimeUnit; readonly timezone?: string }
+  | { readonly kind: 'time'; readonly unit: TimeUnit; readonly isUtc?: boolean }
+  | { readonly kind: 'duration'; readonly unit: TimeUnit | 's' };
 
 /** Any value may be null, or `undefined` where a JSON record lacks the key. A list may be a typed array. */
 export type ColumnType =
@@ -39,9 +45,19 @@ export interface Field {
 /** A value for each field. */
 export type ColumnRow = readonly unknown[];
 
+/** Columns that a file has, and that its reader cannot give. */
+export interface UnreadColumns {
+  /** Only the first, if there are too many. */
+  readonly names: readonly string[];
+  readonly reason: string;
+}
+
 /** Values for each row of the tensor whose first axis has `count` of them. */
 export interface RowColumns {
+  /** There may be none, if some are unread. */
   readonly fields: readonly Field[];
+  /** Whoever must carry every column fails on these. */
+  readonly unread?: UnreadColumns;
   readonly count: number;
   /** In order, from the first at each call. There may be too many to hold at once. */
   batches(): AsyncIterable<readonly ColumnRow[]> | Iterable<readonly ColumnRow[]>;
@@ -49,7 +65,32 @@ export interface RowColumns {
 
 /** With more than this, they are a matrix or a dictionary, and every row would have to hold them all. */
 export const MOST_COLUMNS = 1000;
-export const TOO_MANY_COLUMNS = `its other columns were left out, since there are more than the limit of ${MOST_COLUMNS}`;
+
+export const tooMany = (names: readonly string[]): UnreadColumns => ({
+  names,
+  reason: `there are more than the limit of ${MOST_COLUMNS}`,
+});
+
+const NAMED_COLUMNS = 20;
+
+export function describeColumns(names: readonly string[]): string {
+  const some = names.slice(0, NAMED_COLUMNS).map(quote).join(', ');
+  return `the columns [${some}]${names.length > NAMED_COLUMNS ? ' and others' : ''}`;
+}
+
+export const leftOutNote = ({ names, reason }: UnreadColumns): string =>
+  `${describeColumns(names)} were left out, since ${reason}`;
+
+/** Rows of which no column is read. */
+export function onlyUnread(unread: UnreadColumns, count: number): RowColumns {
+  return { fields: [], unread, count, batches: () => emptyRows(count) };
+}
+
+const BATCH_ROWS = 1 << 10;
+
+export function* emptyRows(count: number): Generator<ColumnRow[]> {
+  for (let left = count; left > 0; left -= BATCH_ROWS) yield new Array<ColumnRow>(Math.min(BATCH_ROWS, left)).fill([]);
+}
 
 export const isAbsent = (value: unknown): value is null | undefined => value === null || value === undefined;
 

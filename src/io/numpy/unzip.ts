@@ -1,8 +1,8 @@
 /** The members of a zip archive as sources. */
 import { Reader, ZipReader, type FileEntry } from '@zip.js/zip.js/lib/zip-core-custom.js';
-import crc32 from 'crc-32';
 import { Inflate } from 'fflate';
 import { DemitensorError, messageOf } from '../../core/errors.js';
+import { crc32 } from '../bytes/crc32.js';
 import { PieceReader } from '../bytes/pieces.js';
 import { readBytes } from '../bytes/source.js';
 import type { ByteSource } from '../bytes/byte-source.js';
@@ -17,6 +17,7 @@ const [STORED, DEFLATED] = [0, 8];
 /** At the most, this inflates to 34 MB. */
 const DEFLATED_BYTES = 1 << 15;
 const HEADER_BYTES = 1 << 10;
+const SUMMED_BYTES = 1 << 20;
 
 async function unzipping<T>(file: string, work: Promise<T>): Promise<T> {
   try {
@@ -91,18 +92,23 @@ function inOrder(name: string, byteLength: number, restart: () => AsyncIterator<
   };
 }
 
-/** Checks the CRC once reads have covered the member from start to end. */
+/** Checks the CRC once as much has been read as the member has. What came out of order is read again for that. */
 function checked(member: ByteSource, expected: number | undefined): ByteSource {
-  let [covered, crc] = [0, 0];
+  let [given, covered, crc] = [0, 0, 0];
+  async function read(target: Uint8Array, position: number): Promise<void> {
+    await member.readInto(target, position);
+    if (position > covered || covered >= position + target.length) return;
+    crc = crc32(target.subarray(covered - position), crc);
+    covered = position + target.length;
+  }
   return {
     ...member,
     async readInto(target, position) {
-      await member.readInto(target, position);
-      if (position <= covered && covered < position + target.length) {
-        crc = crc32.buf(target.subarray(covered - position), crc);
-        covered = position + target.length;
-      }
-      if (covered === member.byteLength && crc >>> 0 !== expected) {
+      await read(target, position);
+      given += target.length;
+      while (given >= member.byteLength && covered < member.byteLength)
+        await read(new Uint8Array(Math.min(SUMMED_BYTES, member.byteLength - covered)), covered);
+      if (covered === member.byteLength && crc !== expected) {
         throw fileError('INVALID_FILE', member.name, 'is damaged: its checksum does not match');
       }
     },

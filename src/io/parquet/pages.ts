@@ -1,18 +1,15 @@
 /** Decodes a column a page at a time, since pyarrow's row groups have a million rows, which may be gigabytes. */
 import type { ColumnMetaData, Compressors, PageHeader, ParquetParsers, SchemaTree } from 'hyparquet';
-import {
-  decompressBrotli,
-  decompressGzip,
-  decompressLz4,
-  decompressLz4Raw,
-  decompressZstd,
-} from 'hyparquet-compressors';
+import { decompressBrotli, decompressLz4, decompressLz4Raw } from 'hyparquet-compressors';
 import { parquetHeader, readPage } from 'hyparquet/src/column.js';
 import { convert, DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import { decompressPage } from 'hyparquet/src/datapage.js';
 import { FLOAT16, FLOAT32 } from '../../formats/dtypes.js';
 import { fromBytes } from '../../tensor/assembling.js';
 import type { ByteSource } from '../bytes/byte-source.js';
+import { crc32 } from '../bytes/crc32.js';
+import { fromGzip, fromZstd } from '../columnar/frames.js';
+import { damaged } from '../columnar/table.js';
 import { fileError, quote } from '../messages.js';
 import { checkPage } from './runs.js';
 import { decoderElement } from './schema.js';
@@ -24,11 +21,11 @@ export const [MOST_NUMBERS, MOST_STRINGS] = [1 << 25, 1 << 23];
 
 /** Snappy is hyparquet's own. */
 const COMPRESSORS: Compressors = {
-  GZIP: decompressGzip,
+  GZIP: fromGzip,
   BROTLI: decompressBrotli,
   LZ4: decompressLz4,
   LZ4_RAW: decompressLz4Raw,
-  ZSTD: (input, length) => decompressZstd(input, new Uint8Array(length)),
+  ZSTD: fromZstd,
 };
 
 const asStored = (value: unknown): unknown => value;
@@ -44,8 +41,9 @@ export const PARSERS: ParquetParsers = {
 
 export type Page = ReturnType<typeof readPage>;
 
-/** Version 2 of a page leaves its levels as they are. */
+/** The checksum is of the page as it is stored. Version 2 leaves its levels as they are. */
 function unpacked(stored: Uint8Array, header: PageHeader, codec: ColumnMetaData['codec']): Uint8Array {
+  if (header.crc !== undefined && crc32(stored) !== header.crc >>> 0) throw new Error('its checksum does not match');
   const second = header.data_page_header_v2;
   const levels = second ? second.repetition_levels_byte_length + second.definition_levels_byte_length : 0;
   const length = header.uncompressed_page_size - levels;
@@ -68,11 +66,12 @@ function widened(page: Uint8Array, start: number): Uint8Array {
   return joined(page.subarray(0, start), halves.to(FLOAT32.name).toBytes());
 }
 
-/** `schemaPath` leads from the root to the chunk's leaf. */
+/** `schemaPath` leads from the root to the chunk's leaf. `group` is for messages. */
 export async function* pagesOf(
   source: ByteSource,
   chunk: ColumnMetaData,
   schemaPath: SchemaTree[],
+  group: number,
 ): AsyncGenerator<Page> {
   const { type, codec, path_in_schema: pathInSchema } = chunk;
   const subject = `column ${quote(pathInSchema[0])}`;
@@ -91,7 +90,7 @@ export async function* pagesOf(
   const floats = { ...decoder, type: 'FLOAT' as const, element: { name: element.name } };
   let position = Number(chunk.dictionary_page_offset || chunk.data_page_offset);
   const end = position + Number(chunk.total_compressed_size);
-  if (!(position >= 0 && end <= source.byteLength)) throw new Error(`${subject} lies outside the file`);
+  if (!(position >= 0 && end <= source.byteLength)) throw new Error('it lies outside the file');
 
   let ahead = new Uint8Array(0);
   /** Each byte is read once and in order, which suits a web server. */
@@ -107,7 +106,9 @@ export async function* pagesOf(
   }
 
   let dictionary: Page['data'];
-  for (let left = Number(chunk.num_values); left > 0;) {
+  let left = Number(chunk.num_values);
+  /** It keeps a dictionary, and gives any other page. */
+  async function readNext(): Promise<Page | undefined> {
     const reader = await readAhead(HEADER_BYTES);
     const header = parquetHeader(reader);
     const length = reader.offset + header.compressed_page_size;
@@ -116,7 +117,7 @@ export async function* pagesOf(
     const isPlain = own?.encoding === 'PLAIN' || header.type === 'DICTIONARY_PAGE';
     const widens = isPlain && element.logical_type?.type === 'FLOAT16';
     if (!(length >= reader.offset && length <= end - position && count >= 0))
-      throw new Error(`${subject} has a bad page`);
+      throw new Error('its header has a bad size');
     const most = type.endsWith('BYTE_ARRAY') && !widens ? MOST_STRINGS : MOST_NUMBERS;
     if (count > most || Math.max(length, header.uncompressed_page_size) > MOST_PAGE_BYTES) {
       const problem = `${subject} has a page of more than the limit of ${most} values or ${MOST_PAGE_BYTES} bytes`;
@@ -132,11 +133,15 @@ export async function* pagesOf(
     const page = readPage({ view, offset: 0 }, { ...header, ...sizes }, widens ? floats : decoder, dictionary, 0);
     ahead = ahead.subarray(length);
     position += length;
-    if (header.type === 'DICTIONARY_PAGE') {
-      dictionary = convert(page.data!, widens ? floats : decoder);
-    } else {
-      left -= count;
-      yield page;
-    }
+    if (header.type === 'DICTIONARY_PAGE') return void (dictionary = convert(page.data!, widens ? floats : decoder));
+    left -= count;
+    return page;
+  }
+
+  for (let number = 0; left > 0; number++) {
+    const page = await readNext().catch((cause: unknown) => {
+      throw damaged(source.name, cause, `page ${number} of ${subject} in row group ${group}`);
+    });
+    if (page) yield page;
   }
 }

@@ -3,11 +3,12 @@ import { parquetMetadata, parquetSchema, type FileMetaData, type SchemaTree } fr
 import { isFlatColumn } from 'hyparquet/src/schema.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { readBytes } from '../bytes/source.js';
-import { contentsOfTable } from '../columnar/contents.js';
-import { damaged, type StoredColumn, type StoredTable } from '../columnar/table.js';
+import { tableReader } from '../columnar/contents.js';
+import type { StoredColumn, StoredTable } from '../columnar/table.js';
 import type { FormatReader } from '../format.js';
 import { MOST_LEVELS } from '../json.js';
 import { fileError } from '../messages.js';
+import { arrowFieldsIn } from './arrow-schema.js';
 import { pagesOf, PARSERS, type Page } from './pages.js';
 import { Leaf, nestedRows } from './rows.js';
 import { decodingOf } from './schema.js';
@@ -36,16 +37,19 @@ function leafPaths(path: SchemaTree[]): SchemaTree[][] {
   return children.length === 0 ? [path] : children.flatMap((child) => leafPaths([...path, child]));
 }
 
-function tableIn(source: ByteSource, footer: FileMetaData): StoredTable {
+async function tableIn(source: ByteSource, footer: FileMetaData): Promise<StoredTable> {
+  const metadata = (footer.key_value_metadata ?? []).map(({ key, value = '' }): [string, string] => [key, value]);
+  const origins = await arrowFieldsIn(metadata);
   const root = parquetSchema(footer);
   let leafCount = 0;
   const columns = root.children.map((node): StoredColumn => {
-    const [paths, first, decoding] = [leafPaths([root, node]), leafCount, decodingOf(node)];
+    const [paths, first] = [leafPaths([root, node]), leafCount];
+    const decoding = decodingOf(node, origins.get(node.element.name));
     leafCount += paths.length;
     async function* batches(group: number): AsyncGenerator<readonly unknown[]> {
       const pages = paths.map((path, at): AsyncGenerator<Page> => {
         const { file_path: elsewhere, meta_data: chunk } = footer.row_groups[group].columns[first + at];
-        if (chunk && !elsewhere) return pagesOf(source, chunk, path);
+        if (chunk && !elsewhere) return pagesOf(source, chunk, path, group);
         throw fileError('UNSUPPORTED_FORMAT', source.name, 'has columns that are encrypted or in other files');
       });
       if (isFlatColumn(paths[0])) {
@@ -63,15 +67,7 @@ function tableIn(source: ByteSource, footer: FileMetaData): StoredTable {
     groups.reduce((total, rows) => total + rows, 0) !== Number(footer.num_rows)
   )
     throw new Error('its row groups do not add up to its rows');
-  const metadata = (footer.key_value_metadata ?? []).map(({ key, value = '' }): [string, string] => [key, value]);
   return { file: source.name, columns, groups, metadata };
 }
 
-export const reader: FormatReader = {
-  async read(source, context) {
-    const table = await readFooter(source)
-      .then((footer) => tableIn(source, footer))
-      .catch((cause: unknown) => Promise.reject(damaged(source.name, cause)));
-    return contentsOfTable(table, context);
-  },
-};
+export const reader: FormatReader = tableReader(async (source) => tableIn(source, await readFooter(source)));

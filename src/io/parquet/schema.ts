@@ -1,12 +1,14 @@
 /** Parquet's types as ours, and the reverse. */
+import type { Field as ArrowField } from '@uwdata/flechette';
 import type { SchemaElement, SchemaTree } from 'hyparquet';
 import { isListLike, isMapLike } from 'hyparquet/src/schema.js';
+import { decodingOf as arrowDecodingOf } from '../arrow/types.js';
 import { decimalOf, listOf, mapOf, structOf, type Decoding } from '../columnar/table.js';
-import type { Field, NumberDType, ScalarType, TimeUnit } from '../columns/types.js';
+import { isLong, type Field, type NumberDType, type ScalarType, type TimeUnit } from '../columns/types.js';
 import { parseExactly } from '../json.js';
 
 const UNITS = { ms: 'MILLIS', us: 'MICROS', ns: 'NANOS' } as const;
-const UNREAD = /^(TIME|TIME_MILLIS|TIME_MICROS|INTERVAL|BSON|VARIANT|GEOMETRY|GEOGRAPHY|FILE)$/;
+const UNREAD = /^(INTERVAL|BSON|VARIANT|GEOMETRY|GEOGRAPHY|FILE)$/;
 
 const plain = (kind: 'string' | 'boolean' | 'binary' | 'date'): Decoding => ({ type: { kind } });
 const numbers = (dtype: string): Decoding => ({ type: { kind: 'number', dtype: dtype as NumberDType } });
@@ -41,11 +43,13 @@ function leafDecoding({
   if (['STRING', 'UTF8', 'UUID', 'NULL'].includes(annotation ?? '')) return plain('string');
   if (annotation === 'DATE') return plain('date');
   if (annotation === 'FLOAT16') return numbers('float16');
-  if (annotation?.startsWith('TIMESTAMP') || type === 'INT96') {
-    const stated = logical?.type === 'TIMESTAMP' ? logical : undefined;
+  if (annotation?.startsWith('TIME') || type === 'INT96') {
+    const stated = logical?.type === 'TIMESTAMP' || logical?.type === 'TIME' ? logical : undefined;
     const name = stated?.unit ?? older?.split('_')[1] ?? UNITS.ns;
     const unit = (Object.keys(UNITS) as TimeUnit[]).find((each) => UNITS[each] === name)!;
-    return { type: { kind: 'timestamp', unit, timezone: (stated?.isAdjustedToUTC ?? older) ? 'UTC' : undefined } };
+    const isUtc = stated?.isAdjustedToUTC ?? older !== undefined;
+    if (/^TIME(_|$)/.test(annotation ?? '')) return { type: { kind: 'time', unit, isUtc } };
+    return { type: { kind: 'timestamp', unit, timezone: isUtc ? 'UTC' : undefined } };
   }
   if (logical?.type === 'INTEGER' && [8, 16, 32, 64].includes(logical.bitWidth))
     return numbers(`${logical.isSigned ? '' : 'u'}int${logical.bitWidth}`);
@@ -55,22 +59,38 @@ function leafDecoding({
   return type && plain(type === 'BOOLEAN' ? 'boolean' : 'binary');
 }
 
+/** Puts back what Parquet has no type for. */
+function asInArrow(own: Decoding | undefined, origin: ArrowField | undefined): Decoding | undefined {
+  const [type, former] = [own?.type, origin && arrowDecodingOf(origin)?.type];
+  if (former?.kind === 'duration' && type && isLong(type)) return { type: former };
+  if (former?.kind !== 'timestamp' || type?.kind !== 'timestamp' || !type.timezone) return own;
+  return { type: { ...type, timezone: former.timezone ?? type.timezone } };
+}
+
+const childOf = (field: ArrowField | undefined, at: number): ArrowField | undefined =>
+  field && 'children' in field.type ? field.type.children[at] : undefined;
+
 /** Of one of a node's values, however often it repeats. */
-function singleDecoding(node: SchemaTree): Decoding | undefined {
+function singleDecoding(node: SchemaTree, origin?: ArrowField): Decoding | undefined {
   const { element, children } = node;
   if (UNREAD.test(element.logical_type?.type ?? element.converted_type ?? '')) return undefined;
-  if (children.length === 0) return leafDecoding(element);
+  if (children.length === 0) return asInArrow(leafDecoding(element), origin);
+  const inner = childOf(origin, 0);
   // Older writers leave out the level between a list and its items.
   if (isListLike(node))
-    return children[0].children.length > 0 ? listOf(decodingOf(children[0].children[0])) : decodingOf(children[0]);
-  if (!isMapLike(node)) return structOf(children.map((child) => [child.element.name, decodingOf(child)]));
-  const [key, value] = children[0].children.map(decodingOf);
+    return children[0].children.length > 0
+      ? listOf(decodingOf(children[0].children[0], inner))
+      : decodingOf(children[0]);
+  if (!isMapLike(node))
+    return structOf(children.map((child, at) => [child.element.name, decodingOf(child, childOf(origin, at))]));
+  const [key, value] = children[0].children.map((child, at) => decodingOf(child, childOf(inner, at)));
   const hasPlainKeys = key && !key.decode && ['string', 'number'].includes(key.type.kind);
   return hasPlainKeys ? mapOf(value, (map) => Object.entries(map as object)) : undefined;
 }
 
-export function decodingOf(node: SchemaTree): Decoding | undefined {
-  const single = singleDecoding(node);
+/** `origin` is the field of Arrow's that it was written from, if the file says. */
+export function decodingOf(node: SchemaTree, origin?: ArrowField): Decoding | undefined {
+  const single = singleDecoding(node, origin);
   return node.element.repetition_type === 'REPEATED' ? listOf(single) : single;
 }
 
@@ -99,6 +119,13 @@ function leafElement(type: ScalarType): Partial<SchemaElement> {
       return { type: 'INT32', converted_type: 'DATE', logical_type: { type: 'DATE' } };
     case 'number':
       return numberElement(type.dtype);
+    case 'duration':
+      return { type: 'INT64' };
+    case 'time':
+      return {
+        type: type.unit === 'ms' ? 'INT32' : 'INT64',
+        logical_type: { type: 'TIME', unit: UNITS[type.unit], isAdjustedToUTC: type.isUtc ?? false },
+      };
     case 'timestamp': {
       const isAdjustedToUTC = type.timezone !== undefined;
       return { type: 'INT64', logical_type: { type: 'TIMESTAMP', unit: UNITS[type.unit], isAdjustedToUTC } };

@@ -3,6 +3,7 @@ import type { ByteWriter, ParquetWriter, SchemaElement } from 'hyparquet-writer'
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { INT32 } from '../../formats/dtypes.js';
 import { fromBytes } from '../../tensor/assembling.js';
+import { crc32 } from '../bytes/crc32.js';
 import type { Group, OutgoingTable } from '../columnar/writing.js';
 
 export type ColumnChunk = ParquetWriter['row_groups'][number]['columns'][number];
@@ -32,11 +33,14 @@ export function writeVectors(
   const row = [...run(1, STARTS_ROW), ...run(width - 1, CONTINUES_ROW)];
   const repetitions = Uint8Array.from({ length: rows * row.length }, (_, at) => row[at % row.length]);
   const definitions = Uint8Array.from(run(count, DEFINED));
+  const parts = [repetitions, definitions, values];
   const [start, size] = [writer.offset, repetitions.length + definitions.length + values.length];
   writePageHeader(writer, {
     type: 'DATA_PAGE_V2',
     uncompressed_page_size: size,
     compressed_page_size: size,
+    // Thrift's integers are signed.
+    crc: parts.reduce((sum, part) => crc32(part, sum), 0) | 0,
     data_page_header_v2: {
       num_values: count,
       num_nulls: 0,
@@ -47,7 +51,7 @@ export function writeVectors(
       is_compressed: false,
     },
   });
-  for (const part of [repetitions, definitions, values]) writer.appendBytes(part);
+  for (const part of parts) writer.appendBytes(part);
   return {
     file_offset: BigInt(start),
     meta_data: {

@@ -3,6 +3,7 @@ import { ByteWriter, ParquetWriter, type ColumnSource, type SchemaElement } from
 import { outgoingTable } from '../columnar/writing.js';
 import type { Field } from '../columns/types.js';
 import type { FormatWriter } from '../format.js';
+import { arrowSchemaEntries } from './arrow-schema.js';
 import { elementsOf } from './schema.js';
 import { writeVectors, type ColumnChunk } from './vector-chunk.js';
 
@@ -21,14 +22,18 @@ export const writer: FormatWriter = {
     async function* chunks(): AsyncGenerator<Uint8Array> {
       const fields = await table.fields();
       const vectors: Field = { name, type: { kind: 'list', item: { kind: 'number', dtype } } };
-      const elements = fields.toSpliced(place, 0, vectors).map(elementsOf) as SchemaElement[][];
+      const all = fields.toSpliced(place, 0, vectors);
+      const elements = all.map(elementsOf) as SchemaElement[][];
       const schema: SchemaElement[] = [{ name: 'schema', num_children: elements.length }, ...elements.flat()];
       // The library would round JSON's long integers, so until it writes the footer it takes such columns for text.
       const asText = schema.map((each): SchemaElement =>
         each.converted_type === 'JSON' ? { ...each, converted_type: 'UTF8', logical_type: undefined } : each,
       );
       const bytes = new ByteWriter();
-      const kvMetadata = table.metadata.map(([key, value]) => ({ key, value }));
+      const kvMetadata = [...table.metadata, ...arrowSchemaEntries(all, table.metadata)].map(([key, value]) => ({
+        key,
+        value,
+      }));
       const parquet = new ParquetWriter({
         writer: bytes,
         schema: asText,

@@ -3,18 +3,23 @@ import { readBytes } from '../bytes/source.js';
 import type { Spool } from '../bytes/spool.js';
 import { TypeFinder } from '../columns/inferring.js';
 import { jsonText } from '../columns/plain.js';
-import { MOST_COLUMNS, withDistinctNames, type ColumnRow, type RowColumns } from '../columns/types.js';
+import {
+  emptyRows,
+  MOST_COLUMNS,
+  onlyUnread,
+  tooMany,
+  withDistinctNames,
+  type ColumnRow,
+  type RowColumns,
+} from '../columns/types.js';
 import { parseExactly } from '../json.js';
 
 const BATCH_CHARACTERS = 1 << 16;
-const BATCH_ROWS = 1 << 10;
 
 /** A row's number, and its values by their columns' numbers. */
 type Spooled = [row: number, values: Record<number, unknown>];
 
 export class ColumnSpool {
-  /** Whether there were too many columns, so that none is kept. */
-  overflowed = false;
   readonly #spool: Spool;
   readonly #columns = new Map<string, { at: number; finder: TypeFinder }>();
   /** Of each batch, which is spooled as a JSON array. */
@@ -28,11 +33,11 @@ export class ColumnSpool {
 
   /** Rows come in order, and one that is passed over has no values. Types are found from what `meaningOf` gives. */
   add(row: number, members: readonly [name: string, value: unknown][], meaningOf = (value: unknown) => value): void {
-    if (members.length === 0 || this.overflowed) return;
+    if (members.length === 0 || this.#overflowed) return;
     const values: Spooled[1] = {};
     for (const [name, value] of members) {
       if (!this.#columns.has(name)) this.#columns.set(name, { at: this.#columns.size, finder: new TypeFinder() });
-      if ((this.overflowed = this.#columns.size > MOST_COLUMNS)) return;
+      if (this.#overflowed) return;
       const { at, finder } = this.#columns.get(name)!;
       finder.add(meaningOf(value));
       values[at] = value;
@@ -40,6 +45,11 @@ export class ColumnSpool {
     const text = jsonText([row, values]);
     this.#waiting.push(text);
     this.#characters += text.length;
+  }
+
+  /** Whether there are too many columns, so that none is kept. */
+  get #overflowed(): boolean {
+    return this.#columns.size > MOST_COLUMNS;
   }
 
   get full(): boolean {
@@ -56,30 +66,27 @@ export class ColumnSpool {
 
   /** After the last `flush`. `taken` are the names of the vectors and the ids. */
   finish(count: number, taken: readonly (string | undefined)[]): RowColumns | undefined {
-    if (this.#columns.size === 0 || this.overflowed) return undefined;
+    if (this.#columns.size === 0) return undefined;
+    if (this.#overflowed) return onlyUnread(tooMany([...this.#columns.keys()]), count);
     const found = Array.from(this.#columns, ([name, { finder }]) => ({ name, type: finder.type }));
     const [spool, places] = [this.#spool, this.#batches];
     async function* batches(): AsyncGenerator<ColumnRow[]> {
       let done = 0;
-      function* emptyUpTo(end: number): Generator<ColumnRow[]> {
-        for (; done < end; done = Math.min(done + BATCH_ROWS, end))
-          yield new Array<ColumnRow>(Math.min(BATCH_ROWS, end - done)).fill([]);
-      }
       for (const { start, length } of places) {
         let rows: ColumnRow[] = [];
         const spooled = parseExactly(new TextDecoder().decode(await readBytes(spool, start, length))) as Spooled[];
         for (const [row, values] of spooled) {
           if (row > done) {
             yield rows;
-            yield* emptyUpTo(row);
-            rows = [];
+            yield* emptyRows(row - done);
+            [rows, done] = [[], row];
           }
           rows.push(found.map((_, at) => values[at]));
           done++;
         }
         yield rows;
       }
-      yield* emptyUpTo(count);
+      yield* emptyRows(count - done);
     }
     return { fields: withDistinctNames(found, taken), count, batches };
   }

@@ -6,12 +6,14 @@ import { textCell, unguarded } from './csv-cells.js';
 import type { Columns } from './csv-order.js';
 import { floatText } from './numbers.js';
 
-/** One whose header is empty is pandas' row numbers. */
-export function otherColumns({ names, width, id, values }: Columns): number[] {
+export function otherColumns({ width, id, values }: Columns): number[] {
   if (values.length + Number(id !== undefined) === width) return [];
   const read = new Set([id, ...values]);
-  return times(width, (column) => column).filter((column) => !read.has(column) && names?.[column] !== '');
+  return times(width, (column) => column).filter((column) => !read.has(column));
 }
+
+/** Whether a cell under an empty header says nothing: it is empty, or pandas' number for its row. */
+export const isFiller = (cell: string, column: number): boolean => (column === 0 ? /^\s*\d*\s*$/ : /^\s*$/).test(cell);
 
 /** A cell is a number only if it would be written the same again, so 007 and 1.10 stay text. */
 export function meaningOf(cell: unknown): unknown {
@@ -23,15 +25,19 @@ export function meaningOf(cell: unknown): unknown {
   return Number.isFinite(number) && [String(number), floatText(number)].includes(text) ? number : text;
 }
 
-/** From cells as they were spooled. A column that is not all numbers or all truth values is text. */
-export function withMeanings({ fields, count, batches }: RowColumns): RowColumns {
+/** From cells as they were spooled, less the `fillers`. A column that is not all numbers or all truth values is text. */
+export function withMeanings(spooled: RowColumns, fillers: ReadonlySet<number>): RowColumns | undefined {
+  const { fields, count, batches } = spooled;
+  if (spooled.unread) return spooled;
+  const kept = [...fields.keys()].filter((at) => !fillers.has(at));
+  if (kept.length === 0) return undefined;
   const isTyped = fields.map(({ type: { kind } }) => kind === 'number' || kind === 'boolean');
   return {
-    fields: fields.map((field, at) => (isTyped[at] ? field : { name: field.name, type: { kind: 'string' } })),
+    fields: kept.map((at) => (isTyped[at] ? fields[at] : { name: fields[at].name, type: { kind: 'string' } })),
     count,
     async *batches(): AsyncGenerator<ColumnRow[]> {
       for await (const batch of batches())
-        yield batch.map((row) => row.map((cell, at) => (isTyped[at] ? meaningOf(cell) : unguarded(cell as string))));
+        yield batch.map((row) => kept.map((at) => (isTyped[at] ? meaningOf(row[at]) : unguarded(row[at] as string))));
     },
   };
 }

@@ -25,8 +25,10 @@ async function readSample(window: TextWindow): Promise<void> {
   }
 }
 
-function notesOn(columns: Columns): string[] {
-  const left = otherColumns(columns).map((column) => columns.names?.[column] ?? column + 1);
+function notesOn(columns: Columns, fillers: ReadonlySet<number>): string[] {
+  const left = otherColumns(columns).flatMap((column, at) =>
+    fillers.has(at) ? [] : columns.names?.[column] || column + 1,
+  );
   return left.length > 0 ? [`the vectors were read with these columns left out: ${show(left)}`] : [];
 }
 
@@ -113,11 +115,11 @@ export function csvReader(usual: string): FormatReader {
       const stem = columns.vectors ? names?.[values[0]] : /^(.+)_0$/s.exec(names?.[values[0]] ?? '')?.[1];
       const contents = await rows.finish(
         { tensor: stem || undefined, ids: id === undefined ? undefined : names?.[id] || 'id' },
-        [...notes, ...notesOn(found)],
+        [...notes, ...notesOn(found, adder.fillers)],
+        (own) => own && withMeanings(own, adder.fillers),
       );
       return {
         ...contents,
-        columns: contents.columns && withMeanings(contents.columns),
         columnNames: valueNames(columns),
       };
     },

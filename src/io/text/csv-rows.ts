@@ -8,7 +8,7 @@ import type { ReaderOptions } from '../options.js';
 import { bareItemsIn, isMissing, itemsIn, numberIn, SPACES, THOUSANDS, unguarded, type Row } from './csv-cells.js';
 import { columnName } from './csv-columns.js';
 import type { Columns } from './csv-order.js';
-import { meaningOf, otherColumns } from './csv-others.js';
+import { isFiller, meaningOf, otherColumns } from './csv-others.js';
 import { withWordsJoined } from './csv-header.js';
 import { parseNumber } from './numbers.js';
 import { Rows } from './rows.js';
@@ -18,6 +18,8 @@ export const OPEN_QUOTE = 'has a quote that is not closed, or text straight afte
 
 export class RowAdder {
   readonly rows: Rows;
+  /** The places among the other columns of those with an empty header, which have so far said nothing. */
+  readonly fillers: Set<number>;
   readonly #file: string;
   readonly #columns: Columns;
   readonly #delimiter: string;
@@ -37,8 +39,9 @@ export class RowAdder {
     this.#file = file;
     this.#columns = columns;
     const others = otherColumns(columns).slice(0, MOST_COLUMNS + 1);
-    const named = others.map((column) => ({ name: columns.names?.[column] ?? `column_${column + 1}` }));
+    const named = others.map((column) => ({ name: columns.names?.[column] || `column_${column + 1}` }));
     this.#others = withDistinctNames(named, []).map(({ name }, at) => [name, others[at]]);
+    this.fillers = new Set([...others.keys()].filter((at) => columns.names?.[others[at]] === ''));
     this.#delimiter = delimiter;
     this.#options = context.options;
     this.#decimalMark = context.options.decimal && { point: '.', comma: ',' }[context.options.decimal];
@@ -79,6 +82,7 @@ export class RowAdder {
     if (!lacksValues || missing === 'nan') {
       const others = this.#others.map(([name, column]): [string, string] => [name, cells[column]]);
       this.rows.others.add(this.rows.count, others, meaningOf);
+      for (const at of this.fillers) if (!isFiller(others[at][1], this.#others[at][1])) this.fillers.delete(at);
     }
     if (lacksValues) return this.rows.addMissing(ownId);
     if (ownId !== undefined) this.#addId(ownId, numberIn(cells[values[0]]) ?? NaN);

@@ -3,6 +3,8 @@ import { isRecord } from '../json.js';
 import { isVespaField, operationKey } from '../vespa/documents.js';
 import { VECTOR_KEY, type Path } from './json-paths.js';
 
+const LAYOUT_KEY = /^(d?type|dims?|dimensions?|shape|size|length)$/i;
+
 export interface Member {
   /** A dotted path, without the steps into lists. */
   readonly name: string;
@@ -14,13 +16,11 @@ export interface Member {
 /** The members of `holder`, which `path` leads to, but for the next step to the vector. */
 export function membersBeside(holder: unknown, path: Path, vector: Path, id: Path | undefined): Member[] {
   const depth = path.length;
+  if (!isRecord(holder) || (depth > 1 && isVespaField(vector, holder)) || operationKey(holder) !== undefined) return [];
+  const isInVector = vector.slice(0, depth).some((key) => VECTOR_KEY.test(key));
   // Such members say how the vector is stored or sent, and nothing of the row.
-  const isWrapping =
-    vector.slice(0, depth).some((key) => VECTOR_KEY.test(key)) ||
-    (depth > 1 && isVespaField(vector, holder)) ||
-    operationKey(holder) !== undefined;
-  if (!isRecord(holder) || isWrapping) return [];
   const isEnvelope = (key: string): boolean =>
+    (isInVector && LAYOUT_KEY.test(key)) ||
     (key === 'object' && holder.object === 'embedding') ||
     (key === 'index' && Number.isInteger(holder.index) && holder.object === 'embedding');
   const lead = path.filter((key) => !/^\d+$/.test(key));

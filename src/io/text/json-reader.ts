@@ -3,15 +3,19 @@ import { option } from '../../core/audience.js';
 import { show } from '../../core/errors.js';
 import type { FormatReader } from '../format.js';
 import { IdsNotFound } from '../ids.js';
-import { isRecord, parseWithNonFinite } from '../json.js';
+import { hasLongInteger, isRecord, parseExactly, parseWithNonFinite } from '../json.js';
 import type { ReaderOptions } from '../options.js';
 import { JsonCursor } from './json-cursor.js';
 import { hasField, isIndexed, isNumbers, likeliest, showsFailure, VECTOR_KEY, vectorsIn } from './json-paths.js';
+import type { List } from './json-lists.js';
 import { Records } from './json-records.js';
 import { MOST_RECORD_CHARACTERS, TextWindow } from './window.js';
 
 /** Keys under which NumPy's and pandas' users describe an array. They are no sign of vectors by their ids. */
 const PART_KEY = /^(shape|columns|index)$/;
+
+/** An object may prove to be a record itself, so its lists are also held as text, up to this. */
+const MOST_LIST_CHARACTERS = MOST_RECORD_CHARACTERS / 4;
 
 /** Reads the one object that a file is, member by member. */
 class Wrapper {
@@ -53,7 +57,7 @@ class Wrapper {
       let text: string | undefined;
       if (mark === '{') text = await this.#readObject([...path, key]);
       else if (mark === '[' && this.#holdsIds([...path, key], inner)) await this.#readIds(key);
-      else if (['[', '{', '"'].includes(inner)) await this.#readList([...path, key]);
+      else if (['[', '{', '"'].includes(inner)) text = await this.#readList([...path, key]);
       else {
         const value = await cursor.value();
         text = cursor.source;
@@ -61,6 +65,7 @@ class Wrapper {
           byId.push([key, value]);
           if (!VECTOR_KEY.test(key) && !PART_KEY.test(key) && ++plainKeys === 2) return this.#addById(byId);
         }
+        if (Array.isArray(value)) await this.#keepShortList([...path, key].join('.'), text);
         this.#keptCharacters += text.length;
       }
       if (byId?.at(-1)?.[0] !== key) byId = undefined;
@@ -118,17 +123,35 @@ class Wrapper {
     });
   }
 
-  /** Takes the array's items as rows if the first is one, and otherwise passes over them. */
-  async #readList(path: readonly string[]): Promise<void> {
+  async #keepShortList(name: string, text: string): Promise<void> {
+    const list = this.#records.lists.start(name);
+    if (!list) return;
+    for (const item of parseExactly(text) as unknown[]) await list.add(item);
+    list.isInRecord = true;
+    await list.items.flush();
+  }
+
+  /** Takes the array's items as rows if the first is one. Otherwise it keeps them, and gives their JSON if that is short. */
+  async #readList(path: readonly string[]): Promise<string | undefined> {
     const [cursor, records, name] = [this.#cursor, this.#records, path.join('.')];
     const named = this.#options.field === name;
     const field = named ? undefined : this.#options.field;
     let wanted: boolean | undefined;
     // Failed records show nothing of what the list is.
-    const failed: unknown[] = [];
+    const waiting: [item: unknown, source: string][] = [];
+    let list: List | undefined;
+    let [sources, characters]: [string[] | undefined, number] = [[], this.#keptCharacters];
+    const keepWaiting = async (): Promise<void> => {
+      for (const [item, source] of waiting.splice(0)) {
+        await (list ??= records.lists.start(name))?.add(hasLongInteger(item) ? parseExactly(source) : item);
+        if ((characters += source.length + 1) > MOST_LIST_CHARACTERS) sources = undefined;
+        sources?.push(source);
+      }
+    };
     await cursor.eachItem(async () => {
       const item = await cursor.value();
-      if (wanted === undefined && showsFailure(item) && vectorsIn(item).length === 0) return void failed.push(item);
+      waiting.push([item, cursor.source]);
+      if (wanted === undefined && showsFailure(item) && vectorsIn(item).length === 0) return;
       if (wanted === undefined) {
         wanted = named || (field === undefined ? vectorsIn(item, path).length > 0 : hasField(item, field));
         if (wanted && this.#list !== undefined) {
@@ -139,11 +162,21 @@ class Wrapper {
         if (wanted) this.#list = name;
         if (wanted && !isRecord(item)) records.names.tensor = path.at(-1);
       }
-      for (const each of wanted ? [...failed.splice(0), item] : [])
+      if (!wanted) return keepWaiting();
+      for (const [each, source] of waiting.splice(0)) {
+        const before = records.rows.count;
+        cursor.source = source;
         records.add(each, isRecord(each) && !isIndexed(each) ? { field, id: this.#options.id } : {});
+        records.lists.addRecord(records.rows.count - before);
+      }
       if (records.rows.full) await records.rows.flush();
     });
-    if (wanted === false) records.passedOver.push(name);
+    await keepWaiting();
+    await list?.items.flush();
+    if (wanted || !sources) return undefined;
+    if (list) list.isInRecord = true;
+    this.#keptCharacters = characters;
+    return `[${sources.join(',')}]`;
   }
 }
 

@@ -5,6 +5,7 @@ import { findFormat, FLOAT32 } from '../../formats/dtypes.js';
 import type { Format } from '../../formats/format.js';
 import { MOST_AXES, sameShape } from '../../ops/shapes.js';
 import { fromBytes } from '../../tensor/assembling.js';
+import { Spool } from '../bytes/spool.js';
 import type { Contents, ReadContext } from '../format.js';
 import type { RowId } from '../options.js';
 import { chooseIdName, isRowId } from '../ids.js';
@@ -13,6 +14,7 @@ import { quote } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
 import { isVespaField, operationKey, vespaValues } from '../vespa/documents.js';
 import type { JsonCursor } from './json-cursor.js';
+import { SideLists } from './json-lists.js';
 import { membersBeside, type Member } from './json-others.js';
 import {
   at,
@@ -64,8 +66,7 @@ interface Walk {
 }
 
 export class Records {
-  /** The lists of an object that are not rows. */
-  readonly passedOver: string[] = [];
+  readonly lists: SideLists;
   readonly rows: Rows;
   readonly names: { tensor?: string; ids?: string } = {};
   readonly #cursor: JsonCursor;
@@ -78,6 +79,7 @@ export class Records {
   constructor(file: string, cursor: JsonCursor, context: ReadContext) {
     this.#cursor = cursor;
     this.#options = context.options;
+    this.lists = new SideLists(context.own(new Spool(file)));
     this.rows = new Rows(file, context, (problem) => cursor.fail(problem));
   }
 
@@ -125,9 +127,9 @@ export class Records {
       const advice = `${option('missing', 'skip')} leaves them out, and ${option('missing', 'nan')} reads NaN`;
       throw fail(`${problem}; ${count} of ${count + this.rows.count} records are failed or null: ${advice}`);
     }
-    const notes =
-      this.passedOver.length > 0 ? [`lists that are not its rows were left out: ${show(this.passedOver)}`] : [];
-    return this.#order.apply(file, await this.rows.finish(this.names, notes));
+    const { rows, lists } = this;
+    const contents = await rows.finish(this.names, lists.notes, (own, taken) => lists.joinedTo(own, rows.count, taken));
+    return this.#order.apply(file, contents);
   }
 
   /** The members are kept if `addRow` does not skip its row. */

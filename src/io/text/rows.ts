@@ -8,7 +8,7 @@ import { sameShape } from '../../ops/shapes.js';
 import { tensor } from '../../tensor/creation.js';
 import { readBytes } from '../bytes/source.js';
 import { Spool } from '../bytes/spool.js';
-import { TOO_MANY_COLUMNS } from '../columns/types.js';
+import { leftOutNote, type RowColumns } from '../columns/types.js';
 import type { Contents, ReadContext, RowIds } from '../format.js';
 import type { RowId } from '../options.js';
 import { fileError } from '../messages.js';
@@ -127,7 +127,12 @@ export class Rows {
     await this.#spools.ids.append(bytes);
   }
 
-  async finish(names: { tensor?: string; ids?: string }, notes: string[] = []): Promise<Contents> {
+  /** `amend` makes the file's columns of those that came with its rows. */
+  async finish(
+    names: { tensor?: string; ids?: string },
+    notes: string[] = [],
+    amend = (own: RowColumns | undefined, _taken: readonly unknown[]) => own,
+  ): Promise<Contents> {
     const { tensor: name = USUAL_NAME, ids: idName } = names;
     if (!this.#rowShape) throw fileError('INVALID_FILE', this.#file, 'has no rows of numbers');
     if (idName !== undefined && this.#idCount !== this.count) {
@@ -138,16 +143,17 @@ export class Rows {
     await this.flush(true);
     const { values } = this.#spools;
     const readInto = values.readInto.bind(values);
+    const columns = amend(this.others.finish(this.count, [name, idName]), [name, idName]);
     return {
       tensors: [{ name, dtype: this.#format.name, shape, byteLength: values.byteLength, readInto }],
       metadata: {},
       isText: true,
       ids: idName === undefined ? undefined : this.#rowIds(idName),
-      columns: this.others.finish(this.count, [name, idName]),
+      columns,
       notes: [
         ...notes,
         ...(this.skipped > 0 ? [skippedNote(this.skipped, this.count)] : []),
-        ...(this.others.overflowed ? [TOO_MANY_COLUMNS] : []),
+        ...(columns?.unread ? [leftOutNote(columns.unread)] : []),
       ],
     };
   }

@@ -84,6 +84,7 @@ function sqlTypeOf(type: ColumnType): string {
   if (isNested(type)) return 'jsonb';
   if (type.kind === 'number') return SQL_NUMBERS[type.dtype];
   if (type.kind === 'timestamp') return type.timezone === undefined ? 'timestamp' : 'timestamptz';
+  if (type.kind === 'duration') return 'interval';
   return type.kind === 'string' ? 'text' : type.kind === 'binary' ? 'bytea' : type.kind;
 }
 

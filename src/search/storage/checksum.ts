@@ -1,7 +1,6 @@
 /** The CRC-32 of a whole file, worked out as it is written or read. */
-import crc from 'crc-32';
-import { nodeProcess } from '../../core/host.js';
 import type { ByteSource } from '../../io/bytes/byte-source.js';
+import { crc32 } from '../../io/bytes/crc32.js';
 import type { Output } from '../../io/bytes/sink.js';
 import { BufferRing } from '../../io/chunks.js';
 import { inBackground, unlessAborted } from '../../io/waiting.js';
@@ -9,19 +8,13 @@ import { inBackground, unlessAborted } from '../../io/waiting.js';
 /** It is summed while it is still in the cache, and while the next is read. */
 const WINDOW_BYTES = 1 << 21;
 
-/** Node's own is several times as fast. */
-function extended(sum: number, bytes: Uint8Array): number {
-  const zlib = nodeProcess?.getBuiltinModule('node:zlib');
-  return zlib?.crc32 ? zlib.crc32(bytes, sum) : crc.buf(bytes, sum) >>> 0;
-}
-
 export interface Tally {
   bytes: number;
   crc32: number;
 }
 
 function add(tally: Tally, bytes: Uint8Array): void {
-  if (bytes.length > 0) tally.crc32 = extended(tally.crc32, bytes);
+  tally.crc32 = crc32(bytes, tally.crc32);
   tally.bytes += bytes.length;
 }
 
