@@ -32,6 +32,13 @@ export function boundStorage(storage: Storage, slots: Slots, bindings: Bindings)
   return { buffer, byteOffset: byteOffset + storage.byteOffset, byteLength: storage.byteLength, lease };
 }
 
+/** The same command over other memory. */
+export function movedCommand(command: Command, move: (storage: Storage) => Storage): Command {
+  if (!isJob(command)) return { flags: command.flags && move(command.flags) };
+  const regions = command.regions.map((region) => ({ ...region, storage: region.storage && move(region.storage) }));
+  return { ...command, regions };
+}
+
 export function isClear({ buffer, byteOffset, byteLength }: Storage): boolean {
   return new Uint8Array(buffer, byteOffset, byteLength).every((byte) => byte === 0);
 }

@@ -76,7 +76,7 @@ export function reserving<T>(into: Reservation, work: () => T): T {
   }
 }
 
-function reserve(into: Reservation, byteLength: number): Storage {
+export function reserve(into: Reservation, byteLength: number): Storage {
   const byteOffset = into.used;
   into.used += roundUp(byteLength, CACHE_LINE);
   into.byteLength = Math.max(into.byteLength, into.used);

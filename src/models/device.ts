@@ -4,6 +4,7 @@ import { currentRuntime } from '../backends/runtime.js';
 import type { Gpu } from '../gpu/gpu.js';
 import type { GpuTensor } from '../gpu/tensor.js';
 import type { View } from '../kernels/view.js';
+import { chainAsync, type Link } from '../tensor/chaining.js';
 import { prepare } from '../tensor/prepared.js';
 import { QuantizedTensor } from '../tensor/quantized.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
@@ -21,6 +22,12 @@ export interface Device {
     weights: Held,
     fn: (weights: Held, ...args: Args) => Result,
     donate?: readonly number[],
+  ): (...args: Args) => Promise<Result>;
+  /** The same for a function that only calls the links that it is made with. On the CPU, each is traced once for all its calls. */
+  chain<Held, Args extends unknown[], Result>(
+    weights: Held,
+    make: (link: Link) => (weights: Held, ...args: Args) => Result,
+    donate: readonly number[],
   ): (...args: Args) => Promise<Result>;
   /** The values of a contiguous float32 result, which is then spent. They must not reach a user but by a copy. */
   read(result: Tensor): Promise<Float32Array>;
@@ -48,6 +55,10 @@ const CPU: Device = {
     });
     return async (...args) => hidden(await call(...args));
   },
+  chain(weights, make, donate) {
+    const call = chainAsync((link) => make(link).bind(undefined, weights), donate);
+    return async (...args) => hidden(await call(...args));
+  },
   read: async (result) => result.data as Float32Array,
   free() {},
 };
@@ -60,6 +71,13 @@ function onGpu(gpu: Gpu): Device {
     compile(weights, fn, donate = []) {
       const call = gpu.compile(fn as (...args: unknown[]) => unknown, { donate: donate.map((place) => place + 1) });
       return async (...args) => call(weights, ...args) as never;
+    },
+    chain(weights, make, donate) {
+      return this.compile(
+        weights,
+        make((fn) => fn),
+        donate,
+      );
     },
     async read(result) {
       return (

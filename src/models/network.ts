@@ -1,6 +1,6 @@
 /**
- * A model's weights on a device, with its forward pass compiled in two ways. Tracing all the layers takes long, and saves a
- * little on each call, so it is for the few shapes whose calls are short. Other shapes trace one layer, which serves for all.
+ * A model's weights on a device, with its forward pass compiled in two ways. Both trace one layer, which serves for all. A call
+ * for each layer can be stopped on the way. One call for the whole saves a little time, so it is for shapes whose calls are short.
  */
 import type { Tensor } from '../tensor/tensor.js';
 import { Modules, type Rounding, type Stages, type Weights } from './architectures/layers.js';
@@ -62,34 +62,36 @@ export function networkOf<Inputs extends Tensor[], Shared, Name extends string>(
   heads: Record<Name, Head<Inputs>>,
 ): Network<Inputs, Name> {
   const over = (weights: Weights): Modules => new Modules(weights, rounding, eps);
-  const whole = device.compile(
+  const beginning = (weights: Weights, inputs: Inputs): [Tensor, Shared] => stages.begin(over(weights), ...inputs);
+  const middle = (weights: Weights, x: Tensor, shared: Shared, cache?: Tensor): [Tensor, Tensor?] =>
+    stages.layer(over(weights), x, shared, cache);
+  const ending: (weights: Weights, x: Tensor, inputs: Inputs, head: Name, spare?: Tensor) => Tensor = (
+    weights,
+    x,
+    inputs,
+    head,
+  ) => heads[head](over(weights), x, ...inputs);
+
+  const whole = device.chain(
     { own, layers },
-    (
-      weights,
-      inputs: Inputs,
-      head: Name,
-      ...[caches]: [caches: Tensor[], spare?: Tensor]
-    ): [Tensor, (Tensor | undefined)[]] => {
-      const [first, shared] = stages.begin(over(weights.own), ...inputs);
-      let x = first;
-      const updated = weights.layers.map((layer, at) => {
-        const [next, cache] = stages.layer(over(layer), x, shared, caches[at]);
-        x = next;
-        return cache;
-      });
-      return [heads[head](over(weights.own), x, ...inputs), updated];
+    (link) => {
+      const [first, each, last] = [link(beginning), link(middle, [1, 3]), link(ending, [4])];
+      return (weights, inputs: Inputs, head: Name, caches: Tensor[], spare?: Tensor) => {
+        const [start, shared] = first(weights.own, inputs);
+        let x = start;
+        const updated = weights.layers.map((layer, at) => {
+          const [next, cache] = each(layer, x, shared, caches[at]);
+          x = next;
+          return cache;
+        });
+        return [last(weights.own, x, inputs, head, spare), updated] as const;
+      };
     },
     [2, 3],
   );
-  const begin = device.compile(own, (weights, inputs: Inputs) => stages.begin(over(weights), ...inputs));
-  const layer = device.compile(
-    {},
-    (_, weights: Weights, x: Tensor, shared: Shared, cache?: Tensor) => stages.layer(over(weights), x, shared, cache),
-    [1, 3],
-  );
-  const end = device.compile(own, (weights, x: Tensor, inputs: Inputs, head: Name) =>
-    heads[head](over(weights), x, ...inputs),
-  );
+  const begin = device.compile(own, beginning);
+  const layer = device.compile({}, (_, ...args: Parameters<typeof middle>) => middle(...args), [1, 3]);
+  const end = device.compile(own, ending);
 
   async function byLayers({ inputs, head, caches = [], signal }: Pass<Inputs, Name>): Promise<Float32Array> {
     const [first, shared] = await begin(inputs);

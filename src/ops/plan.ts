@@ -7,9 +7,9 @@
  * is then done the usual way, and the list goes on after it.
  */
 import { BackgroundList, copyBack } from '../backends/background.js';
-import { boundStorage, isJob, type Bindings, type Command, type Linked } from '../backends/commands.js';
+import { boundStorage, isJob, movedCommand, type Bindings, type Command, type Linked } from '../backends/commands.js';
 import { checkLive, launchLinked, NeedsValues, recording } from '../backends/launch.js';
-import { allocateStorage, reserving, withTemporaries, type Reservation } from '../backends/memory.js';
+import { allocateStorage, reserve, reserving, withTemporaries, type Reservation } from '../backends/memory.js';
 import { currentRuntime } from '../backends/runtime.js';
 import { nextTurn } from '../core/host.js';
 import { byteRange, reach, type Storage } from '../kernels/job.js';
@@ -63,6 +63,7 @@ export class Plan {
   readonly #resultBytes: number[] = [];
   readonly #commands: Command[] = [];
   readonly #stageOfExit = new Map<number, Stage>();
+  readonly #includedWorkspaces = new Map<Plan, Storage>();
   /** Real memory that commands use, such as captured tensors, each with a view of its last byte. */
   readonly #captured = new Set<Storage>();
   readonly #lastBytes: Uint8Array[] = [];
@@ -113,10 +114,28 @@ export class Plan {
     const stage = { views, work, end: this.#commands.length + own.length };
     for (const command of own) {
       if (!isJob(command)) this.#stageOfExit.set(this.#commands.length, stage);
-      for (const { storage } of isJob(command) ? command.regions : [])
-        if (storage && !this.#slots.has(storage.buffer)) this.#capture(storage);
-      this.#commands.push(command);
+      this.#add(command);
     }
+  }
+
+  /**
+   * Adds a run of another plan, on operands that fit it, and gives the views that its `shown` then stand for. Its results lie
+   * in this workspace. Copying commands takes far less time than lowering them again would.
+   */
+  include(other: Plan, operands: readonly View[], shown: readonly View[]): View[] {
+    const take = (bytes: number): Storage => reserve(this.#workspace, bytes);
+    if (!this.#includedWorkspaces.has(other)) this.#includedWorkspaces.set(other, take(other.workspaceBytes));
+    const bindings = other.#bind(operands, this.#includedWorkspaces.get(other)!, take);
+    const first = this.#commands.length;
+    for (const [at, { views, work, end }] of other.#stageOfExit)
+      this.#stageOfExit.set(first + at, { views: other.#bound(views, bindings), work, end: first + end });
+    for (const command of other.#commands)
+      this.#add(movedCommand(command, (storage) => boundStorage(storage, other.#slots, bindings)));
+    return other.#bound(shown, bindings);
+  }
+
+  isInWorkspace({ storage }: View): boolean {
+    return storage.buffer === this.#workspace.buffer;
   }
 
   /** Whether it was lowered for operands with these layouts, on the backend and threads that are in use. */
@@ -196,6 +215,12 @@ export class Plan {
     }
   }
 
+  #add(command: Command): void {
+    for (const { storage } of isJob(command) ? command.regions : [])
+      if (storage && !this.#slots.has(storage.buffer)) this.#capture(storage);
+    this.#commands.push(command);
+  }
+
   #capture(storage: Storage): void {
     if (this.#captured.has(storage) || storage.byteLength === 0) return;
     checkLive(this.operation, storage);
@@ -203,7 +228,7 @@ export class Plan {
     this.#lastBytes.push(new Uint8Array(storage.buffer, storage.byteOffset + storage.byteLength - 1, 1));
   }
 
-  #bind(operands: readonly View[], workspace: Storage): Bindings {
+  #bind(operands: readonly View[], workspace: Storage, take?: (bytes: number) => Storage): Bindings {
     const bindings = new Array<Bindings[number]>(this.#slots.size);
     bindings[WORKSPACE] = workspace;
     for (let at = 0; at < operands.length; at++) {
@@ -215,7 +240,7 @@ export class Plan {
       };
     }
     let slot = WORKSPACE + 1 + operands.length;
-    for (const bytes of this.#resultBytes) bindings[slot++] = allocateStorage(this.operation, bytes);
+    for (const bytes of this.#resultBytes) bindings[slot++] = take?.(bytes) ?? allocateStorage(this.operation, bytes);
     return bindings;
   }
 

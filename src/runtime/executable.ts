@@ -82,6 +82,12 @@ export class Executable {
     return plan.runAsync(inputs, workspaceOf(plan.workspaceBytes), results, this.donated);
   }
 
+  /** Adds a run to a larger plan, whose views the inputs and the results are. */
+  includeIn(outer: Plan, inputs: readonly View[]): View[] {
+    const { plan, results } = this.#loweredFor(inputs);
+    return outer.include(plan, inputs, results);
+  }
+
   /** Runs a graph of one result that captures no user's tensor, straight into `out` where that is safe. */
   runInto(inputs: readonly View[], workspaceOf: (bytes: number) => Storage, out: View): void {
     let [last] = this.graph.results;

@@ -126,26 +126,36 @@ interface Call {
   resultOf(views: readonly View[]): unknown;
 }
 
-const asInput = (value: Spec): View => asView('compile', value);
+export const asInput = (value: Spec): View => asView('compile', value);
 
-function callsOf(fn: (...args: never[]) => unknown, donate: readonly number[]): (args: readonly unknown[]) => Call {
-  const traces = new BoundedCache<Traced>(MOST_SIGNATURES);
+/** Finds what `make` gave for arguments of the same signature, with their tensors. */
+export function bySignature<T>(
+  make: (args: readonly unknown[], given: Flattened) => T,
+): (args: readonly unknown[]) => [T, View[]] {
+  const cache = new BoundedCache<T>(MOST_SIGNATURES);
+  let last: { readonly matches: Matcher; readonly made: T } | undefined;
+  return (args) => {
+    const matched: Spec[] = [];
+    if (last?.matches(args, matched)) return [last.made, matched.map(asInput)];
+    const given = flattenArguments('compile', 'the arguments', args);
+    const [inputs, matches] = [given.values.map(asInput), matcherOf(args)];
+    const made = cache.get(given.structure + given.values.map(signatureOf).join(), () => make(args, given));
+    last = { matches, made };
+    return [made, inputs];
+  };
+}
+
+export function callsOf(
+  fn: (...args: never[]) => unknown,
+  donate: readonly number[],
+): (args: readonly unknown[]) => Call {
   const workspace = new Workspace();
   const workspaceOf = (bytes: number): Storage => workspace.take(bytes);
-  let last: { readonly matches: Matcher; readonly traced: Traced } | undefined;
-  const tracedFor = (args: readonly unknown[]): [Traced, View[]] => {
-    const matched: Spec[] = [];
-    if (last?.matches(args, matched)) return [last.traced, matched.map(asInput)];
-    const { values, structure, rebuild } = flattenArguments('compile', 'the arguments', args);
-    const [inputs, matches] = [values.map(asInput), matcherOf(args)];
-    const traced = traces.get(structure + values.map(signatureOf).join(), () => {
-      const donated = donatedValues(args, donate);
-      const { graph, results } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as never[])));
-      return { executableFor: executables(graph, donated), results };
-    });
-    last = { matches, traced };
-    return [traced, inputs];
-  };
+  const tracedFor = bySignature((args, { values, rebuild }): Traced => {
+    const donated = donatedValues(args, donate);
+    const { graph, results } = traceCall(values, (parameters) => fn(...(rebuild(parameters) as never[])));
+    return { executableFor: executables(graph, donated), results };
+  });
   return (args) => {
     const [{ executableFor, results }, inputs] = tracedFor(args);
     return {
@@ -187,16 +197,23 @@ export function compileAsync<Args extends unknown[], Result>(
 ): (...args: Args) => Promise<Result> {
   checkFunction('compileAsync', fn);
   const callOf = callsOf(fn as never, readDonate(options));
-  // They share one workspace.
-  let last: Promise<unknown> = Promise.resolve();
+  const inTurn = takingTurns();
   return async (...args) => {
     const { executable, inputs, workspaceOf, resultOf } = callOf(args);
-    const own = last.then(() => executable.runAsync(inputs, workspaceOf));
+    return resultOf(await inTurn(() => executable.runAsync(inputs, workspaceOf))) as Result;
+  };
+}
+
+/** For calls that share one workspace. */
+export function takingTurns(): <T>(call: () => Promise<T>) => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve();
+  return (call) => {
+    const own = last.then(call);
     last = own.then(
       () => {},
       () => {},
     );
-    return resultOf(await own) as Result;
+    return own;
   };
 }
 
