@@ -132,7 +132,7 @@ describe('convert', { concurrency: 2 }, () => {
     await fails(folder, 'convert in out --to f16 --keep x*', /--keep "x\*" matches no tensor/);
     await fails(folder, 'convert in out --keep w', /--keep does nothing without --to/, 2);
     await fails(folder, 'convert in out --to f16 --seed 1', /--seed does nothing/, 2);
-    await fails(folder, 'convert in out --to f16 --rounding stochastic', /needs a --seed/, 2);
+    await fails(folder, 'convert in out --to f16 --rounding stochastic', /needs a seed, such as --seed 1/, 2);
     await fails(folder, 'convert in - --to f16', /needs an --out-format/, 2);
     assert.deepEqual(readdirSync(folder), ['in']);
   });

@@ -3,7 +3,11 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
+import { COMMAND_USERS } from '../../src/cli/audience.js';
 import { createProgram } from '../../src/cli/program.js';
+import { setAudience } from '../../src/core/audience.js';
+
+setAudience(COMMAND_USERS);
 
 async function outputOf(line: string) {
   const program = createProgram();
