@@ -173,9 +173,9 @@ it("refuses a list whose offsets run past its items, and a run that is longer th
   const arrow = await saved(zeros([2, 1]), { format: 'arrow', columns });
   arrow.writeInt32LE(2 ** 31 - 1, arrow.indexOf(hex('00000000 03000000 05000000')) + 8);
   await assert.rejects(load(arrow), { code: 'INVALID_FILE', message: /runs past its buffers/ });
-  // The page of ids has no checksum, and a run that says that 100 are defined.
+  // The page of ids has no checksum. Its run of 100 that are defined becomes one of 8,191.
   const parquet = await saved(zeros([100, 1]), { format: 'parquet', ids: [...Array(100).keys()] });
-  parquet.set(hex('feffffff0f'), parquet.indexOf(hex('c80101')));
+  parquet.set(hex('fe7f'), parquet.indexOf(hex('c80101')));
   await assert.rejects(load(parquet), { code: 'INVALID_FILE', message: /longer than its page/ });
 });
 
