@@ -53,8 +53,8 @@ describe('gguf-py', () => {
         const file = await open(source);
         const expected = { 'general.architecture': 'test', 'general.alignment': alignment, ...ourKeys, whole: 1 };
         assert.deepEqual(Object.entries(file.metadata), Object.entries(expected));
-        const readable = file.entries.filter(({ dtype }) => dtype === dtype.toLowerCase());
-        assert.equal(readable.length, 19);
+        const readable = file.entries.filter(({ name }) => name in values);
+        assert.equal(readable.length, 31);
         for (const { name } of readable) assertSameBits((await file.read(name)).to('float32'), values[name], name);
         await save(join(folder, 'copy.gguf'), file.entries, { metadata: file.metadata });
         await file.close();

@@ -53,7 +53,12 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
     [total.becameNonFinite, 'finite value', 'became Inf or NaN'],
     [total.nonFiniteChanged, 'value', 'changed from Inf or NaN to something else'],
     [
-      count(({ kept, stored }) => !kept && stored.members),
+      count(({ kept, stored }) => !kept && stored.members && stored.widen),
+      'scale tensor',
+      'applied to the weights, and left out',
+    ],
+    [
+      count(({ kept, stored }) => !kept && stored.members && !stored.widen),
       'scale tensor',
       "applied to the weights, and left out; remove config.json's quantization_config before another tool loads them",
     ],
@@ -66,7 +71,7 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
       'of 8 bits or fewer taken at face value, since no scale tensors were found',
     ],
     [
-      count(({ kept, stored }) => !kept && stored.quantization),
+      count(({ kept, stored }) => !kept && (stored.quantization ?? stored.widen)),
       'tensor',
       'had been quantised before; the errors are from those values, not from the original ones',
     ],

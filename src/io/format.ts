@@ -12,11 +12,14 @@ import type { FormatName, RowId } from './options.js';
 export interface TensorEntry {
   /** What `read` takes. */
   readonly name: string;
-  /** Where no dtype matches, the file's own name for the type, such as `C64`. Such a tensor can be copied, not read. */
+  /**
+   * Where no dtype matches, the file's own name for the type, such as `C64`. Such a tensor can be copied.
+   * It cannot be read, unless it is one of ggml's, which are read as float32.
+   */
   readonly dtype: DType;
   /** Row-major, however the file stores it. */
   readonly shape: readonly number[];
-  /** As the tensor that is read will have it. Another tool's scales count as they are stored. */
+  /** As the tensor that is read will have it. Another tool's scales, and a type that no dtype matches, count as they are stored. */
   readonly byteLength: number;
   /** Present if it is read as a `QuantizedTensor`. Its `byteLength` then includes its scales. */
   readonly quantized?: true;
@@ -55,6 +58,8 @@ export interface Entry extends Omit<TensorEntry, 'quantized'> {
 export interface StoredTensor extends Entry {
   /** Fills `target` with the tensor's bytes from `offset` on: little-endian and row-major, however they are stored. */
   readInto(target: Uint8Array, offset: number): Promise<void>;
+  /** For a type that no dtype matches but that can be decoded: given this tensor, one of its float32 values. */
+  readonly widen?: (stored: StoredTensor) => StoredTensor;
   /** For a tensor that has no values to read: why, and what to do. `readInto` rejects with it if it has no bytes either. */
   readonly refusal?: DemitensorError;
   /** For a part of another tool's quantisation that is not decoded, and so must not change: "the MLX", "an unknown". */

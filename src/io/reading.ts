@@ -115,8 +115,8 @@ export async function contentsOf(operation: string, source: ByteSource, opening:
   }
 }
 
-export function isReadable({ dtype, quantization, refusal }: StoredTensor): boolean {
-  return !refusal && (quantization !== undefined || findFormat(dtype) !== undefined);
+export function isReadable({ dtype, quantization, widen, refusal }: StoredTensor): boolean {
+  return !refusal && (quantization !== undefined || widen !== undefined || findFormat(dtype) !== undefined);
 }
 
 export function checkReadable(file: string, stored: StoredTensor): void {
@@ -186,6 +186,7 @@ export async function readTensor(
 ): Promise<Tensor | QuantizedTensor> {
   signal?.throwIfAborted();
   checkReadable(file, stored);
+  if (stored.widen) return readTensor(file, stored.widen(stored), { rows, signal });
   const shape = rows ? stored.shape.with(0, rows[1] - rows[0]) : stored.shape;
   const start = rows?.[0] ?? 0;
   if (stored.quantization) {

@@ -29,6 +29,7 @@ export const GGUF: FileFormat = {
   name: 'gguf',
   extension: /\.gguf$/i,
   recognizes: ({ start }) => start.startsWith('GGUF'),
+  readerOptions: ['separateScales'],
   holds: ['quantized', 'metadata'],
   reader: async () => (await import('./gguf/reader.js')).ggufReader,
   writer: async () => (await import('./gguf/writer.js')).ggufWriter(),

@@ -86,7 +86,7 @@ function schemeFor(dtype: string, { name, use }: WeightEntry, columns: number): 
 
 /** The dtype that a weight runs in. */
 function targetOf(entry: WeightEntry, stored: StoredTensor, dtype: string | undefined): string {
-  if (!stored.quantization && findFormat(stored.dtype)!.kind !== 'float')
+  if (!stored.quantization && !stored.widen && findFormat(stored.dtype)!.kind !== 'float')
     throw fileError('UNSUPPORTED_DTYPE', 'load', `${stored.dtype} without scales is no weight`);
   if (entry.use === 'small') return 'float32';
   const asked = dtype && (findScheme(dtype) ? schemeFor(dtype, entry, entry.shape[1]) : dtype);

@@ -13,6 +13,13 @@ export type Advance = (bytes: number, totalBytes?: number) => void;
 /** Rows of 4- and 6-bit floats end on a byte once there are so many. */
 const ROWS_TO_A_BYTE = 4;
 
+/** Progress is still counted in the bytes that are stored. */
+function asFloats(stored: StoredTensor, advance: Advance): [StoredTensor, Advance] {
+  if (stored.refusal) throw stored.refusal;
+  const floats = stored.widen!(stored);
+  return [floats, (bytes) => advance((bytes * stored.byteLength) / floats.byteLength)];
+}
+
 export class ValueReader {
   readonly bytes = new ChunkReader();
   readonly #file: string;
@@ -23,6 +30,7 @@ export class ValueReader {
 
   /** Vectors, in row-major order. Each is valid until the next is asked for. */
   async *elementsOf(stored: StoredTensor, advance: Advance): AsyncGenerator<Tensor> {
+    if (stored.widen) return yield* this.elementsOf(...asFloats(stored, advance));
     if (stored.quantization) {
       for await (const rows of this.rowsOf(stored, advance)) yield rows.reshape([rows.size]);
       return;
@@ -36,6 +44,7 @@ export class ValueReader {
   /** The same as matrices of whole rows along the last axis. An empty tensor gives none. */
   async *rowsOf(stored: StoredTensor, advance: Advance): AsyncGenerator<Tensor> {
     if (product(stored.shape) === 0) return;
+    if (stored.widen) return yield* this.rowsOf(...asFloats(stored, advance));
     const columns = stored.shape.at(-1) ?? 1;
     const rows = product(stored.shape) / columns;
     const step = roundUp(Math.ceil(CHUNK_ELEMENTS / columns), columns % ROWS_TO_A_BYTE === 0 ? 1 : ROWS_TO_A_BYTE);

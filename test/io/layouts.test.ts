@@ -12,12 +12,12 @@ import { assertSameTensor, hex, saved } from './tensors.js';
 const fixture = (name: string) => readFileSync(new URL(`fixtures/${name}`, import.meta.url));
 
 describe('quantised tensors, version 1', () => {
-  const [bytes, rotated] = ['schemes-v1.safetensors', 'rotated-v1.safetensors'].map(fixture);
+  const [bytes, iq4, rotated] = ['schemes', 'iq4', 'rotated'].map((name) => fixture(`${name}-v1.safetensors`));
   const namesOf = (isRotated: boolean) =>
     SCHEMES.filter(({ family }) => (family === 'rotated') === isRotated).map(({ name }) => name);
 
   it('have the values that NumPy and gguf-py gave them, in every scheme', async () => {
-    const { tensors } = await load(bytes);
+    const tensors = new Map([...(await load(bytes)).tensors, ...(await load(iq4)).tensors]);
     const quantized = [...tensors].filter(([, each]) => each instanceof QuantizedTensor);
     assert.deepEqual(new Set(quantized.map(([, { dtype }]) => dtype)), new Set(namesOf(false)));
     assert.equal(tensors.size, 2 * quantized.length);
@@ -39,7 +39,7 @@ describe('quantised tensors, version 1', () => {
         ...members.map(([name, { dtype, shape, data }]) => [name, { dtype, shape, data }] as const),
       ]);
     };
-    for (const file of [bytes, rotated])
+    for (const file of [bytes, iq4, rotated])
       assert.deepEqual(partsOf(await saved((await load(file)).tensors)), partsOf(file));
   });
 });

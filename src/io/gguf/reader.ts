@@ -2,13 +2,14 @@ import { advise } from '../../core/audience.js';
 import { DemitensorError, show } from '../../core/errors.js';
 import { product, roundUp } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/byte-source.js';
-import type { Contents, FormatReader, StoredTensor } from '../format.js';
+import type { Contents, FormatReader, ReadContext, StoredTensor } from '../format.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';
 import { fileError, quote, tensorError } from '../messages.js';
 import { withOrigin, type Metadata } from '../metadata.js';
 import { ALIGNMENT_KEY, checkAlignment, DEFAULT_ALIGNMENT, FORMAT_NAME } from './layout.js';
 import { parseHeader, type Header, type TensorInfo } from './parsing.js';
 import { isPartName, MOST_PARTS, PART_COUNT_KEY, PART_KEY, partName, SPLIT_KEYS, TENSOR_COUNT_KEY } from './split.js';
+import { withValues } from './widening.js';
 
 interface Part {
   readonly source: ByteSource;
@@ -112,24 +113,29 @@ function joinParts(model: string, parts: readonly Part[]): Contents {
   return { tensors, metadata: metadataOf(parts[0], SPLIT_KEYS), shards: parts.map(({ source }) => source.name) };
 }
 
-export const ggufReader: FormatReader = {
-  async read(source, { openPart }) {
-    const opened = { source, header: await parseHeader(source) };
-    const count = Number(opened.header.values.get(PART_COUNT_KEY));
-    if (!(count > 1)) return { tensors: tensorsOf(opened, alignmentOf(opened, opened)), metadata: metadataOf(opened) };
+async function readParts(source: ByteSource, openPart: ReadContext['openPart']): Promise<Contents> {
+  const opened = { source, header: await parseHeader(source) };
+  const count = Number(opened.header.values.get(PART_COUNT_KEY));
+  if (!(count > 1)) return { tensors: tensorsOf(opened, alignmentOf(opened, opened)), metadata: metadataOf(opened) };
 
-    if (count > MOST_PARTS)
-      throw fileError('TOO_LARGE', source.name, `has ${count} parts, over the limit of ${MOST_PARTS}`);
-    const ownName = source.name.split(/[/\\]/).at(-1)!;
-    if (!isPartName(ownName)) {
-      const need = `it must be opened by a path that ends as in ${partName('model', 0, count)}`;
-      throw fileError('INVALID_ARGUMENT', source.name, `is one of ${count} parts of a split model, so ${need}`);
-    }
-    const parts: Part[] = [];
-    while (parts.length < count) {
-      const name = partName(ownName, parts.length, count);
-      parts.push(name === ownName ? opened : await readPart(source.name, name, openPart(name)));
-    }
-    return joinParts(source.name, parts);
+  if (count > MOST_PARTS)
+    throw fileError('TOO_LARGE', source.name, `has ${count} parts, over the limit of ${MOST_PARTS}`);
+  const ownName = source.name.split(/[/\\]/).at(-1)!;
+  if (!isPartName(ownName)) {
+    const need = `it must be opened by a path that ends as in ${partName('model', 0, count)}`;
+    throw fileError('INVALID_ARGUMENT', source.name, `is one of ${count} parts of a split model, so ${need}`);
+  }
+  const parts: Part[] = [];
+  while (parts.length < count) {
+    const name = partName(ownName, parts.length, count);
+    parts.push(name === ownName ? opened : await readPart(source.name, name, openPart(name)));
+  }
+  return joinParts(source.name, parts);
+}
+
+export const ggufReader: FormatReader = {
+  async read(source, { openPart, options }) {
+    const contents = await readParts(source, openPart);
+    return { ...contents, tensors: withValues(source.name, contents.tensors, options.separateScales) };
   },
 };

@@ -27,21 +27,32 @@ const DTYPES: Record<number, string> = {
   39: 'mxfp4_ggml',
 };
 
-/** Types that can be checked and copied, but not read. */
-const OPAQUE: Record<number, [name: string, blockLength: number, blockBytes: number]> = {
-  15: ['Q8_K', 256, 292],
-  16: ['IQ2_XXS', 256, 66],
-  17: ['IQ2_XS', 256, 74],
-  18: ['IQ3_XXS', 256, 98],
-  19: ['IQ1_S', 256, 50],
-  21: ['IQ3_S', 256, 110],
-  22: ['IQ2_S', 256, 82],
-  29: ['IQ1_M', 256, 56],
-  34: ['TQ1_0', 256, 54],
-  35: ['TQ2_0', 256, 66],
-  40: ['NVFP4', 64, 36],
-  41: ['Q1_0', 128, 18],
-};
+/** Types that no dtype matches, and that are read as float32: each one's number, and the values and bytes of its blocks. */
+export const WIDENED = {
+  Q8_1: [9, 32, 36],
+  Q8_K: [15, 256, 292],
+  IQ2_XXS: [16, 256, 66],
+  IQ2_XS: [17, 256, 74],
+  IQ3_XXS: [18, 256, 98],
+  IQ1_S: [19, 256, 50],
+  IQ3_S: [21, 256, 110],
+  IQ2_S: [22, 256, 82],
+  IQ1_M: [29, 256, 56],
+  TQ1_0: [34, 256, 54],
+  TQ2_0: [35, 256, 66],
+  NVFP4: [40, 64, 36],
+  Q1_0: [41, 128, 18],
+  Q2_0: [42, 64, 18],
+  F8_E4M3: [43, 1, 1],
+} as const;
+export type WidenedType = keyof typeof WIDENED;
+
+export const isWidened = (dtype: string): dtype is WidenedType => Object.hasOwn(WIDENED, dtype);
+
+const NAMES = new Map<number, string>([
+  ...Object.entries(DTYPES).map(([code, dtype]) => [Number(code), dtype] as const),
+  ...Object.entries(WIDENED).map(([name, [code]]) => [code, name] as const),
+]);
 
 const UNKNOWN_PREFIX = 'GGML_TYPE_';
 
@@ -58,18 +69,16 @@ const blockOf = (scheme: Scheme): TensorType['block'] => ({
 });
 
 export function tensorTypeOf(code: number): TensorType {
-  if (code in OPAQUE) {
-    const [dtype, length, bytes] = OPAQUE[code];
-    return { dtype, kind: 'opaque', block: { length, bytes } };
-  }
-  if (!(code in DTYPES)) return { dtype: UNKNOWN_PREFIX + code, kind: 'opaque' };
-  const dtype = DTYPES[code];
+  const dtype = NAMES.get(code);
+  if (dtype === undefined) return { dtype: UNKNOWN_PREFIX + code, kind: 'opaque' };
+  if (isWidened(dtype))
+    return { dtype, kind: 'opaque', block: { length: WIDENED[dtype][1], bytes: WIDENED[dtype][2] } };
   const format = findFormat(dtype);
   if (format) return { dtype, kind: 'plain', block: { length: 1, bytes: byteLengthOf(format, 1) } };
   return { dtype, kind: 'quantized', block: blockOf(findScheme(dtype)!) };
 }
 
-const CODES = new Map(Object.keys({ ...DTYPES, ...OPAQUE }).map((code) => [tensorTypeOf(+code).dtype, +code]));
+const CODES = new Map(Array.from(NAMES, ([code, dtype]) => [dtype, code]));
 
 export function codeOfTensorType(dtype: string): number | undefined {
   return dtype.startsWith(UNKNOWN_PREFIX) ? Number(dtype.slice(UNKNOWN_PREFIX.length)) : CODES.get(dtype);

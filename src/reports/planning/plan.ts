@@ -50,7 +50,8 @@ export function planConversion(file: OpenContents, request: Request): Step[] {
   function reasonToKeep(stored: StoredTensor): Reason | undefined {
     if (!target || isAlready(stored, target)) return 'same-dtype';
     const format = findFormat(stored.dtype);
-    if (!stored.quantization && format?.kind !== 'float') return format ? 'not-floating' : 'unknown-dtype';
+    if (!stored.quantization && !stored.widen && format?.kind !== 'float')
+      return format ? 'not-floating' : 'unknown-dtype';
     if (asked.has(stored)) return 'keep';
     if (stored.foreign && !stored.refusal) return 'scale';
     return runnable && !isFreeWeight(stored) ? 'model' : misfit(stored, target);
