@@ -32,12 +32,44 @@ function noteChurn(byteLength: number): void {
     Buffer.allocUnsafeSlow(MAPPED_BYTES - (1 << 16));
 }
 
+/** While some work is `recycling`: the large storages that were made, and by size those that are spent. */
+let recycler: { readonly made: WeakMap<ArrayBufferLike, Storage>; readonly spent: Map<number, Storage[]> } | undefined;
+
+/**
+ * For work that makes copies of the same sizes over and over. Left to the collector they would pile up by tens of megabytes,
+ * and leave holes between what lasts, which the C library cannot give back.
+ */
+export async function recycling<T>(work: () => Promise<T>): Promise<T> {
+  recycler ??= { made: new WeakMap(), spent: new Map() };
+  try {
+    return await work();
+  } finally {
+    recycler = undefined;
+  }
+}
+
+/** Promises that nothing will use this buffer again, and that it was never hidden. It is only a hint. */
+export function recycle(buffer: ArrayBufferLike): void {
+  const storage = recycler?.made.get(buffer);
+  if (!recycler || !storage) return;
+  recycler.made.delete(buffer);
+  recycler.spent.set(storage.byteLength, [...(recycler.spent.get(storage.byteLength) ?? []), storage]);
+}
+
 /**
  * Memory for a result that is about to be written whole. Its last byte is zero, since padding bits are not written.
  * `exact` gives a buffer of just that size, for arrays that users get; otherwise large results start on a cache line.
  */
 export function allocateStorage(operation: string, byteLength: number, exact = false): Storage {
   if (byteLength < LARGE_BYTES) return { buffer: new ArrayBuffer(byteLength), byteOffset: 0, byteLength };
+  if (!recycler || exact) return largeStorage(operation, byteLength, exact);
+  const storage = recycler.spent.get(byteLength)?.pop() ?? largeStorage(operation, byteLength, exact);
+  new Uint8Array(storage.buffer, storage.byteOffset + byteLength - 1).fill(0);
+  recycler.made.set(storage.buffer, storage);
+  return storage;
+}
+
+function largeStorage(operation: string, byteLength: number, exact: boolean): Storage {
   const { backend } = currentRuntime();
   const mapped = byteLength >= MAPPED_BYTES;
   // Ragged ends would take a thousand small pages, so a mapped result starts and ends on whole huge ones.

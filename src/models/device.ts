@@ -11,6 +11,7 @@ import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { compileAsync } from '../tensor/transforms.js';
 import { flatten } from '../tensor/trees.js';
 import type { Weight } from './architectures/layers.js';
+import { inPlaceOf } from './recycling.js';
 
 export interface Device {
   /** Whether tensors are left to the garbage collector, which makes it worth using them again. */
@@ -47,7 +48,7 @@ const CPU: Device = {
   isCollected: true,
   settle(tensor, isMatrix) {
     const gains = isMatrix && (tensor instanceof QuantizedTensor || currentRuntime().backend.copiesOperands);
-    return hidden(gains ? (prepare(tensor) as typeof tensor) : tensor);
+    return hidden(gains ? inPlaceOf(tensor, prepare(tensor) as typeof tensor) : tensor);
   },
   compile(weights, fn, donate = []) {
     const call = compileAsync((...args: unknown[]) => (fn as (...all: unknown[]) => never)(weights, ...args), {

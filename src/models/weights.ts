@@ -1,4 +1,5 @@
 /** Checks a file's tensors against what a model needs, and brings each into the form that it runs in. */
+import { recycling } from '../backends/memory.js';
 import { show } from '../core/errors.js';
 import { times } from '../core/numbers.js';
 import { findFormat } from '../formats/dtypes.js';
@@ -14,6 +15,7 @@ import type { Tensor } from '../tensor/tensor.js';
 import { PLAIN_DTYPES, type Weight, type Weights } from './architectures/layers.js';
 import type { WeightEntry } from './architectures/weight-list.js';
 import type { ModelOptions } from './options.js';
+import { inPlaceOf } from './recycling.js';
 
 type Loaded = Tensor | QuantizedTensor;
 
@@ -95,11 +97,12 @@ function targetOf(entry: WeightEntry, stored: StoredTensor, dtype: string | unde
 
 function converted(given: Loaded, target: string, isTransposed = false): Loaded {
   if (target === given.dtype && !isTransposed) return given;
-  const source = given instanceof QuantizedTensor ? given.to('float32') : given;
-  const rows = isTransposed ? source.transpose().contiguous() : source;
-  return PLAIN_DTYPES.includes(target)
-    ? rows.to(target, { overflow: 'throw' })
-    : quantize(rows, target as QuantizedDType);
+  const source = given instanceof QuantizedTensor ? inPlaceOf(given, given.to('float32')) : given;
+  const rows = isTransposed ? inPlaceOf(source, source.transpose().contiguous()) : source;
+  return inPlaceOf(
+    rows,
+    PLAIN_DTYPES.includes(target) ? rows.to(target, { overflow: 'throw' }) : quantize(rows, target as QuantizedDType),
+  );
 }
 
 async function readWeight(
@@ -112,7 +115,7 @@ async function readWeight(
   const target = blamed(() => targetOf(entry, stored, dtype));
   const read = async (rows?: [number, number]): Promise<Loaded> => {
     const values = await readTensor(file, stored, { rows, signal });
-    const given = entry.rowOrder ? values.take(entry.rowOrder()) : values;
+    const given = entry.rowOrder ? inPlaceOf(values, values.take(entry.rowOrder())) : values;
     return blamed(() => converted(given, target, entry.isTransposed));
   };
   if (entry.use === 'small') return ((await read()) as Tensor).reshape(entry.shape);
@@ -130,12 +133,13 @@ function joinProjections(weights: Record<string, Loaded>): void {
   const kinds = partsOf('weight').map((each) => (partsIn(each) ? describeCoding(partsIn(each)!) : each.dtype));
   if (new Set(kinds).size !== 1) return;
   for (const part of ['weight', 'bias']) {
-    if (partsOf(part).length > 0) weights[`attn_qkv.${part}`] = concat(partsOf(part) as Tensor[]);
+    const parts = partsOf(part) as Tensor[];
+    if (parts.length > 0) weights[`attn_qkv.${part}`] = inPlaceOf(parts, concat(parts));
     for (const name of ['q', 'k', 'v']) delete weights[`attn_${name}.${part}`];
   }
 }
 
-/** `settle` takes each weight to where it will run, a layer at a time, so that the copies on the way can be collected. */
+/** `settle` takes each weight to where it will run, a layer at a time, so that the copies on the way can be used again. */
 export async function loadWeights(
   file: OpenContents,
   entries: readonly WeightEntry[],
@@ -159,7 +163,9 @@ export async function loadWeights(
       Object.entries(weights).map(([name, weight]) => [name, settle(weight, isMatrix(name, weight))]),
     );
   };
-  const [shared, layers]: [Weights, Weights[]] = [await load(), []];
-  for (const layer of new Set(entries.flatMap((each) => each.layer ?? []))) layers.push(await load(layer));
-  return { shared, layers };
+  return recycling(async () => {
+    const [shared, layers]: [Weights, Weights[]] = [await load(), []];
+    for (const layer of new Set(entries.flatMap((each) => each.layer ?? []))) layers.push(await load(layer));
+    return { shared, layers };
+  });
 }

@@ -30,8 +30,8 @@ const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; isLlama3
   llama3: { before: splitting('\\p{N}{1,3}'), isLlama3: true },
 };
 
-const idsByToken = (tokens: readonly string[]): Record<string, number> =>
-  Object.fromEntries(tokens.map((token, id) => [token, id]));
+const idsByToken = (tokens: readonly string[]): Map<string, number> =>
+  tokens.reduce((ids, token, id) => ids.set(token, id), new Map());
 
 /** Puts a text between a first and a last token, if there are such, and `between` ahead of the second of a pair. */
 function framing(first?: string, last?: string, between: readonly string[] = []): object {

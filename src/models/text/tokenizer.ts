@@ -4,6 +4,7 @@ import { messageOf } from '../../core/errors.js';
 import { fileError } from '../../io/messages.js';
 import { correctNormalizer, correctSplitter, type Normalizer, type Splitter } from './corrections.js';
 import { lowerCased } from './unicode.js';
+import { emptied, fill, type Model } from './vocabulary.js';
 
 /** What tokenizer.json holds. */
 export type Definition = Record<string, unknown>;
@@ -23,10 +24,9 @@ export class Tokenizer {
 
   constructor(file: string, definition: Definition) {
     try {
-      this.#library = new Library(
-        { normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null, added_tokens: [], ...definition },
-        {},
-      );
+      const usual = { normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null, added_tokens: [] };
+      this.#library = new Library({ ...usual, ...definition, model: emptied(definition.model) }, {});
+      fill(this.#library.model as Model, definition.model);
       correctNormalizer(this.#library.normalizer as Normalizer | null);
       correctSplitter(this.#library.pre_tokenizer as Splitter | null, definition.pre_tokenizer);
     } catch (cause) {

@@ -1,0 +1,53 @@
+/** What keeps loading lean must change no result. */
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { Tokenizer as Library } from '@huggingface/tokenizers';
+import { recycling } from '../../src/backends/memory.js';
+import { times } from '../../src/core/numbers.js';
+import { full } from '../../src/index.js';
+import { inPlaceOf } from '../../src/models/recycling.js';
+import { Tokenizer } from '../../src/models/text/tokenizer.js';
+import { seeded, SEED } from '../support/random.js';
+
+it('uses the memory of a spent tensor again, once, and never that of one which a view keeps', async () => {
+  const filled = (value: number) => full([100, 100], value).add(0);
+  const outside = filled(0);
+  await recycling(async () => {
+    const [spent, viewed] = [filled(1), filled(2)];
+    const [sum, view] = [inPlaceOf([spent, spent, outside], spent.add(4)), inPlaceOf(viewed, viewed.transpose())];
+    const later = times(3, (at) => sum.add(at + 1));
+    assert.equal(later[0].data.buffer, spent.data.buffer);
+    assert.deepEqual(
+      [outside, view, sum, ...later].map((x) => [x.min().item(), x.max().item()]),
+      [0, 2, 5, 6, 7, 8].map((value) => [value, value]),
+    );
+  });
+});
+
+it("merges as the library's own tables do, with merges that repeat or are of no token", () => {
+  const random = seeded(SEED);
+  for (let trial = 0; trial < 40; trial++) {
+    const pieces = ['a', 'b', '1', '"', '😀'];
+    const pairs = times(random.integer(0, 60), () => {
+      const pair = times(2, () => random.pick(pieces.slice(0, 12)));
+      pieces.push(pair.join(''));
+      return pair;
+    });
+    const tokens = ['?', ...new Set(pieces.filter(() => random.integer(0, 9) > 0))];
+    const definition = {
+      ...{ normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null },
+      added_tokens: [{ id: tokens.length + 2, content: '<s>', special: true }],
+      model: {
+        type: 'BPE',
+        vocab: Object.fromEntries(tokens.map((token, id) => [token, id])),
+        merges: trial % 2 ? pairs : pairs.map((pair) => pair.join(' ')),
+        unk_token: '?',
+      },
+    };
+    const [ours, theirs] = [new Tokenizer('test', definition), new Library(definition, {})];
+    const text = times(100, () => random.pick([...pieces, '<s>', 'z'])).join('');
+    const { ids } = theirs.encode(text);
+    assert.deepEqual(ours.idsOf(ours.split(text)), ids);
+    assert.equal(ours.decode(ids), theirs.decode(ids, { clean_up_tokenization_spaces: false }));
+  }
+});
