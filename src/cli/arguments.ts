@@ -21,6 +21,7 @@ export const parseDtypes = forFlag(spellings.parseDtypes);
 export const parseLayout = forFlag(spellings.parseLayout);
 export const parseShape = forFlag(spellings.parseShape);
 export const parseTarget = forFlag(spellings.parseTarget);
+export const parseTargetOrMixture = forFlag(spellings.parseTargetOrMixture);
 export const collectTargets = forFlag(collectListed);
 
 export function parseScale(text: string): string | number {
@@ -62,4 +63,11 @@ export function parseRows(text: string): RowBounds {
 export function collectGlob(glob: string, earlier: readonly string[] = []): string[] {
   if (glob === '') throw new InvalidArgumentError('A glob cannot be empty.');
   return [...earlier, glob];
+}
+
+/** A glob that is given again moves to the end, where it wins. */
+export function collectType(text: string, earlier: Readonly<Record<string, string>> = {}): Record<string, string> {
+  const [, glob, type] = /^(.+)=([^=]+)$/s.exec(text) ?? [];
+  if (!glob) throw new InvalidArgumentError("Use GLOB=TYPE, such as '*.ffn_down.*=q6_k'.");
+  return Object.fromEntries([...Object.entries(earlier).filter(([each]) => each !== glob), [glob, parseTarget(type)]]);
 }

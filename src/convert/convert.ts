@@ -2,20 +2,23 @@ import { option } from '../core/audience.js';
 import { FLOAT64 } from '../formats/dtypes.js';
 import { outputFor, type Destination, type Output } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
+import type { Entry } from '../io/format.js';
 import { nameRows } from '../io/ids.js';
+import type { Metadata } from '../io/metadata.js';
 import { GGUF } from '../io/registry.js';
-import { isModel, withFileType } from '../reports/planning/llama.js';
-import { planConversion } from '../reports/planning/plan.js';
+import { withFileType } from '../reports/planning/file-type.js';
 import { targetOf } from '../reports/planning/target.js';
 import { sum } from '../reports/text.js';
 import { Converter } from './converter.js';
 import { checkFree, placeFor, writerOptionsOf } from './destination.js';
 import { selectTensors } from './globs.js';
-import { openInput, type Input } from './input.js';
+import { asGguf, openInput, type Input } from './input.js';
+import { checkImatrix, readImatrix, withImatrixKeys, type Imatrix } from './llama/imatrix.js';
 import { readConversion, type ConversionOptions } from './options.js';
 import { advancing } from './progress.js';
 import { writingFrom } from './replacing.js';
 import { createReport, type ConversionReport } from './report.js';
+import { obstacleOf, planSteps } from './steps.js';
 
 /** Ids and columns go with their rows. */
 function selected(file: Input, globs: ConversionOptions['tensor']): Input {
@@ -25,24 +28,31 @@ function selected(file: Input, globs: ConversionOptions['tensor']): Input {
   return { ...file, tensors, ids: ifKept(file.ids), columns: ifKept(file.columns) };
 }
 
-async function run(whole: Input, output: Output, options: ConversionOptions): Promise<ConversionReport> {
+/** What a GGUF file says of tensors that have been converted. */
+function relabelled({ metadata }: Input, tensors: readonly Entry[], asked?: string, imatrix?: Imatrix): Metadata {
+  const labelled = withFileType(metadata, tensors, asked);
+  return imatrix ? withImatrixKeys(labelled, imatrix) : labelled;
+}
+
+async function run(given: Input, output: Output, options: ConversionOptions): Promise<ConversionReport> {
+  const place = await placeFor(given, output, options);
+  const { format } = place;
+  const whole = format === GGUF.name && !options.tensor ? await asGguf(given) : given;
   const file = selected(whole, options.tensor);
-  const place = await placeFor(file, output, options);
-  const isGguf = place.format === GGUF.name;
-  const target = targetOf(options);
-  const steps = planConversion(whole, {
-    target,
-    chosen: file.tensors,
-    keep: selectTensors(whole, option('keep'), options.keep ?? []),
-    runnable: isGguf && isModel(file.metadata),
-  });
-  const changed = isGguf && target && steps.some(({ kept }) => !kept);
-  const metadata = changed ? withFileType(file.metadata, target.name, target.scheme !== undefined) : file.metadata;
+  const imatrix = options.imatrix === undefined ? undefined : await readImatrix(options.imatrix, options);
+  const steps = planSteps(whole, options, { chosen: file.tensors, format, hasImportance: imatrix !== undefined });
+  if (imatrix) checkImatrix(imatrix, steps);
   const advance = advancing(options, 'convert', sum(steps.map(({ stored }) => stored.byteLength)));
-  const converter = new Converter(file.name, advance);
+  const converter = new Converter(file.name, advance, imatrix?.importance);
   const tensors = steps.map((step) => converter.outgoing(step));
-  const written = await place.write(file, tensors, metadata);
-  return createReport(file, { ...written, format: place.format, tensors }, steps, converter.losses);
+  const changed = format === GGUF.name && steps.some(({ kept }) => !kept);
+  const written = await place.write(
+    file,
+    tensors,
+    changed ? relabelled(file, tensors, options.to, imatrix) : file.metadata,
+  );
+  const obstacle = obstacleOf(whole, file.tensors);
+  return createReport(file, { ...written, format, tensors, obstacle }, steps, converter.losses);
 }
 
 /** As `convert`, with options that have been read. */

@@ -5,6 +5,7 @@ import type { Step } from '../reports/planning/plan.js';
 import { ValueReader, type Advance } from '../reports/values.js';
 import { totalLoss, type Loss } from '../tensor/statistics.js';
 import { outgoingCast } from './casting.js';
+import type { Importance } from './llama/imatrix.js';
 import { outgoingQuantized } from './quantizing.js';
 import type { Task } from './task.js';
 
@@ -12,8 +13,10 @@ export class Converter {
   /** Of each tensor that is converted. */
   readonly losses = new Map<Step, Loss>();
   readonly #shared: Omit<Task, 'step' | 'addLoss'>;
+  readonly #importance?: Importance;
 
-  constructor(file: string, advance: Advance) {
+  constructor(file: string, advance: Advance, importance?: Importance) {
+    this.#importance = importance;
     this.#shared = { file, reader: new ValueReader(file), results: new BufferRing(2), advance };
   }
 
@@ -23,7 +26,9 @@ export class Converter {
     this.losses.set(step, totalLoss([]));
     const addLoss = (part: Loss): void => void this.losses.set(step, totalLoss([this.losses.get(step)!, part]));
     const task = { ...this.#shared, step, addLoss };
-    return target.scheme ? outgoingQuantized(task, target) : outgoingCast(task, target);
+    return target.scheme
+      ? outgoingQuantized(task, target, this.#importance?.get(step.stored.name))
+      : outgoingCast(task, target);
   }
 
   #copy({ stored }: Step): OutgoingTensor {

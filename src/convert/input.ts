@@ -5,6 +5,7 @@ import type { Source } from '../io/bytes/source.js';
 import { READABLE } from '../io/choosing.js';
 import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import { contentsOf, openContents, type OpenContents, type Opening } from '../io/reading.js';
+import { GGUF } from '../io/registry.js';
 import { parseHubName } from '../models/files/hub.js';
 import type { Location } from '../models/files/locate.js';
 import { checkDownload, DOWNLOAD_OPTIONS, type DownloadOptions } from '../models/options.js';
@@ -18,6 +19,10 @@ export const INPUT_OPTIONS = [...new Set([...namesOf(READER_OPTIONS), ...DOWNLOA
 export interface Input extends OpenContents {
   /** The other files of a model that was given by its folder or its name on the hub. */
   readonly location?: Location;
+  /** For a folder that is seen as GGUF: what its matrices become if no type is asked for. */
+  readonly usualDtype?: string;
+  /** For one that could not be seen so: why not. */
+  readonly obstacle?: string;
 }
 
 export type InputOpening = Pick<Opening, 'textDtype' | 'jsonField' | 'shared' | 'columnOrder'>;
@@ -60,4 +65,10 @@ export async function openInput(
     await import('../models/files/locate.js')
   ).locate(operation, source, downloadOptionsOf(given));
   return { ...(await contentsOf(operation, await location.openWeights(), opening)), location };
+}
+
+/** A model's folder as the GGUF file that it would become, if it can. Any other input stays as it is. */
+export async function asGguf(input: Input): Promise<Input> {
+  if (input.format === GGUF.name || !input.location?.folder) return input;
+  return (await import('./llama/view.js')).viewAsGguf(input);
 }

@@ -4,9 +4,11 @@ import { option } from '../core/audience.js';
 import { DemitensorError } from '../core/errors.js';
 import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
 import { parseType } from '../interop/vespa/type.js';
+import type { Source } from '../io/bytes/source.js';
+import { isRecord } from '../io/json.js';
 import { namesOf, WRITER_OPTIONS, type FormatName, type WriterOptions } from '../io/options.js';
 import { TBF } from '../io/registry.js';
-import { parseTarget, SpellingError } from '../reports/planning/spellings.js';
+import { parseTarget, parseTargetOrMixture, SpellingError } from '../reports/planning/spellings.js';
 import { idleFlag, TARGET_FLAGS, type TargetFlags } from '../reports/planning/target.js';
 import { checkInput, INPUT_OPTIONS, type InputOptions } from './input.js';
 
@@ -16,6 +18,10 @@ export interface ConversionOptions extends InputOptions, TargetFlags, Omit<Write
   tensor?: string | readonly string[];
   /** Leaves the tensors that match these globs as they are. */
   keep?: string | readonly string[];
+  /** Other types for the tensors that match these globs, as in `{ 'output.weight': 'q8_0' }`. A later glob wins. */
+  type?: Readonly<Record<string, string>>;
+  /** An importance matrix of llama.cpp's, in GGUF or its older format, which tells the encoders what columns matter most. */
+  imatrix?: Source;
   /** The output's format, if its name does not show it. */
   outFormat?: FormatName;
   /** Splits the output into files of about so many bytes. */
@@ -29,10 +35,10 @@ export interface ConversionOptions extends InputOptions, TargetFlags, Omit<Write
 }
 
 const OPERATION = 'convert';
-const SWITCHES = ['dropIds', 'dropColumns', 'force'] as const;
+const SWITCHES = ['pure', 'dropIds', 'dropColumns', 'force'] as const;
 const KNOWN = [
   ...new Set([
-    ...(['to', 'tensor', 'keep', 'outFormat', 'splitSize'] as const),
+    ...(['to', 'tensor', 'keep', 'type', 'imatrix', 'outFormat', 'splitSize'] as const),
     ...SWITCHES,
     ...TARGET_FLAGS,
     ...namesOf(WRITER_OPTIONS),
@@ -70,13 +76,24 @@ function floatCellsOf(output: string, { vespaType, vespaField, outFormat }: Conv
   return format.kind === 'float' ? format.name : undefined;
 }
 
+function readTypes(given: unknown): ConversionOptions['type'] {
+  if (given === undefined) return undefined;
+  if (!isRecord(given) || Object.keys(given).length === 0 || Object.hasOwn(given, ''))
+    throw invalidArgument(OPERATION, 'type', 'an object with a type for each of some globs', given);
+  return Object.fromEntries(
+    Object.entries(given).map(([glob, to]) => [glob, spelt(OPERATION, 'type', to, parseTarget)]),
+  );
+}
+
 function checkTogether(options: ConversionOptions): void {
-  const { to, keep, scale, blockSize, zeroPoint, rounding, seed } = options;
-  const idle = idleFlag(options) ?? (!to && keep ? 'keep' : undefined);
+  const { to, type, scale, blockSize, zeroPoint, rounding, seed } = options;
+  const others = Object.values(type ?? {});
+  const needsType = (['keep', 'imatrix'] as const).find((name) => !to && !type && options[name] !== undefined);
+  const idle = idleFlag(options, others) ?? needsType;
   if (idle) throw misuse(`${option(idle)} does nothing ${to ? `with ${option('to', to)}` : `without ${option('to')}`}`);
   if (blockSize && (scale ?? 'block') !== 'block')
     throw misuse(`${option('blockSize')} contradicts ${option('scale', scale)}`);
-  if (zeroPoint && (typeof scale === 'number' || !to?.includes('int')))
+  if (zeroPoint && (typeof scale === 'number' || ![to, ...others].some((each) => each?.includes('int'))))
     throw misuse(`${option('zeroPoint')} needs integer codes and a computed scale`);
   if (options.vespaField !== undefined && options.vespaType === undefined)
     throw misuse(`${option('vespaField')} needs ${option('vespaType')}`);
@@ -96,8 +113,8 @@ export function readConversion(output: string, given: ConversionOptions | undefi
   if (own.splitSize !== undefined) checkInteger(OPERATION, 'splitSize', own.splitSize, 1);
   if (own.rounding !== undefined) checkChoice(OPERATION, 'rounding', own.rounding, ROUNDINGS);
   if (own.overflow !== undefined) checkChoice(OPERATION, 'overflow', own.overflow, OVERFLOWS);
-  const to = own.to === undefined ? floatCellsOf(output, own) : spelt(OPERATION, 'to', own.to, parseTarget);
-  const options = { ...own, to };
+  const to = own.to === undefined ? floatCellsOf(output, own) : spelt(OPERATION, 'to', own.to, parseTargetOrMixture);
+  const options = { ...own, to, type: readTypes(own.type) };
   checkTogether(options);
   return options;
 }

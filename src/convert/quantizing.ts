@@ -4,7 +4,7 @@ import { FLOAT32 } from '../formats/dtypes.js';
 import type { OutgoingTensor } from '../io/format.js';
 import { blaming, tensorError } from '../io/messages.js';
 import { outgoingPieces } from '../io/outgoing.js';
-import type { SchemeTarget } from '../reports/planning/target.js';
+import { takesImportance, type SchemeTarget } from '../reports/planning/target.js';
 import { statisticsOf } from '../reports/statistics.js';
 import { tensor } from '../tensor/creation.js';
 import { concat } from '../tensor/joining.js';
@@ -43,16 +43,35 @@ async function withCentre({ step: { stored }, reader }: Task, { scheme }: Scheme
   return { like: rotationOf('convert', scheme, concat(sample)) };
 }
 
-export function outgoingQuantized(task: Task, target: SchemeTarget): OutgoingTensor {
-  const { file, step, reader, advance, addLoss } = task;
+/** Batches of rows with their importance. They end where an expert does, since each has its own. */
+async function* batchesOf(
+  { step: { stored }, reader, advance }: Task,
+  values?: Float32Array,
+): AsyncGenerator<[Tensor, Tensor?]> {
+  const [height, columns] = stored.shape.slice(-2);
+  let done = 0;
+  for await (const rows of reader.rowsOf(stored, advance)) {
+    if (!values) yield [rows];
+    for (let start = 0; values && start < rows.shape[0];) {
+      const expert = Math.floor((done + start) / height);
+      const end = Math.min((expert + 1) * height - done, rows.shape[0]);
+      yield [rows.slice(start, end), tensor(values.subarray(expert * columns, (expert + 1) * columns))];
+      start = end;
+    }
+    done += rows.shape[0];
+  }
+}
+
+export function outgoingQuantized(task: Task, target: SchemeTarget, weights?: Float32Array): OutgoingTensor {
+  const { file, step, addLoss } = task;
   const { name, shape } = step.stored;
   async function* pieces(): AsyncGenerator<QuantizedTensor> {
     const options = await (target.scheme.family === 'rotated' ? withCentre : withSharedScale)(task, target);
     let done = 0;
-    for await (const rows of reader.rowsOf(step.stored, advance)) {
+    for await (const [rows, importance] of batchesOf(task, takesImportance(target) ? weights : undefined)) {
       const noise = options.seed !== undefined && { offset: step.firstIndex + done * rows.shape[1] };
       const piece = blaming(file, name, undefined, () =>
-        quantizeRows('convert', rows, target.name, { ...options, ...noise }, done),
+        quantizeRows('convert', rows, target.name, { ...options, ...noise, importance }, done),
       );
       addLoss(measureChange(rows, piece.to(FLOAT32.name)));
       done += rows.shape[0];

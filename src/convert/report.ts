@@ -4,7 +4,6 @@ import type { OpenContents } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import type { Written } from '../io/writing.js';
 import { figuresOf, type Figures, type Reason } from '../reports/figures.js';
-import { isModel } from '../reports/planning/llama.js';
 import type { Step } from '../reports/planning/plan.js';
 import { isNarrowFloat } from '../io/checkpoints/layouts.js';
 import { counted, sum } from '../reports/text.js';
@@ -42,6 +41,8 @@ export interface ConversionReport {
 
 interface Outcome extends Written {
   readonly format: string;
+  /** Why llama.cpp would not run the tensors as a GGUF file. */
+  readonly obstacle?: string;
   /** One for each step. */
   readonly tensors: readonly Entry[];
 }
@@ -63,6 +64,11 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
       "applied to the weights, and left out; remove config.json's quantization_config before another tool loads them",
     ],
     [keptFor('scale'), 'tensor', "kept unchanged, as part of another tool's quantisation"],
+    [
+      count(({ insteadOf }) => insteadOf),
+      'tensor',
+      "given llama.cpp's fallback type, since rows would not fill whole blocks",
+    ],
     [keptFor('partial-byte'), 'tensor', 'kept unchanged, since rows would end inside a byte'],
     [keptFor('partial-block'), 'tensor', 'kept unchanged, since rows would not fill whole blocks'],
     [
@@ -79,13 +85,9 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
   return notes.filter(([count]) => count > 0).map(([count, noun, remark]) => `${counted(count, noun)} ${remark}`);
 }
 
-function notesOnFormats({ metadata }: OpenContents, { leftOut, format }: Outcome): string[] {
+function notesOnFormats({ metadata }: OpenContents, { leftOut, format, obstacle }: Outcome): string[] {
   if (leftOut.includes('metadata')) return [`the metadata was left out, since ${format} has none`];
-  if (format === GGUF.name) {
-    return isModel(metadata)
-      ? []
-      : ['llama.cpp cannot run this file: convert adds no architecture, hyperparameters or tokenizer'];
-  }
+  if (format === GGUF.name) return obstacle ? [`llama.cpp cannot run this file: ${obstacle}`] : [];
   const typed = Object.values(metadata).filter((value) => typeof value !== 'string').length;
   return typed > 0
     ? [`${counted(typed, 'metadata value')} became JSON text, since ${format} has no types for metadata`]

@@ -17,7 +17,7 @@ import { readTexts, withEncoder, type EncoderOptions, type OpenEncoder } from '.
 import { loadModelWeights, networkOf, type Head } from './network.js';
 import { checkText, readModelOptions } from './options.js';
 import { pooled, POOLINGS, type Pooling } from './pooling.js';
-import { NORMALIZE } from './sentence-modules.js';
+import { GGUF_POOLINGS, NORMALIZE } from './sentence-modules.js';
 
 /** For `loadEmbedder`. By default, each is what the model's sentence-transformers files say. */
 export interface EmbedderOptions extends EncoderOptions {
@@ -84,8 +84,6 @@ export interface Embedder {
 
 const LOAD = 'loadEmbedder';
 const DOCUMENT_KINDS = ['document', 'passage', 'corpus'];
-/** By GGUF's `pooling_type`. The first stands for none, which leaves the usual. */
-const GGUF_POOLINGS: readonly Pooling[] = ['mean', 'mean', 'cls', 'lasttoken'];
 
 /** Gives the prefix for a kind of text. */
 function prefixesOf(

@@ -29,9 +29,10 @@ export interface OpenModel extends Description {
 type Family = Architecture['family'];
 
 /** GGUF names one such token, and llama.cpp knows the others by their spelling. */
-const ENDS_OF_TURNS = ['<|eot_id|>', '<|eom_id|>', '<|im_end|>', '<|end|>', '<|end_of_text|>', '<|endoftext|>'];
+export const ENDS_OF_TURNS = ['<|eot_id|>', '<|eom_id|>', '<|im_end|>', '<|end|>', '<|end_of_text|>', '<|endoftext|>'];
 
-function fromMetadata(file: OpenContents, family: Family): OpenModel {
+/** Without a family, the model may be of either. */
+export function fromMetadata(file: OpenContents, family?: Family): OpenModel {
   if (file.format !== familyOf(GGUF))
     throw fileError(
       'UNSUPPORTED_MODEL',
@@ -56,7 +57,7 @@ function fromMetadata(file: OpenContents, family: Family): OpenModel {
   };
 }
 
-async function readDefinition(folder: Folder, settings: Settings, { model }: Description): Promise<Definition> {
+export async function readDefinition(folder: Folder, settings: Settings, { model }: Description): Promise<Definition> {
   const definition = await folder.json('tokenizer.json');
   if (isRecord(definition)) return withSettings(definition, settings);
   // Only BERT's own tokenizer is all in its vocabulary.
@@ -75,7 +76,7 @@ async function readDefinition(folder: Folder, settings: Settings, { model }: Des
   return fromVocabulary(vocabulary, settings);
 }
 
-async function readGeneration(
+export async function readGeneration(
   folder: Folder,
   config: Settings,
   settings: Settings,

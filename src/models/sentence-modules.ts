@@ -30,6 +30,10 @@ export interface SentenceModules {
   readonly weighted: readonly Folder[];
 }
 
+/** By GGUF's `pooling_type`. The first stands for none, which leaves the usual. The next number is a classifier's. */
+export const GGUF_POOLINGS: readonly Pooling[] = ['mean', 'mean', 'cls', 'lasttoken'];
+export const GGUF_RANKING = 4;
+
 /** Older files have a flag for each mode. */
 const FLAGS: Record<Pooling, string> = {
   cls: 'cls_token',

@@ -45,7 +45,7 @@ function checkShape(file: string, stored: StoredTensor, { shape, isTransposed }:
   );
 }
 
-function match(
+export function match(
   { name: file, tensors }: OpenContents,
   entries: readonly WeightEntry[],
   { prefix = '', unused }: Naming,

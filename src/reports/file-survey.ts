@@ -40,6 +40,7 @@ export function planSurvey(
       return {
         entry: describeEntry(stored),
         kept: steps.map((step) => step?.kept),
+        targets: steps.map((step) => step?.target),
         isScale: stored.foreign !== undefined,
         batches: isFloating(stored) ? batches : undefined,
       };

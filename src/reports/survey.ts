@@ -11,12 +11,15 @@ import type { Tensor } from '../tensor/tensor.js';
 import { CLAMPING, type Candidate } from './candidates.js';
 import { figuresOf, type Figures, type Reason } from './figures.js';
 import { MagnitudeCounter, type Magnitudes } from './magnitudes.js';
+import type { Target } from './planning/target.js';
 import { sum } from './text.js';
 
 export interface Subject {
   readonly entry: TensorEntry;
   /** For each candidate, why it would not convert the tensor. */
   readonly kept: readonly (Reason | undefined)[];
+  /** For each candidate, what the tensor would become, if that may be another type, as in a mixture. */
+  readonly targets?: readonly (Target | undefined)[];
   /** Whether it only scales another tensor, so that its values are none of the model's. */
   readonly isScale?: boolean;
   /** The values in order, as matrices of whole rows if a scheme needs that. Absent if they are not floats. */
@@ -27,6 +30,8 @@ export interface Subject {
 export interface Cost extends Partial<Figures> {
   /** As the list names it. */
   readonly format: string;
+  /** The tensor's type, where one of llama.cpp's mixtures or fallbacks gives it another than the format's own. */
+  readonly to?: string;
   /** Scales included. */
   readonly byteLength: number;
   /** Why the format would leave the tensor as it is. */
@@ -84,12 +89,17 @@ class Trial {
   #refused?: string;
   #packedBytes = 0;
   #rows = 0;
+  readonly candidate: Candidate;
+  readonly #to: Pick<Cost, 'to'>;
 
   constructor(
     readonly entry: TensorEntry,
-    readonly candidate: Candidate,
+    listed: Candidate,
     readonly kept: Cost['kept'],
+    target?: Target,
   ) {
+    this.candidate = target ? { ...target, label: listed.label } : listed;
+    this.#to = this.candidate.name === listed.name ? {} : { to: this.candidate.name };
     if (!kept) this.loss = totalLoss([]);
   }
 
@@ -121,7 +131,7 @@ class Trial {
     const format = candidate.label;
     if (!loss) return { format, byteLength: entry.byteLength, kept, refused: this.#refused };
     const byteLength = candidate.format ? byteLengthOf(candidate.format, product(entry.shape)) : this.#packedBytes;
-    return { format, byteLength, ...figuresOf(loss, !candidate.scheme) };
+    return { format, ...this.#to, byteLength, ...figuresOf(loss, !candidate.scheme) };
   }
 }
 
@@ -154,8 +164,8 @@ export async function survey(subjects: readonly Subject[], candidates: readonly 
   const table: Trial[][] = [];
   const tensors: TensorCosts[] = [];
   let norm = totalNorm([]);
-  for (const { entry, kept, isScale, batches } of subjects) {
-    const trials = candidates.map((candidate, at) => new Trial(entry, candidate, kept[at]));
+  for (const { entry, kept, targets, isScale, batches } of subjects) {
+    const trials = candidates.map((candidate, at) => new Trial(entry, candidate, kept[at], targets?.[at]));
     const counter = new MagnitudeCounter();
     for await (const values of batches?.(trials.some(({ loss, candidate }) => loss && candidate.scheme)) ?? []) {
       counter.add(values);

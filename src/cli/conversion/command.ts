@@ -2,7 +2,15 @@
 import { Option, type Command } from 'commander';
 import { BIT_ORDERS } from '../../formats/layouts.js';
 import { OVERFLOWS, ROUNDINGS } from '../../formats/rounding.js';
-import { collectGlob, parseCount, parseScale, parseSeed, parseSize, parseTarget } from '../arguments.js';
+import {
+  collectGlob,
+  collectType,
+  parseCount,
+  parseScale,
+  parseSeed,
+  parseSize,
+  parseTargetOrMixture,
+} from '../arguments.js';
 import { addHubFlags, addReaderFlags, addWriterFlags, MODEL_INPUT_HELP } from '../format-flags.js';
 import { GLOBS, JSON_HELP } from '../help.js';
 import type { ConvertFlags } from './convert.js';
@@ -13,19 +21,25 @@ DTYPE, in any case, is a floating dtype:
   float8_e4m3fn (e4m3)  float8_e4m3fnuz  float8_e5m2 (e5m2)  float8_e5m2fnuz
   float6_e2m3fn  float6_e3m2fn  float4_e2m1fn (f4)  float8_e8m0fnu
 or a scheme, which quantises along the last axis of each matrix:
-  q8_0  q6_k  q5_1  q5_0  q4_k  q4_1  q4_0     (the ones that GGUF can hold)
+  q8_0  q6_k  q5_k  q5_1  q5_0  q4_k  q4_1  q4_0  iq4_nl  iq4_xs  q3_k  q2_k
+    (the ones that GGUF can hold)
   int8  uint8  int4  uint4  binary  nvfp4
   mxfp8  mxfp8_e5m2  mxfp6  mxfp6_e3m2  mxfp4
   e4m3, e5m2 and their fnuz forms, with --scale or --block-size
 
 To a floating dtype, values are cast as they are. Without --overflow, a finite
 value that would become Inf or NaN fails the command, and nothing is written.
-A GGUF model stays runnable, but a safetensors file does not become one.
+
+A model's folder or name on the hub becomes a GGUF file that llama.cpp runs, in
+16 bits without --to, and a GGUF model stays runnable. For both, GGUF's schemes
+stand for llama.cpp's mixtures, as do these:
+  q5_k_m  q5_k_s  q4_k_m  q4_k_s  q3_k_l  q3_k_m  q3_k_s
 ${GLOBS}
 
 Examples:
   demitensor convert model.safetensors model-bf16.safetensors --to bf16
-  demitensor convert model-f16.gguf model-q4_k.gguf --to q4_k --keep output.weight
+  demitensor convert HuggingFaceTB/SmolLM2-135M-Instruct model.gguf --to q4_k_m
+  demitensor convert model-f16.gguf small.gguf --to q4_0 --type 'output.*=q8_0'
   demitensor convert model/ fp8.safetensors --to e4m3 --scale row --keep '*embed*'
   demitensor convert in.safetensors out.safetensors --to int4 --block-size 32
   demitensor convert in.safetensors out.safetensors --to f16 --overflow saturate
@@ -43,7 +57,18 @@ export function defineConvert(command: Command): void {
     )
     .argument('<IN>', MODEL_INPUT_HELP)
     .argument('<OUT>', 'the file to write, or - for standard output')
-    .option('--to <DTYPE>', 'the floating dtype or scheme; without it, tensors are copied', parseTarget)
+    .option(
+      '--to <DTYPE>',
+      'the floating dtype, scheme or mixture; without it, tensors are copied',
+      parseTargetOrMixture,
+    )
+    .option('--pure', "give a GGUF model's matrices the one type, in place of a mixture")
+    .option(
+      '--type <GLOB=DTYPE>',
+      'another type for tensors that match; may be repeated, and the last wins',
+      collectType,
+    )
+    .option('--imatrix <FILE>', "weigh errors by an importance matrix of llama.cpp's")
     .option('--tensor <GLOB>', 'write only the tensors whose names match; may be repeated', collectGlob)
     .option('--keep <GLOB>', 'leave tensors whose names match as they are; may be repeated', collectGlob)
     .addOption(new Option('--rounding <MODE>', 'nearest-even by default').choices(ROUNDINGS))

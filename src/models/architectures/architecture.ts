@@ -2,6 +2,7 @@
  * An architecture says what a model's settings mean and what its weights are called. Its forward pass is that of its family,
  * `encoder.ts` or `decoder.ts`. Inside the library, weights go by the names that GGUF gives them.
  */
+import type { Metadata } from '../../io/metadata.js';
 import type { Settings } from '../settings.js';
 import type { Activation } from './layers.js';
 
@@ -34,7 +35,7 @@ export interface Hyperparameters {
 
 export interface Architecture {
   readonly family: 'encoder' | 'decoder';
-  /** Its `model_type` in config.json, and its `general.architecture` if llama.cpp has one. */
+  /** Its `model_type` in config.json, and the `general.architecture` that llama.cpp stores it as, if any. */
   readonly modelTypes: readonly string[];
   readonly gguf?: string;
   /** What transformers may put before a name. */
@@ -52,6 +53,15 @@ export interface Architecture {
   fromConfig(config: Settings): Hyperparameters;
   /** Further hyperparameters, or other ones, than those that `commonFromGguf` reads. `has` looks for a tensor. */
   fromGguf?(keys: Settings, common: GgufCommon, has: (name: string) => boolean): Hyperparameters;
+  /** The inverse, beside `commonToGguf`. It throws for a setting that llama.cpp would ignore. */
+  toGguf?(model: Hyperparameters, config: Settings): GgufSettings;
+}
+
+export interface GgufSettings {
+  /** Without the architecture's name in front. */
+  readonly keys: Metadata;
+  /** Settings that llama.cpp takes as float32 tensors, by name. */
+  readonly vectors?: Readonly<Record<string, readonly number[]>>;
 }
 
 export type GgufCommon = Omit<Hyperparameters, 'eps' | 'activation' | 'hasBias'>;
@@ -86,3 +96,21 @@ export function commonFromGguf(keys: Settings, vocabulary: number): GgufCommon {
     isTied: true,
   };
 }
+
+export function commonToGguf(model: Hyperparameters): Metadata {
+  return {
+    block_count: model.layers,
+    context_length: model.positions,
+    embedding_length: model.width,
+    feed_forward_length: model.inner,
+    'attention.head_count': model.heads,
+  };
+}
+
+/** A GGUF file does not name its activation: each architecture has one. */
+export function checkActivation(config: Settings, key: string, same: readonly Activation[]): void {
+  if (config.has(key) && !same.includes(config.get(key) as Activation))
+    throw config.unsupported(key, `llama.cpp would compute ${same[0]}`);
+}
+
+export const GELU_BY_TANH: readonly Activation[] = ['gelu_new', 'gelu_pytorch_tanh', 'gelu_fast'];

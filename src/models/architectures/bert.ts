@@ -1,7 +1,14 @@
 /** BERT, and the encoders that differ from it in names and details. The defaults are those of transformers. */
 import type { Settings } from '../settings.js';
-import { headsOf, MOST_LAYERS, type Architecture, type Hyperparameters } from './architecture.js';
-import { RELATIVE_BUCKETS } from './encoder.js';
+import {
+  checkActivation,
+  GELU_BY_TANH,
+  headsOf,
+  MOST_LAYERS,
+  type Architecture,
+  type Hyperparameters,
+} from './architecture.js';
+import { longestText, RELATIVE_BUCKETS } from './encoder.js';
 import { activationOf } from './layers.js';
 
 const TABLES = ['token_embd', 'position_embd', 'token_types', 'attn_rel_b'];
@@ -22,6 +29,20 @@ function fromConfig(config: Settings, vocabulary: number): Hyperparameters {
     hasBias,
   };
 }
+
+/** llama.cpp counts positions from 0, so its table lacks those up to the padding token's. */
+const toGguf =
+  (activationKey: string): Architecture['toGguf'] =>
+  (model, config) => {
+    checkActivation(config, activationKey, ['gelu', ...GELU_BY_TANH]);
+    return {
+      keys: {
+        context_length: longestText(model),
+        'attention.layer_norm_epsilon': model.eps,
+        'attention.causal': false,
+      },
+    };
+  };
 
 const EMBEDDINGS = {
   token_embd: 'embeddings.word_embeddings',
@@ -53,13 +74,12 @@ export const BERT: Architecture = {
     const tokenTypes = keys.root.count('tokenizer.ggml.token_type_count');
     return { ...common, tokenTypes, eps: keys.positive('attention.layer_norm_epsilon'), activation: 'gelu', hasBias };
   },
+  toGguf: toGguf('hidden_act'),
 };
 
-/** llama.cpp stores these as BERT, without the positions up to the padding token's. */
 export const ROBERTA: Architecture = {
   ...BERT,
   modelTypes: ['roberta', 'xlm-roberta'],
-  gguf: undefined,
   prefix: 'roberta.',
   classifier: { modules: { cls: 'classifier.dense', 'cls.output': 'classifier.out_proj' }, activation: 'tanh' },
   fromConfig: (config) => ({ ...fromConfig(config, 50_265), paddingId: config.integer('pad_token_id', 1) }),
@@ -68,6 +88,7 @@ export const ROBERTA: Architecture = {
 export const MPNET: Architecture = {
   ...ROBERTA,
   modelTypes: ['mpnet'],
+  gguf: undefined,
   prefix: 'mpnet.',
   modules: { ...EMBEDDINGS, attn_rel_b: 'encoder.relative_attention_bias' },
   layerModules: {
@@ -87,7 +108,6 @@ export const MPNET: Architecture = {
 export const DISTILBERT: Architecture = {
   ...BERT,
   modelTypes: ['distilbert'],
-  gguf: undefined,
   prefix: 'distilbert.',
   modules: EMBEDDINGS,
   layerPrefix: 'transformer.layer.',
@@ -112,4 +132,5 @@ export const DISTILBERT: Architecture = {
     activation: activationOf(config, 'activation', 'gelu'),
     hasBias,
   }),
+  toGguf: toGguf('activation'),
 };

@@ -1,5 +1,5 @@
 /** GPT-2. The defaults are those of transformers. */
-import { headsOf, MOST_LAYERS, type Architecture } from './architecture.js';
+import { checkActivation, GELU_BY_TANH, headsOf, MOST_LAYERS, type Architecture } from './architecture.js';
 import { activationOf } from './layers.js';
 
 const hasBias = (module: string): boolean => !['token_embd', 'position_embd', 'output'].includes(module);
@@ -43,4 +43,8 @@ export const GPT2: Architecture = {
     activation: 'gelu_new',
     hasBias,
   }),
+  toGguf(model, config) {
+    checkActivation(config, 'activation_function', GELU_BY_TANH);
+    return { keys: { 'attention.layer_norm_epsilon': model.eps } };
+  },
 };

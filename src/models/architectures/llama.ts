@@ -1,7 +1,14 @@
 /** Llama, and Qwen 2 and 3, which add biases or norms to its attention. The defaults are those of transformers. */
 import { clamp, times } from '../../core/numbers.js';
 import type { Settings } from '../settings.js';
-import { headsOf, MOST_LAYERS, type Architecture, type Hyperparameters } from './architecture.js';
+import {
+  checkActivation,
+  headsOf,
+  MOST_LAYERS,
+  type Architecture,
+  type GgufSettings,
+  type Hyperparameters,
+} from './architecture.js';
 import { activationOf } from './layers.js';
 
 const USUAL_BASE = 10_000;
@@ -12,11 +19,20 @@ const frequenciesOf = (base: number, size: number): number[] =>
   times(size >> 1, (pair) => base ** ((-2 * pair) / size));
 
 /** Newer files keep all of it in `rope_parameters`. */
-function scaledFrequencies(config: Settings, headSize: number, positions: number): number[] {
+function ropeOf(config: Settings): { rope: Settings; base: number; kind: string } {
   const rope = config.group(config.has('rope_scaling') ? 'rope_scaling' : 'rope_parameters');
   for (const settings of [config, rope]) settings.choice('partial_rotary_factor', [1]);
-  const frequencies = frequenciesOf(rope.positive('rope_theta', config.positive('rope_theta', USUAL_BASE)), headSize);
-  const kind = rope.choice(rope.has('rope_type') ? 'rope_type' : 'type', ['default', 'linear', 'llama3']);
+  const base = rope.positive('rope_theta', config.positive('rope_theta', USUAL_BASE));
+  return {
+    rope,
+    base,
+    kind: rope.choice(rope.has('rope_type') ? 'rope_type' : 'type', ['default', 'linear', 'llama3']),
+  };
+}
+
+function scaledFrequencies(config: Settings, headSize: number, positions: number): number[] {
+  const { rope, base, kind } = ropeOf(config);
+  const frequencies = frequenciesOf(base, headSize);
   if (kind === 'default') return frequencies;
   const factor = rope.positive('factor');
   if (kind === 'linear') return frequencies.map((frequency) => frequency / factor);
@@ -77,6 +93,33 @@ const fromGguf =
     };
   };
 
+function toGguf(model: Hyperparameters, config: Settings): GgufSettings {
+  checkActivation(config, 'hidden_act', ['silu', 'swish']);
+  config.choice('is_causal', [true]);
+  config.choice('use_bidirectional_attention', [false]);
+  const { rope, base, kind } = ropeOf(config);
+  const keys = {
+    'attention.head_count_kv': model.keyHeads,
+    'attention.key_length': model.headSize,
+    'attention.value_length': model.headSize,
+    'attention.layer_norm_rms_epsilon': model.eps,
+    'rope.freq_base': base,
+    'rope.dimension_count': model.headSize,
+    ...(kind === 'linear' && { 'rope.scaling.type': kind, 'rope.scaling.factor': rope.positive('factor') }),
+    vocab_size: model.vocabulary,
+  };
+  if (kind !== 'llama3') return { keys };
+  const divisors = frequenciesOf(base, model.headSize).map((plain, pair) => plain / model.frequencies![pair]);
+  return { keys, vectors: { 'rope_freqs.weight': divisors } };
+}
+
+/** llama.cpp loads no `rope_freqs` for Qwen. */
+function qwenToGguf(model: Hyperparameters, config: Settings): GgufSettings {
+  const settings = toGguf(model, config);
+  if (settings.vectors) throw ropeOf(config).rope.unsupported('rope_type', 'llama.cpp has that for Llama alone');
+  return settings;
+}
+
 export const LLAMA: Architecture = {
   family: 'decoder',
   modelTypes: ['llama'],
@@ -98,6 +141,7 @@ export const LLAMA: Architecture = {
   unused: /rotary_emb\.inv_freq$/,
   fromConfig: (config) => fromConfig(config, { vocabulary: 32_000, positions: 2048 }),
   fromGguf: fromGguf(true),
+  toGguf,
 };
 
 const QWEN = { vocabulary: 151_936, positions: 32_768 };
@@ -108,6 +152,11 @@ export const QWEN2: Architecture = {
   gguf: 'qwen2',
   fromConfig: (config) => ({ ...fromConfig(config, QWEN), hasBias: (module) => PROJECTIONS.includes(module) }),
   fromGguf: fromGguf(false, PROJECTIONS),
+  toGguf(model, config) {
+    if (model.heads * model.headSize !== model.width)
+      throw config.unsupported('head_dim', "llama.cpp takes Qwen 2's heads to fill its width");
+    return qwenToGguf(model, config);
+  },
 };
 
 export const QWEN3: Architecture = {
@@ -117,4 +166,9 @@ export const QWEN3: Architecture = {
   layerModules: { ...LLAMA.layerModules, attn_q_norm: 'self_attn.q_norm', attn_k_norm: 'self_attn.k_norm' },
   fromConfig: (config) => fromConfig(config, { ...QWEN, headSize: 128 }),
   fromGguf: fromGguf(false),
+  toGguf(model, config) {
+    if (model.hasBias('attn_output'))
+      throw config.unsupported('attention_bias', "llama.cpp's Qwen 3 lacks one of them");
+    return qwenToGguf(model, config);
+  },
 };

@@ -76,7 +76,7 @@ export function listWeights(
       shape,
       use: inLayer || module === 'output' ? 'matrix' : module === 'token_embd' ? 'table' : 'small',
       isTransposed: inLayer && !isGguf && architecture.isTransposed,
-      isOptional: module === 'rope_freqs' || (module === 'output' && model.isTied),
+      isOptional: (isGguf && ['rope_freqs', 'token_types'].includes(module)) || (module === 'output' && model.isTied),
     };
     return model.hasBias(module) ? [weight, { ...named('bias'), shape: [shape[0]], use: 'small' }] : [weight];
   };

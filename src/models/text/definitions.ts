@@ -4,8 +4,8 @@ import type { Settings } from '../settings.js';
 import type { Definition } from './tokenizer.js';
 
 /** GGUF's kinds of token. */
-const [NORMAL, UNKNOWN, CONTROL, USER_DEFINED] = [1, 2, 3, 4];
-const SPACE = '▁';
+export const [NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE] = [1, 2, 3, 4, 5, 6];
+export const SPACE = '▁';
 
 const byteLevel = (splits: boolean): object => ({ type: 'ByteLevel', add_prefix_space: false, use_regex: splits });
 
@@ -18,7 +18,7 @@ function splitting(digits: string): object {
 const QWEN = { before: splitting('\\p{N}'), normalizer: { type: 'NFC' } };
 
 /** By `tokenizer.ggml.pre`. Llama 3 looks a whole word up before it merges, and starts a text with a token. */
-const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; isLlama3?: boolean }> = {
+export const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; isLlama3?: boolean }> = {
   'gpt-2': { before: byteLevel(true) },
   'roberta-bpe': { before: byteLevel(true) },
   smollm: {
@@ -28,6 +28,7 @@ const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; isLlama3
   'deepseek-r1-qwen': QWEN,
   'llama-bpe': { before: splitting('\\p{N}{1,3}'), isLlama3: true },
   llama3: { before: splitting('\\p{N}{1,3}'), isLlama3: true },
+  'smaug-bpe': { before: splitting('\\p{N}{1,3}') },
 };
 
 const idsByToken = (tokens: readonly string[]): Map<string, number> =>

@@ -1,11 +1,14 @@
 /** Decides, from headers alone, what becomes of each tensor. */
+import { option } from '../../core/audience.js';
 import { product } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
 import type { StoredTensor } from '../../io/format.js';
+import { fileError } from '../../io/messages.js';
 import type { OpenContents } from '../../io/reading.js';
 import type { Reason } from '../figures.js';
 import { isFreeWeight } from './llama.js';
-import type { Target } from './target.js';
+import { findMixture, fittingType, mixtureTypes } from './mixtures.js';
+import { targetOf, type Target } from './target.js';
 
 export interface Step {
   readonly stored: StoredTensor;
@@ -15,10 +18,16 @@ export interface Step {
   readonly kept?: Reason;
   /** What it becomes, unless it is kept. */
   readonly target?: Target;
+  /** The type that it would have had, if its rows had filled that type's blocks. */
+  readonly insteadOf?: string;
 }
 
 export interface Request {
   readonly target?: Target;
+  /** Targets for single tensors, which go before the other. */
+  readonly overrides?: ReadonlyMap<StoredTensor, Target>;
+  /** Whether the encoders will know how much each column matters, which changes some mixtures. */
+  readonly hasImportance?: boolean;
   /** The tensors to write; all by default. */
   readonly chosen?: readonly StoredTensor[];
   readonly keep: readonly StoredTensor[];
@@ -42,19 +51,36 @@ function misfit({ shape }: StoredTensor, { scheme, format }: Target): Reason | u
   return columns % scheme.multiple === 0 ? undefined : 'partial-block';
 }
 
+/** Throws if the target can only be a mixture. `reason` says why the output is no GGUF model. */
+export function checkUnmixed(file: string, target: Target | undefined, reason: string): void {
+  if (!target?.mixture || target.mixture === target.name) return;
+  const problem = `${target.mixture} is one of llama.cpp's mixtures, which are for a GGUF model, but ${reason}`;
+  throw fileError('INVALID_ARGUMENT', file, `${problem}; ${option('to', target.name)} gives each matrix the one type`);
+}
+
 /** A step for each tensor that is written. */
 export function planConversion(file: OpenContents, request: Request): Step[] {
-  const { target, chosen = file.tensors, keep, runnable } = request;
+  const { target, overrides, chosen = file.tensors, keep, runnable, hasImportance = false } = request;
+  if (!runnable) checkUnmixed(file.name, target, 'this is none');
   const asked = new Set(keep);
+  const mixed =
+    runnable && target?.mixture ? mixtureTypes(findMixture(target.mixture)!, file, hasImportance) : undefined;
 
-  function reasonToKeep(stored: StoredTensor): Reason | undefined {
-    if (!target || isAlready(stored, target)) return 'same-dtype';
+  function outcomeOf(stored: StoredTensor): Pick<Step, 'kept' | 'target' | 'insteadOf'> {
+    const given = overrides?.get(stored) ?? target;
+    if (!given) return { kept: 'same-dtype' };
+    const isFree = runnable && isFreeWeight(file.metadata, stored);
+    const wanted = (!overrides?.has(stored) && mixed?.get(stored)) || given.name;
+    const type = isFree ? fittingType(wanted, stored) : wanted;
+    const own = type === given.name ? given : targetOf({ to: type, pure: true })!;
+    const fallback = type !== wanted && !asked.has(stored) && { insteadOf: wanted };
+    if (isAlready(stored, own)) return { kept: 'same-dtype', ...fallback };
     const format = findFormat(stored.dtype);
-    if (!stored.quantization && !stored.widen && format?.kind !== 'float')
-      return format ? 'not-floating' : 'unknown-dtype';
-    if (asked.has(stored)) return 'keep';
-    if (stored.foreign && !stored.refusal) return 'scale';
-    return runnable && !isFreeWeight(stored) ? 'model' : misfit(stored, target);
+    if (!stored.quantization && !stored.widen && format?.kind !== 'float') return { kept: format ? 'not-floating' : 'unknown-dtype' };
+    if (asked.has(stored)) return { kept: 'keep' };
+    if (stored.foreign && !stored.refusal) return { kept: 'scale' };
+    const kept = runnable && !isFree ? 'model' : misfit(stored, own);
+    return kept ? { kept } : { target: own, ...fallback };
   }
 
   let elements = 0;
@@ -63,8 +89,7 @@ export function planConversion(file: OpenContents, request: Request): Step[] {
     .map((stored): Step => {
       const firstIndex = elements;
       elements += product(stored.shape);
-      const kept = reasonToKeep(stored);
-      return kept ? { stored, firstIndex, kept } : { stored, firstIndex, target };
+      return { stored, firstIndex, ...outcomeOf(stored) };
     })
     .filter(({ stored }) => wanted.has(stored));
   const refusal = steps.find(({ kept, stored }) => !kept && stored.refusal)?.stored.refusal;

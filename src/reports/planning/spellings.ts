@@ -3,6 +3,7 @@ import { BUILT_IN_FORMATS, findFormat } from '../../formats/dtypes.js';
 import type { FloatFormat } from '../../formats/format.js';
 import { findScheme, SCHEMES } from '../../formats/schemes.js';
 import type { LayoutEntry } from '../../io/options.js';
+import { findMixture, MIXTURES } from './mixtures.js';
 
 /** Its message says what to type instead, and follows one that names the flag or field. */
 export class SpellingError extends Error {}
@@ -55,8 +56,22 @@ export function parseTarget(text: string): string {
   const scheme = findScheme(spelling);
   if (scheme?.writable) return scheme.name;
   const names = new Set([...FLOATS, ...SCHEMES.filter(({ writable }) => writable)].map(({ name }) => name));
-  const mixture = /^q\d_k_[sml]$/.test(spelling) ? "That is one of llama.cpp's mixtures of types. " : '';
+  const mixture = findMixture(spelling) ? "That is one of llama.cpp's mixtures of types. " : '';
   throw new SpellingError(`${scheme ? 'It can only be read. ' : mixture}Use one of ${[...names].join(', ')}.`);
+}
+
+const MIXTURE_NAMES = MIXTURES.filter(({ name, base }) => name !== base).map(({ name }) => name);
+
+/** The same, or the name of one of llama.cpp's mixtures. */
+export function parseTargetOrMixture(text: string): string {
+  const spelling = respelled(text);
+  if (MIXTURE_NAMES.includes(spelling)) return spelling;
+  try {
+    return parseTarget(text);
+  } catch (error) {
+    if (!(error instanceof SpellingError)) throw error;
+    throw new SpellingError(`${error.message} A GGUF model also takes ${MIXTURE_NAMES.join(', ')}.`);
+  }
 }
 
 export function parseCount(text: string): number {

@@ -5,6 +5,7 @@ import type { Overflow, Rounding } from '../../formats/rounding.js';
 import { findScheme, type Scheme } from '../../formats/schemes.js';
 import { FAMILY_OPTIONS } from '../../tensor/quantize.js';
 import type { QuantizeOptions } from '../../tensor/scaling.js';
+import { findMixture } from './mixtures.js';
 
 /** How values are rounded. */
 export interface Rule {
@@ -19,8 +20,14 @@ export interface Rule {
 /** What tensors are converted to. */
 export interface TargetFlags
   extends Rule, Pick<QuantizeOptions, 'blockSize' | 'scaleRule' | 'bitOrder' | 'scaleDtype'> {
-  /** A floating dtype or a scheme, in any usual spelling. Without it, tensors are copied. */
+  /**
+   * A floating dtype or a scheme, in any usual spelling. For a GGUF model, one of ggml's schemes stands for llama.cpp's mixture
+   * of that name, and `q4_k_m` and the like are taken too. Without it tensors are copied, but a folder that becomes a GGUF
+   * model gets 16 bits.
+   */
   readonly to?: string;
+  /** Gives every matrix of a GGUF model the one type, in place of a mixture. */
+  readonly pure?: boolean;
   /** What shares a scale, or the scale itself. */
   readonly scale?: 'row' | 'tensor' | 'block' | number;
   /** Whether integers are fitted to the range, and not around zero. */
@@ -32,6 +39,7 @@ export interface CastTarget {
   readonly format: FloatFormat;
   readonly scheme?: never;
   readonly options: Rule;
+  readonly mixture?: never;
 }
 
 export interface SchemeTarget {
@@ -39,11 +47,13 @@ export interface SchemeTarget {
   readonly format?: never;
   readonly scheme: Scheme;
   readonly options: QuantizeOptions;
+  /** The mixture that it stands for in a GGUF model, as that was named. */
+  readonly mixture?: string;
 }
 
 export type Target = CastTarget | SchemeTarget;
 
-type Flag = Exclude<keyof TargetFlags, 'to'>;
+type Flag = Exclude<keyof TargetFlags, 'to' | 'pure'>;
 
 /** Flags are named as the options are. */
 const FLAGS: Record<Scheme['family'] | 'cast', readonly string[]> = {
@@ -58,19 +68,29 @@ export const TARGET_FLAGS = [...new Set(Object.values(FLAGS).flat())].filter(
 
 const givenFlags = (flags: TargetFlags): Flag[] => TARGET_FLAGS.filter((flag) => flags[flag] !== undefined);
 
-/** An fp8 dtype is a plain cast unless a scale is asked for. */
+/** It has those of the flags that it takes. An fp8 dtype is a plain cast unless a scale is asked for. */
 export function targetOf(flags: TargetFlags): Target | undefined {
-  const { to: name, scale, blockSize } = flags;
-  if (name === undefined) return undefined;
-  const options = Object.fromEntries(givenFlags(flags).map((flag) => [flag, flags[flag]]));
-  const [format, scheme] = [findFormat(name), findScheme(name)];
+  const { to, pure, scale, blockSize } = flags;
+  if (to === undefined) return undefined;
+  const mixture = findMixture(to);
+  const name = mixture?.base ?? to;
+  const [format, scheme] = [findFormat(name), findScheme(name)!];
+  const optionsFor = (family: keyof typeof FLAGS): object =>
+    Object.fromEntries(
+      givenFlags(flags).flatMap((flag) => (FLAGS[family].includes(flag) ? [[flag, flags[flag]]] : [])),
+    );
   const scaled = scheme && (scale ?? blockSize) !== undefined;
-  return format?.kind === 'float' && !scaled ? { name, format, options } : { name, scheme: scheme!, options };
+  if (format?.kind === 'float' && !scaled) return { name, format, options: optionsFor('cast') };
+  return { name, scheme, options: optionsFor(scheme.family), ...(mixture && !pure && { mixture: to }) };
 }
 
-/** A flag that was given and that the target does not take. */
-export function idleFlag(flags: TargetFlags): Flag | undefined {
-  const target = targetOf(flags);
-  const taken = target ? FLAGS[target.scheme?.family ?? 'cast'] : [];
+export function takesImportance(target: Target | undefined): boolean {
+  return target?.scheme !== undefined && FLAGS[target.scheme.family].includes('importance');
+}
+
+/** A flag that was given, and that neither the target nor any of the `others` takes. */
+export function idleFlag(flags: TargetFlags, others: readonly string[] = []): Flag | 'pure' | undefined {
+  if (flags.pure && !findMixture(flags.to ?? '')) return 'pure';
+  const taken = [flags.to, ...others].flatMap((to) => Object.keys(targetOf({ ...flags, to })?.options ?? {}));
   return givenFlags(flags).find((flag) => !taken.includes(flag));
 }
