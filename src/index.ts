@@ -4,7 +4,7 @@ export { defineFloat, type DType } from './formats/dtypes.js';
 export { finfo, iinfo, type FloatInfo, type IntegerInfo } from './formats/info.js';
 export type { BitOrder } from './formats/layouts.js';
 export type { Overflow, Rounding } from './formats/rounding.js';
-export type { QuantizedDType } from './formats/schemes.js';
+export type { QuantizedDType, ScaleDType } from './formats/schemes.js';
 export type { Metric } from './ops/search.js';
 export { DemitensorError, type ErrorCode } from './core/errors.js';
 export { fromCodes, type FromCodesOptions } from './tensor/assembling.js';

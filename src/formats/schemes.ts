@@ -45,6 +45,12 @@ export type Side = (typeof SIDES)[number];
 /** Those that have a value for each column, and that all rows must share. */
 export const ROTATION_SIDES: readonly Side[] = ['centre', 'signs'];
 
+/** What an affine scheme's scales may be kept in. */
+export type ScaleDType = 'float32' | 'float16' | 'bfloat16';
+export const SCALE_DTYPES: readonly ScaleDType[] = ['float32', 'float16', 'bfloat16'];
+
+export const zeroPointFormat = ({ signed }: Format): Format => (signed ? INT8 : UINT8);
+
 /** The sides that a scheme can have. */
 export function sideFormatsOf({ family, apart, layout }: Scheme): Partial<Record<Side, Format>> {
   if (family === 'rotated') {
@@ -55,7 +61,7 @@ export function sideFormatsOf({ family, apart, layout }: Scheme): Partial<Record
   if (!apart) return {};
   return {
     scales: apart.scales,
-    ...(family === 'affine' && { zeroPoints: apart.codes.signed ? INT8 : UINT8 }),
+    ...(family === 'affine' && { zeroPoints: zeroPointFormat(apart.codes) }),
     ...(family === 'nvfp4' && { outerScales: FLOAT32 }),
   };
 }

@@ -2,17 +2,19 @@
 import { checkChoice, invalidArgument, readOptions } from '../core/arguments.js';
 import { DemitensorError, show } from '../core/errors.js';
 import { product } from '../core/numbers.js';
-import { findFormat, FLOAT32, UINT8, type DType } from '../formats/dtypes.js';
+import { findFormat, UINT8, type DType } from '../formats/dtypes.js';
 import { byteLengthOf, type Format } from '../formats/format.js';
 import { BIT_ORDERS, type BitOrder } from '../formats/layouts.js';
 import {
   findScheme,
   ROTATION_SIDES,
   rowBytesOf,
+  SCALE_DTYPES,
   schemeOf,
   sideFormatsOf,
   SIDES,
   type QuantizedDType,
+  type ScaleDType,
   type Scheme,
   type Side,
 } from '../formats/schemes.js';
@@ -21,7 +23,7 @@ import { overBytes } from './over-bytes.js';
 import { partsIn, sidesOf, type Parts } from './parts.js';
 import { wrapQuantized, type QuantizedTensor } from './quantized.js';
 import { checkRotatedWidth } from './rotated.js';
-import { checkEach, readBlocks, readScales, readZeroPoints } from './sides.js';
+import { checkEach, readBlocks, readScaleFormat, readScales, readZeroPoints } from './sides.js';
 import { valueIn, valueOf, type Tensor } from './tensor.js';
 
 /** For `fromCodes`. The names are those of a `QuantizedTensor`'s members. */
@@ -44,6 +46,8 @@ export interface FromCodesOptions {
   signs?: Tensor;
   /** For affine schemes: how many neighbours share a scale along the last axis, or along each. It is never inferred. */
   blockSize?: number | readonly number[];
+  /** For affine schemes: what the scales are rounded to and kept in. `float32` by default. */
+  scaleDtype?: ScaleDType;
   /** For `binary`: `little` by default. */
   bitOrder?: BitOrder;
   /** The values' shape, where the codes are each row's bytes as uint8. */
@@ -75,14 +79,13 @@ export function rowsOfCodes(codes: Tensor, scheme: Scheme): Tensor {
   return (padding > 0 ? codes.pad(widths) : codes).bitcast('uint8');
 }
 
-const OPTIONS: Record<Scheme['family'], readonly (keyof FromCodesOptions)[]> = {
-  affine: ['scales', 'zeroPoints', 'blockSize'],
-  binary: ['bitOrder'],
-  mx: ['scales', 'blockSize'],
-  nvfp4: ['scales', 'outerScales', 'blockSize'],
-  ggml: [],
-  rotated: ['scales', 'projections', 'residualNorms', 'centre', 'signs'],
-};
+/** A scheme takes its sides, and what says how they are laid out. */
+function optionsOf(scheme: Scheme): string[] {
+  const { family, apart } = scheme;
+  if (family === 'binary') return ['bitOrder'];
+  const settings = family === 'affine' ? ['blockSize', 'scaleDtype'] : apart ? ['blockSize'] : [];
+  return [...Object.keys(sideFormatsOf(scheme)), ...settings];
+}
 
 function readRotatedSides(
   operation: string,
@@ -107,15 +110,16 @@ function readSides(
 ): Partial<Parts> {
   const { family, apart, multiple } = scheme;
   const { scales, zeroPoints, outerScales = 1, blockSize = family === 'affine' ? undefined : multiple } = options;
-  refuseOptions(operation, scheme, options, OPTIONS[family]);
+  refuseOptions(operation, scheme, options, optionsOf(scheme));
   if (family === 'rotated') return readRotatedSides(operation, scheme, shape, options);
   if (!apart) return family === 'binary' ? { bitOrder: readBitOrder(operation, options.bitOrder) } : {};
   if (family !== 'affine' && blockSize !== multiple)
     throw invalidArgument(operation, 'blockSize', `${multiple} for ${scheme.name}`, blockSize);
   const blocks = readBlocks(operation, blockSize, shape, scales);
+  const scaleFormat = family === 'affine' ? readScaleFormat(operation, options.scaleDtype) : apart.scales;
   return {
     blockSize: blocks.blockSize,
-    scales: readScales(operation, 'scales', scales, shape, blocks, apart.scales),
+    scales: readScales(operation, 'scales', scales, shape, blocks, scaleFormat),
     ...(zeroPoints !== undefined && {
       zeroPoints: readZeroPoints(operation, 'zeroPoints', zeroPoints, apart.codes, shape, blocks),
     }),
@@ -126,7 +130,7 @@ function readSides(
 }
 
 /**
- * A quantised tensor from its parts, whose memory it shares where it can. Float32 scales must be finite.
+ * A quantised tensor from its parts, whose memory it shares where it can. Scales of 16 bits or more must be finite.
  * @example
  * ```ts
  * const codes = tensor([[1, 2], [3, 4]], { dtype: 'int8' });
@@ -136,19 +140,28 @@ function readSides(
  */
 export function fromCodes(codes: Tensor, options: FromCodesOptions): QuantizedTensor {
   const operation = 'fromCodes';
-  const parts = partsIn(assemble(operation, codes, options))!;
+  const parts = partsIn(fromParts(operation, codes, options))!;
   // A narrow scale's NaN has a meaning in its scheme.
-  const wide = sidesOf(parts).filter((side) => parts[side]!.dtype === FLOAT32.name);
+  const wide = sidesOf(parts).filter((side) => SCALE_DTYPES.includes(parts[side]!.dtype as ScaleDType));
   const checked = wide.map((side) => [
     side,
-    checkEach(operation, side, 'finite in float32', parts[side]!, parts[side]!.isFinite()),
+    checkEach(operation, side, `finite in ${parts[side]!.dtype}`, parts[side]!, parts[side]!.isFinite()),
   ]);
   return wrapQuantized({ ...parts, ...Object.fromEntries(checked) });
 }
 
-/** As `fromCodes`, but it reads no values: a damaged file can still be looked at, and a message costs no pass. */
+/**
+ * As `fromCodes`, but it reads no values: a damaged file can still be looked at, and a message costs no pass. Scales of 16
+ * bits stay so.
+ */
 export function assemble(operation: string, codes: Tensor, options: FromCodesOptions): QuantizedTensor {
-  const known = ['dtype', 'shape', ...SIDES, 'blockSize', 'bitOrder'] as const;
+  const isAffine = findScheme(options.dtype ?? codes.dtype)?.family === 'affine';
+  const scaleDtype = SCALE_DTYPES.find((name) => isAffine && name === valueIn(options.scales)?.format.name);
+  return fromParts(operation, codes, { ...options, scaleDtype });
+}
+
+function fromParts(operation: string, codes: Tensor, options: FromCodesOptions): QuantizedTensor {
+  const known = ['dtype', 'shape', ...SIDES, 'blockSize', 'scaleDtype', 'bitOrder'] as const;
   const { format } = valueOf(operation, 'the codes', codes);
   const { dtype = format.name, shape: asked, ...rest } = readOptions(operation, options, known);
   const scheme = schemeOf(operation, dtype, true);
@@ -160,7 +173,7 @@ export function assemble(operation: string, codes: Tensor, options: FromCodesOpt
   }
   checkRows(operation, { ...scheme, multiple: 1 }, codes.shape);
   if (scheme.family === 'rotated' && asked === undefined && valueIn(rest.centre)?.shape.length === 1)
-    return assemble(operation, codes, { ...options, shape: codes.shape.with(-1, rest.centre!.size) });
+    return fromParts(operation, codes, { ...options, shape: codes.shape.with(-1, rest.centre!.size) });
   const whole = asBytes ? Math.floor((codes.shape.at(-1)! * layout.size) / layout.bytes) : codes.shape.at(-1)!;
   const shape = asked === undefined ? codes.shape.with(-1, whole) : readShape(operation, asked);
   checkRows(operation, scheme, shape);

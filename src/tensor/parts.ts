@@ -58,11 +58,12 @@ export function withTensors(parts: Parts, [bytes, ...sides]: readonly Tensor[]):
 
 /** Equal for tensors whose rows can be mixed. */
 export function describeCoding(parts: Parts): string {
-  const { scheme, blockSize, bitOrder, zeroPoints, columns } = parts;
+  const { scheme, blockSize, bitOrder, zeroPoints, scales, columns } = parts;
   const details = [
     blockSize && `blocks of ${blockSize}`,
     bitOrder && `${bitOrder} bit order`,
     zeroPoints && 'zero points',
+    scheme.apart && scales!.dtype !== scheme.apart.scales.name && `${scales!.dtype} scales`,
   ];
   return [`${scheme.name} rows of ${columns}`, ...details.filter(Boolean)].join(' with ');
 }

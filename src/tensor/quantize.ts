@@ -1,7 +1,7 @@
 import { readOptions } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
 import { powerOfTwo, product } from '../core/numbers.js';
-import { FLOAT32 } from '../formats/dtypes.js';
+import { FLOAT16, FLOAT32 } from '../formats/dtypes.js';
 import { BINARY, schemeOf, SCHEMES, type QuantizedDType, type Scheme } from '../formats/schemes.js';
 import { exactly, isTracing, withInterpreter, withoutGradients } from '../ops/apply.js';
 import { required } from '../ops/checks.js';
@@ -50,7 +50,8 @@ function checkFinite(rows: Rows, decoded: Tensor): number {
 }
 
 function checkScaled(rows: Rows, result: QuantizedTensor): void {
-  if (checkFinite(rows, rows.values) > HUGE) checkFinite(rows, result.to('float32').reshape(rows.values.shape));
+  const safe = result.scales!.dtype === FLOAT16.name ? FLOAT16.max : HUGE;
+  if (checkFinite(rows, rows.values) > safe) checkFinite(rows, result.to('float32').reshape(rows.values.shape));
 }
 
 /** `checkScaled` for a trace. Its inputs are the values and the result's tensors, the first of which it passes on. */

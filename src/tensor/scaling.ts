@@ -1,10 +1,12 @@
 /** Quantises to the schemes that keep scales apart, in tensor operations and so in every rounding mode. */
 import { checkChoice, invalidArgument } from '../core/arguments.js';
 import { show } from '../core/errors.js';
-import { powerOfTwo, roundUp } from '../core/numbers.js';
+import { powerOfTwo } from '../core/numbers.js';
 import { FLOAT32, FLOAT8_E4M3FN, FLOAT8_E8M0FNU, INT32 } from '../formats/dtypes.js';
 import type { FloatFormat, Format } from '../formats/format.js';
-import type { Scheme } from '../formats/schemes.js';
+import type { BitOrder } from '../formats/layouts.js';
+import type { Rounding } from '../formats/rounding.js';
+import { zeroPointFormat, type ScaleDType, type Scheme } from '../formats/schemes.js';
 import { floatBits } from '../ir/expressions.js';
 import { convert } from '../ops/convert.js';
 import type { MapOp } from '../ops/op.js';
@@ -12,23 +14,23 @@ import type { Spec } from '../ops/shapes.js';
 import { readConversion } from './arguments.js';
 import { composite } from './composite.js';
 import { ones, zeros } from './creation.js';
+import type { SeedOptions } from './options.js';
 import type { Parts } from './parts.js';
 import type { QuantizedTensor } from './quantized.js';
 import { as } from './reductions.js';
+import { affineTrials, MX_TRIALS, NVFP4_TRIALS, searchSides, type Search, type Sides } from './scale-search.js';
+import { acrossRows, fused, inBlocks, type Sharing } from './sharing.js';
 import {
   blockIndices,
   checkEach,
   readBlocks,
+  readScaleFormat,
   readScales,
   readZeroPoints,
-  zeroPointFormat,
   type Blocks,
 } from './sides.js';
 import { applyOp, seedOf, valueOf, type Tensor } from './tensor.js';
 import { where } from './where.js';
-import type { BitOrder } from '../formats/layouts.js';
-import type { Rounding } from '../formats/rounding.js';
-import type { SeedOptions } from './options.js';
 
 type Scaled = Pick<Parts, 'scales' | 'zeroPoints' | 'outerScales' | 'blockSize'> & { codes: Tensor };
 
@@ -41,34 +43,18 @@ interface Request {
 
 const DEFAULT_BLOCK = 32;
 
-/** Runs `body` as one compiled operation. `settings` holds whatever else it depends on. */
-function fused(
-  operation: string,
-  settings: unknown[],
-  inputs: Tensor[],
-  body: (...inputs: Tensor[]) => Tensor,
-): Tensor {
-  return composite({ operation, inputs: inputs.map((input) => valueOf(operation, 'an input', input)), settings }, body);
-}
-
 /** The largest of `measure` of the values that share each scale, and of 0, in the shape of a side. */
-function largest(
-  { operation, x }: Request,
-  measure: 'abs' | 'neg' | 'relu',
-  sharing: number | 'row' | 'tensor',
-): Tensor {
-  const columns = x.shape.at(-1)!;
-  const size = typeof sharing === 'number' ? Math.min(sharing, columns) : columns;
-  const shape = sharing === 'tensor' ? [1] : x.shape.with(-1, sharing === 'row' ? 1 : Math.ceil(columns / sharing));
+function largest({ operation, x }: Request, measure: 'abs' | 'neg' | 'relu', sharing: Sharing): Tensor {
+  const { blockSize, isWhole } = sharing;
+  const shape = isWhole ? [1] : x.shape.with(-1, blockSize ? Math.ceil(x.shape.at(-1)! / blockSize) : 1);
   if (x.size === 0) return zeros(shape);
-  const padding = x.shape.map((_, axis) => [0, axis === x.shape.length - 1 ? roundUp(columns, size) - columns : 0]);
-  return fused(operation, [measure, sharing], [columns % size === 0 ? x : x.pad(padding)], (values) => {
-    const measured = as(sharing === 'tensor' ? values : values.reshape([...shape, size]), FLOAT32)[measure]();
-    return measured
-      .max(sharing === 'tensor' ? {} : { axis: -1 })
-      .relu()
-      .reshape(shape);
-  });
+  const peaks = fused(operation, [measure, isWhole], [isWhole ? x : inBlocks(x, sharing)], (values) =>
+    as(values, FLOAT32)
+      [measure]()
+      .max(isWhole ? {} : { axis: -1 })
+      .relu(),
+  );
+  return acrossRows(peaks.reshape(shape), 'max', sharing);
 }
 
 /** The codes of `scaled`, which gets the values and each side in shapes that broadcast. The sides' count identifies it. */
@@ -108,35 +94,61 @@ function divided(values: Tensor, scales: Tensor): Tensor {
   return values.div(where(scales.eq(0), Infinity, scales));
 }
 
-function checkedScales({ operation, x, options }: Request, blocks: Blocks): Tensor {
-  const scales = readScales(operation, 'scale', options.scale, x.shape, blocks).to('float32');
-  // Among many, a zero stands for a row or column that has nothing else. Alone it would lose every value.
-  const [accepted, enough] =
-    typeof options.scale === 'number' ? ['above 0', scales.gt(0)] : ['0 or more', scales.ge(0)];
-  return checkEach(operation, 'scale', `finite and ${accepted} in float32`, scales, scales.isFinite().and(enough));
+/** Upward, so that no value is clipped and no scale becomes zero. One that is too large becomes Inf. */
+function narrowed({ operation, options }: Request, scales: Tensor): Tensor {
+  const format = readScaleFormat(operation, options.scaleDtype);
+  return format === FLOAT32 ? scales : scales.to(format.name, { rounding: 'up' });
 }
 
-function givenSides(request: Request): Omit<Scaled, 'codes'> {
+/** The sides as they are, unless there is an importance to search by. */
+function searched(
+  { operation, x, options: { importance } }: Request,
+  sides: Sides,
+  search: Omit<Search, 'operation' | 'x' | 'importance'>,
+): Sides & { codes: Tensor } {
+  const best = importance && x.size > 0 ? searchSides(sides, { ...search, operation, x, importance }) : sides;
+  return { ...best, codes: search.codesFor(best) };
+}
+
+function checkedScales(request: Request, blocks: Blocks): Tensor {
+  const { operation, x, options } = request;
+  const given = readScales(operation, 'scale', options.scale, x.shape, blocks).to('float32');
+  const scales = narrowed(request, given);
+  // Among many, a zero stands for a row or column that has nothing else. Alone it would lose every value.
+  const [accepted, enough] = typeof options.scale === 'number' ? ['above 0', given.gt(0)] : ['0 or more', given.ge(0)];
+  return checkEach(
+    operation,
+    'scale',
+    `finite and ${accepted} in ${scales.dtype}`,
+    scales,
+    scales.isFinite().and(enough),
+  );
+}
+
+function givenSides(request: Request): [Sides, Sharing] {
   const { operation, x, format, options } = request;
-  const { scale, zeroPoint = false } = options;
+  const { scale, zeroPoint = false, importance } = options;
   if (zeroPoint === true) throw invalidArgument(operation, 'zeroPoint', 'given too where the scale is', zeroPoint);
+  if (importance) throw invalidArgument(operation, 'importance', 'absent where the scale is given', importance);
   const blocks = readBlocks(operation, options.blockSize, x.shape, scale);
   const given =
     zeroPoint === false ? undefined : readZeroPoints(operation, 'zeroPoint', zeroPoint, format, x.shape, blocks);
-  return { blockSize: blocks.blockSize, scales: checkedScales(request, blocks), zeroPoints: given?.to(given.dtype) };
+  return [{ scales: checkedScales(request, blocks), zeroPoints: given?.to(given.dtype) }, blocks];
 }
 
-function computedSides(request: Request): Omit<Scaled, 'codes'> {
-  const { operation, x, format, options } = request;
-  const { scale = options.blockSize === undefined ? 'row' : 'block', zeroPoint = !format.signed } = options;
+function readSharing({ operation, x, options }: Request): Sharing {
+  const { blockSize, scale = blockSize === undefined ? 'row' : 'block' } = options;
   const over = checkChoice(operation, 'scale', scale, ['row', 'tensor', 'block'] as const);
-  if (Array.isArray(options.blockSize) || (over !== 'block' && options.blockSize !== undefined))
-    throw invalidArgument(
-      operation,
-      'blockSize',
-      "one size with scale 'block', unless scales are given",
-      options.blockSize,
-    );
+  if (over === 'block') return readBlocks(operation, blockSize ?? DEFAULT_BLOCK, x.shape);
+  if (blockSize !== undefined)
+    throw invalidArgument(operation, 'blockSize', "absent unless scale is 'block', or scales are given", blockSize);
+  return { isWhole: over === 'tensor' };
+}
+
+function computedSides(request: Request): [Sides, Sharing] {
+  const { operation, format, options } = request;
+  const { zeroPoint = !format.signed } = options;
+  const sharing = readSharing(request);
   if (typeof zeroPoint !== 'boolean' || (zeroPoint && format.kind === 'float'))
     throw invalidArgument(
       operation,
@@ -144,19 +156,18 @@ function computedSides(request: Request): Omit<Scaled, 'codes'> {
       format.kind === 'float' ? 'false' : 'true or false for a computed scale',
       zeroPoint,
     );
-  const blockSize =
-    over === 'block' ? readBlocks(operation, options.blockSize ?? DEFAULT_BLOCK, x.shape).blockSize : undefined;
-  const sharing = blockSize ?? (over as 'row' | 'tensor');
-  if (!zeroPoint || format.kind === 'float')
-    return { blockSize, scales: largest(request, format.signed ? 'abs' : 'relu', sharing).div(format.max) };
+  if (!zeroPoint || format.kind === 'float') {
+    const peaks = largest(request, format.signed ? 'abs' : 'relu', sharing);
+    return [{ scales: narrowed(request, peaks.div(format.max)) }, sharing];
+  }
 
   // As ONNX's DynamicQuantizeLinear has it, zero is always in range and always exact.
   const [above, below] = [largest(request, 'relu', sharing), largest(request, 'neg', sharing)];
   const steps = format.max - format.min;
   const width = above.add(below);
-  const scales = where(width.isFinite(), width.div(steps), above.div(steps).add(below.div(steps)));
-  const zeroPoints = divided(below, scales).add(format.min).clamp(format.min, format.max);
-  return { blockSize, scales, zeroPoints: as(zeroPoints, zeroPointFormat(format)) };
+  const scales = narrowed(request, where(width.isFinite(), width.div(steps), above.div(steps).add(below.div(steps))));
+  const zeroPoints = divided(below, as(scales, FLOAT32)).add(format.min).clamp(format.min, format.max);
+  return [{ scales, zeroPoints: as(zeroPoints, zeroPointFormat(format)) }, sharing];
 }
 
 const isComputed = (scale: unknown): boolean => scale === undefined || typeof scale === 'string';
@@ -169,9 +180,14 @@ function withoutNegatives(request: Request): Request {
 }
 
 function affine(request: Request): Scaled {
-  const sides = isComputed(request.options.scale) ? computedSides(request) : givenSides(request);
-  const held = request.format.signed || sides.zeroPoints ? request : withoutNegatives(request);
-  return { ...sides, codes: codesOf(held, sides, [sides.scales!], divided) };
+  const { format, options } = request;
+  const [sides, sharing] = isComputed(options.scale) ? computedSides(request) : givenSides(request);
+  const { blockSize } = sharing;
+  const held = format.signed || sides.zeroPoints ? request : withoutNegatives(request);
+  const codesFor = ({ scales, zeroPoints }: Sides): Tensor =>
+    codesOf(held, { blockSize, zeroPoints }, [scales], divided);
+  const trials = affineTrials(format, sides.zeroPoints !== undefined);
+  return { blockSize, ...searched(held, sides, { sharing, codesFor, trials, format }) };
 }
 
 /** The power of two that is peak / `max` rounded up, or peak / 2^⌊log2 max⌋ rounded down. Bits count where a quotient would round. */
@@ -197,9 +213,11 @@ function microscaled(request: Request, { multiple: blockSize }: Scheme): Scaled 
   const { operation, format, options } = request;
   const { max } = format as FloatFormat;
   const rule = checkChoice(operation, 'scaleRule', options.scaleRule ?? 'floor', ['floor', 'ceil']);
-  const peaks = valueOf(operation, 'the peaks', largest(request, 'abs', blockSize));
+  const peaks = valueOf(operation, 'the peaks', largest(request, 'abs', { blockSize }));
   const scales = applyOp(sharedExponent, [peaks], { max, ceil: rule === 'ceil' });
-  return { blockSize, scales, codes: codesOf(request, { blockSize }, [scales], divided) };
+  const codesFor = (sides: Sides): Tensor => codesOf(request, { blockSize }, [sides.scales], divided);
+  const search = { sharing: { blockSize }, codesFor, trials: MX_TRIALS, format };
+  return { blockSize, ...searched(request, { scales }, search) };
 }
 
 /** torchao multiplies by a reciprocal. Only where that overflows are the values divided. */
@@ -211,12 +229,12 @@ function byTwoScales(values: Tensor, scales: Tensor, outer: Tensor): Tensor {
 function nvfp4(request: Request, { multiple: blockSize }: Scheme): Scaled {
   const { operation, x, format, options } = request;
   const { max } = format as FloatFormat;
+  const isWhole = (): boolean =>
+    checkChoice(operation, 'scale', options.scale ?? 'row', ['row', 'tensor']) === 'tensor';
   const outerScales = isComputed(options.scale)
-    ? largest(request, 'abs', checkChoice(operation, 'scale', options.scale ?? 'row', ['row', 'tensor'] as const)).div(
-        max * FLOAT8_E4M3FN.max,
-      )
+    ? largest(request, 'abs', { isWhole: isWhole() }).div(max * FLOAT8_E4M3FN.max)
     : checkedScales(request, readBlocks(operation, undefined, x.shape));
-  const scales = fused(operation, ['nvfp4'], [largest(request, 'abs', blockSize), outerScales], (peaks, outer) =>
+  const scales = fused(operation, ['nvfp4'], [largest(request, 'abs', { blockSize }), outerScales], (peaks, outer) =>
     as(
       peaks
         .div(max)
@@ -225,7 +243,9 @@ function nvfp4(request: Request, { multiple: blockSize }: Scheme): Scaled {
       FLOAT8_E4M3FN,
     ),
   );
-  return { blockSize, scales, outerScales, codes: codesOf(request, { blockSize }, [scales, outerScales], byTwoScales) };
+  const codesFor = (sides: Sides): Tensor => codesOf(request, { blockSize }, [sides.scales, outerScales], byTwoScales);
+  const search = { sharing: { blockSize }, codesFor, trials: NVFP4_TRIALS, format, outerScales };
+  return { blockSize, outerScales, ...searched(request, { scales }, search) };
 }
 
 export function scaleApart(operation: string, x: Tensor, scheme: Scheme, options: QuantizeOptions): Scaled {
@@ -240,15 +260,18 @@ export interface QuantizeOptions extends Partial<SeedOptions> {
    * takes them. `nvfp4`: the same for its outer scale, without `block`.
    */
   scale?: 'row' | 'tensor' | 'block' | number | Tensor;
-  /** Affine schemes: how many neighbours share a scale. It implies `block`, with which it is 32 by default. */
+  /**
+   * Affine schemes: how many neighbours share a scale, along the last axis or, as in `[128, 128]`, along each. It implies
+   * `block`, with which it is 32 by default.
+   */
   blockSize?: number | readonly number[];
   /**
    * Integer schemes: whether to compute zero points with the scales, as unsigned ones do by default; or, with given
    * scales, the zero points themselves.
    */
   zeroPoint?: boolean | number | Tensor;
-  /** Affine schemes: what computed scales are rounded to, before the codes are chosen. `float32` by default. */
-  scaleDtype?: 'float32' | 'float16' | 'bfloat16';
+  /** Affine schemes: what scales are rounded up to, before the codes are chosen, and kept in. `float32` by default. */
+  scaleDtype?: ScaleDType;
   /** MX schemes: `floor`, the default, is OCP's rule and may clip a block's largest values. `ceil` never does. */
   scaleRule?: 'floor' | 'ceil';
   /** Of the codes: `nearest-even` by default. `stochastic` needs a seed. */

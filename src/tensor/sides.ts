@@ -1,9 +1,10 @@
 /** Checks the scales and zero points that users give, and lays them out as a quantised tensor keeps them. */
-import { checkInteger, invalidArgument } from '../core/arguments.js';
+import { checkChoice, checkInteger, invalidArgument } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
 import { times } from '../core/numbers.js';
-import { FLOAT32, FLOAT64, INT32, INT8, UINT8 } from '../formats/dtypes.js';
+import { findFormat, FLOAT32, FLOAT64, INT32 } from '../formats/dtypes.js';
 import { holds, type Format, type IntegerFormat } from '../formats/format.js';
+import { SCALE_DTYPES, zeroPointFormat } from '../formats/schemes.js';
 import { isTracing, withInterpreter } from '../ops/apply.js';
 import { required, type Refusal } from '../ops/checks.js';
 import { eager } from '../ops/eager.js';
@@ -81,15 +82,16 @@ export function readScales(
   const scales = readGiven(operation, name, given);
   const own = valueOf(operation, name, scales).format;
   // Integers are more likely to be a narrow scale's bits than its values.
-  if (format === FLOAT32 ? own.kind !== 'float' : own !== format) {
-    const wanted = format === FLOAT32 ? 'floating' : `${format.name}, to which bitcast() turns bytes`;
+  const isWide = format.bits > 8;
+  if (isWide ? own.kind !== 'float' : own !== format) {
+    const wanted = isWide ? 'floating' : `${format.name}, to which bitcast() turns bytes`;
     throw new DemitensorError('INVALID_DTYPE', `${operation}: ${name} must be ${wanted}, not ${own.name}`);
   }
   return laidOut(operation, name, as(scales, format), shape, blocks);
 }
 
-export function zeroPointFormat({ signed }: Format): Format {
-  return signed ? INT8 : UINT8;
+export function readScaleFormat(operation: string, scaleDtype: unknown = FLOAT32.name): Format {
+  return findFormat(checkChoice(operation, 'scaleDtype', scaleDtype, SCALE_DTYPES))!;
 }
 
 export function readZeroPoints(

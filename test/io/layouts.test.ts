@@ -11,8 +11,9 @@ import { assertSameTensor, hex, saved } from './tensors.js';
 
 const fixture = (name: string) => readFileSync(new URL(`fixtures/${name}`, import.meta.url));
 
-describe('quantised tensors, version 1', () => {
+describe('quantised tensors', () => {
   const [bytes, iq4, rotated] = ['schemes', 'iq4', 'rotated'].map((name) => fixture(`${name}-v1.safetensors`));
+  const narrow = fixture('scales-v2.safetensors');
   const namesOf = (isRotated: boolean) =>
     SCHEMES.filter(({ family }) => (family === 'rotated') === isRotated).map(({ name }) => name);
 
@@ -22,6 +23,14 @@ describe('quantised tensors, version 1', () => {
     assert.deepEqual(new Set(quantized.map(([, { dtype }]) => dtype)), new Set(namesOf(false)));
     assert.equal(tensors.size, 2 * quantized.length);
     for (const [name, q] of quantized) assertSameTensor(q.to('float32'), tensors.get(`${name}/values`));
+  });
+
+  it('have scales of 16 bits from version 2 on', async () => {
+    const { tensors } = await load(narrow);
+    for (const name of ['row', 'tensor', 'block'])
+      assertSameTensor(tensors.get(name)!.to('float32'), tensors.get(`${name}/values`));
+    const older = Buffer.from(narrow.toString('latin1').replaceAll('version\\": 2', 'version\\": 1'), 'latin1');
+    await assert.rejects(open(older), { code: 'INVALID_FILE', message: /scales must be float32/ });
   });
 
   it("have NumPy's values in the rotated schemes too, but for rounding", async () => {
@@ -39,7 +48,7 @@ describe('quantised tensors, version 1', () => {
         ...members.map(([name, { dtype, shape, data }]) => [name, { dtype, shape, data }] as const),
       ]);
     };
-    for (const file of [bytes, iq4, rotated])
+    for (const file of [bytes, iq4, rotated, narrow])
       assert.deepEqual(partsOf(await saved((await load(file)).tensors)), partsOf(file));
   });
 });

@@ -157,7 +157,7 @@ describe('layout version 1', () => {
       );
     }
     for (const [change, message] of [
-      [{ version: 2, dtype: 7 }, /"w" has layout version 2.*upgrade/],
+      [{ version: 3, dtype: 7 }, /"w" has layout version 3.*upgrade/],
       [{ dtype: 'int3' }, /"w" is quantised as "int3"/],
     ] as const) {
       await assert.rejects(open(build([codes, scale], described(change))), { code: 'UNSUPPORTED_FORMAT', message });

@@ -6,7 +6,14 @@ import { show } from '../../core/errors.js';
 import { roundUp } from '../../core/numbers.js';
 import { findFormat, UINT8 } from '../../formats/dtypes.js';
 import { BIT_ORDERS, type BitOrder } from '../../formats/layouts.js';
-import { findScheme, ROTATION_SIDES, rowBytesOf, sideFormatsOf, type Scheme } from '../../formats/schemes.js';
+import {
+  findScheme,
+  ROTATION_SIDES,
+  rowBytesOf,
+  SCALE_DTYPES,
+  sideFormatsOf,
+  type Scheme,
+} from '../../formats/schemes.js';
 import { sameShape } from '../../ops/shapes.js';
 import { ROLES, type Contents, type Entry, type Quantization, type Role, type StoredTensor } from '../format.js';
 import { isSizes, parseJsonObject } from '../json.js';
@@ -16,7 +23,8 @@ import { checkVersion } from '../versions.js';
 import { bitsOf } from './layout.js';
 
 export const DESCRIPTION_PREFIX = 'demitensor.quantized.';
-const VERSION = 1;
+/** Version 2 adds affine scales of 16 bits, and is written only for those. */
+const VERSION = 2;
 
 const SUFFIXES: Record<Role | 'padding', string> = {
   zeroPoints: '_zero_point',
@@ -50,7 +58,9 @@ export function disassemble<T extends Entry>(
 ): { members: Member<T>[]; description: [key: string, value: string] } {
   const { name, dtype, shape, byteLength } = entry;
   const { blockSize, bitOrder, companions } = entry.quantization!;
-  const fields: Record<string, unknown> = { version: VERSION, dtype, shape, blockSize, bitOrder };
+  const { apart } = findScheme(dtype)!;
+  const version = apart && companions.get('scales')!.dtype !== apart.scales.name ? VERSION : 1;
+  const fields: Record<string, unknown> = { version, dtype, shape, blockSize, bitOrder };
   const members: Member<T>[] = [{ name, ...codesOf(dtype, shape), byteLength, piece: entry }];
   let [end, isAligned] = [byteLength, false];
   const add = (
@@ -145,7 +155,9 @@ function assembleOne(
     if (!companion) throw tensorError('INVALID_FILE', file, name, `has lost its ${role}, ${show(fields.get(role))}`);
     const groups = blockSize && role !== 'outerScales' ? Math.ceil(shape.at(-1)! / blockSize) : 1;
     const own = ROTATION_SIDES.includes(role) ? shape.slice(-1) : shape.with(-1, groups);
-    check(role, companion, formats[role]!.name, own, ...(scheme.apart ? [[groups]] : []));
+    const mayBeNarrow = role === 'scales' && scheme.family === 'affine' && fields.get('version') !== 1;
+    const dtype = SCALE_DTYPES.find((each) => mayBeNarrow && each === companion.dtype) ?? formats[role]!.name;
+    check(role, companion, dtype, own, ...(scheme.apart ? [[groups]] : []));
     companions.set(role, companion);
     loose.delete(companion.name);
   }
