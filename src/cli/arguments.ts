@@ -19,6 +19,7 @@ export const parseCount = forFlag(spellings.parseCount);
 export const parseDtype = forFlag(spellings.parseDtype);
 export const parseDtypes = forFlag(spellings.parseDtypes);
 export const parseLayout = forFlag(spellings.parseLayout);
+export const parseSize = forFlag(spellings.parseSize);
 export const parseShape = forFlag(spellings.parseShape);
 export const parseTarget = forFlag(spellings.parseTarget);
 export const parseTargetOrMixture = forFlag(spellings.parseTargetOrMixture);
@@ -31,12 +32,9 @@ export function parseScale(text: string): string | number {
   throw new InvalidArgumentError('Use row, tensor, block or a positive number.');
 }
 
-/** Units are decimal, as in llama.cpp and in our reports. */
-export function parseSize(text: string): number {
-  const [, number, unit] = /^(\d+(?:\.\d+)?) ?([kmg]?)b?$/i.exec(text.trim()) ?? [];
-  const bytes = Math.round(Number(number) * 1000 ** ['', 'k', 'm', 'g'].indexOf(unit?.toLowerCase()));
-  if (bytes >= 1 && Number.isSafeInteger(bytes)) return bytes;
-  throw new InvalidArgumentError('Use a size such as 500M or 2G.');
+export function parseBits(text: string): number {
+  if (Number(text) > 0 && Number(text) <= 64) return Number(text);
+  throw new InvalidArgumentError('Use a number of bits, such as 4.5.');
 }
 
 export function parseSeed(text: string): number {

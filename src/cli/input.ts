@@ -1,10 +1,11 @@
 import { openInput as open, type InputOpening } from '../convert/input.js';
 import { WEB_ADDRESS, withoutSecrets } from '../io/bytes/disk.js';
+import { decodeUtf8 } from '../io/json.js';
 import { fileError } from '../io/messages.js';
 import { checkOptions, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
 import type { OpenContents } from '../io/reading.js';
 import { withStages } from './progress.js';
-import type { Source } from '../io/bytes/source.js';
+import { openSource, readBytes, type Source } from '../io/bytes/source.js';
 
 /** The name of standard input, or of standard output. */
 export const STANDARD = '-';
@@ -18,6 +19,23 @@ export function sourceOf(argument: string): Source {
   if (!WEB_ADDRESS.test(argument)) return argument;
   if (!URL.canParse(argument)) throw fileError('INVALID_ARGUMENT', withoutSecrets(argument), 'is not a valid URL');
   return new URL(argument);
+}
+
+const MOST_TEXT_BYTES = 1 << 28;
+
+/** A text for a model to read, with the same line ends wherever it was saved. */
+export async function readText(argument: string): Promise<string> {
+  const chooseFile = (folder: string): never => {
+    throw fileError('IO_ERROR', folder, 'is a folder, not a file of text');
+  };
+  const source = await openSource('read', sourceOf(argument), { chooseFile });
+  try {
+    if (source.byteLength > MOST_TEXT_BYTES)
+      throw fileError('TOO_LARGE', source.name, `has more than the limit of ${MOST_TEXT_BYTES} bytes`);
+    return decodeUtf8(await readBytes(source, 0, source.byteLength), source.name, 'it').replace(/\r\n?/g, '\n');
+  } finally {
+    await source.close?.();
+  }
 }
 
 /** The options among a command's flags that say how files are read. */

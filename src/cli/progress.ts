@@ -54,6 +54,7 @@ const STAGES: Record<ConversionProgress['stage'], Parameters<NewBar>> = {
   survey: ['Measuring', formatBytes],
   sample: ['Sampling text'],
   measure: ['Measuring each type'],
+  calibrate: ['Calibrating'],
   evaluate: ['Running the models'],
 };
 

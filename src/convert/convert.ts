@@ -2,23 +2,17 @@ import { option } from '../core/audience.js';
 import { FLOAT64 } from '../formats/dtypes.js';
 import { outputFor, type Destination, type Output } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
-import type { Entry } from '../io/format.js';
 import { nameRows } from '../io/ids.js';
-import type { Metadata } from '../io/metadata.js';
 import { GGUF } from '../io/registry.js';
-import { withFileType } from '../reports/planning/file-type.js';
 import { targetOf } from '../reports/planning/target.js';
-import { sum } from '../reports/text.js';
-import { Converter } from './converter.js';
+import { Conversion } from './conversion.js';
 import { checkFree, placeFor, writerOptionsOf } from './destination.js';
 import { selectTensors } from './globs.js';
 import { asGguf, openInput, type Input } from './input.js';
-import { checkImatrix, readImatrix, withImatrixKeys, type Imatrix } from './llama/imatrix.js';
-import { readConversion, type ConversionOptions } from './options.js';
-import { advancing } from './progress.js';
+import { checkImatrix, readImatrix } from './llama/imatrix.js';
+import { hasBudget, readConversion, type ConversionOptions } from './options.js';
 import { writingFrom } from './replacing.js';
-import { createReport, type ConversionReport } from './report.js';
-import { obstacleOf, planSteps } from './steps.js';
+import type { ConversionReport } from './report.js';
 
 /** Ids and columns go with their rows. */
 function selected(file: Input, globs: ConversionOptions['tensor']): Input {
@@ -28,31 +22,20 @@ function selected(file: Input, globs: ConversionOptions['tensor']): Input {
   return { ...file, tensors, ids: ifKept(file.ids), columns: ifKept(file.columns) };
 }
 
-/** What a GGUF file says of tensors that have been converted. */
-function relabelled({ metadata }: Input, tensors: readonly Entry[], asked?: string, imatrix?: Imatrix): Metadata {
-  const labelled = withFileType(metadata, tensors, asked);
-  return imatrix ? withImatrixKeys(labelled, imatrix) : labelled;
-}
-
-async function run(given: Input, output: Output, options: ConversionOptions): Promise<ConversionReport> {
+/** As `convert`, with an input that is open and options that have been read. */
+export async function convertInput(
+  given: Input,
+  output: Output,
+  options: ConversionOptions,
+): Promise<ConversionReport> {
   const place = await placeFor(given, output, options);
-  const { format } = place;
-  const whole = format === GGUF.name && !options.tensor ? await asGguf(given) : given;
-  const file = selected(whole, options.tensor);
+  const whole = place.format === GGUF.name && !options.tensor ? await asGguf(given) : given;
   const imatrix = options.imatrix === undefined ? undefined : await readImatrix(options.imatrix, options);
-  const steps = planSteps(whole, options, { chosen: file.tensors, format, hasImportance: imatrix !== undefined });
+  const conversion = new Conversion(whole, selected(whole, options.tensor), output, place, options, imatrix);
+  const steps = conversion.plan();
   if (imatrix) checkImatrix(imatrix, steps);
-  const advance = advancing(options, 'convert', sum(steps.map(({ stored }) => stored.byteLength)));
-  const converter = new Converter(file.name, advance, imatrix?.importance);
-  const tensors = steps.map((step) => converter.outgoing(step));
-  const changed = format === GGUF.name && steps.some(({ kept }) => !kept);
-  const written = await place.write(
-    file,
-    tensors,
-    changed ? relabelled(file, tensors, options.to, imatrix) : file.metadata,
-  );
-  const obstacle = obstacleOf(whole, file.tensors);
-  return createReport(file, { ...written, format, tensors, obstacle }, steps, converter.losses);
+  if (options.calibrate || hasBudget(options)) return (await import('./tuning.js')).writeTuned(conversion);
+  return conversion.write(steps);
 }
 
 /** As `convert`, with options that have been read. */
@@ -63,7 +46,7 @@ export async function convertTo(input: Source, output: Output, options: Conversi
   // Text is then rounded once, from all its digits.
   const textDtype = targetOf(options)?.format && FLOAT64.name;
   const file = await openInput('convert', input, options, { textDtype, shared });
-  return writingFrom(file, options.signal, () => run(file, output, options));
+  return writingFrom(file, options.signal, () => convertInput(file, output, options));
 }
 
 /**

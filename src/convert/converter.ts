@@ -2,11 +2,13 @@
 import { BufferRing } from '../io/chunks.js';
 import type { OutgoingTensor } from '../io/format.js';
 import type { Step } from '../reports/planning/plan.js';
+import type { SchemeTarget } from '../reports/planning/target.js';
 import { ValueReader, type Advance } from '../reports/values.js';
 import { totalLoss, type Loss } from '../tensor/statistics.js';
+import type { Rounded } from './calibration/calibrating.js';
 import { outgoingCast } from './casting.js';
 import type { Importance } from './llama/imatrix.js';
-import { outgoingQuantized } from './quantizing.js';
+import { outgoingAs, outgoingQuantized } from './quantizing.js';
 import type { Task } from './task.js';
 
 export class Converter {
@@ -29,6 +31,16 @@ export class Converter {
     return target.scheme
       ? outgoingQuantized(task, target, this.#importance?.get(step.stored.name))
       : outgoingCast(task, target);
+  }
+
+  /** For a step whose codes calibration has chosen. */
+  rounded(step: Step, { codes, loss }: Rounded): OutgoingTensor {
+    const { file, advance } = this.#shared;
+    this.losses.set(step, loss);
+    return outgoingAs(file, step.stored, step.target as SchemeTarget, async function* () {
+      yield await codes();
+      advance(step.stored.byteLength);
+    });
   }
 
   #copy({ stored }: Step): OutgoingTensor {

@@ -1,6 +1,6 @@
 /** Where a conversion's tensors go. */
 import { option } from '../core/audience.js';
-import { diskFor } from '../io/bytes/disk.js';
+import { diskFor, onDisk } from '../io/bytes/disk.js';
 import type { Output } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
 import { familyOf, formatToWrite } from '../io/choosing.js';
@@ -42,6 +42,15 @@ export async function checkFree(input: Source, output: Output, { force, splitSiz
   );
   if (!written?.isFile() || read?.isDirectory() || read?.ino === written.ino) return;
   throw fileError('FILE_EXISTS', output.name, `exists already; ${option('force', true)} replaces it`);
+}
+
+/** For work that takes long before it writes. */
+export async function checkWritable({ name, renamed }: Output, { force, splitSize }: ConversionOptions): Promise<void> {
+  if (!renamed) return;
+  const { fs, paths } = diskFor(name);
+  const there = await fs.stat(name).catch(() => undefined);
+  if (there?.isFile() && !force && !splitSize) throw fileError('FILE_EXISTS', name, 'exists already');
+  if (!there) await onDisk('write', name, () => fs.access(paths.dirname(name), fs.constants.W_OK));
 }
 
 /** A single file may be converted in place, but a model would not survive the loss of one of its shards. */

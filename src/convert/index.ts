@@ -5,11 +5,23 @@ export type { Figures, Reason } from '../reports/figures.js';
 export type { Magnitudes } from '../reports/magnitudes.js';
 export type { Rule, TargetFlags } from '../reports/planning/target.js';
 export type { Cost, FormatCost, Survey, TensorCosts } from '../reports/survey.js';
+export type { CalibrationOptions } from './calibration/options.js';
+export type { Method } from './calibration/rounding.js';
 export { compare } from './comparison/compare.js';
 export type { FilesReport, Finding } from './comparison/findings.js';
 export type { FormatsReport } from './comparison/formats.js';
 export type { FilesOptions, FormatsOptions } from './comparison/options.js';
 export { convert } from './convert.js';
+export type { ModelFormatsOptions } from './evaluation/formats.js';
+export type {
+  ModelCost,
+  ModelFormatsReport,
+  PredictionQuality,
+  Quality,
+  TextOptions,
+  VectorQuality,
+} from './evaluation/judge.js';
+export type { ModelsOptions, ModelsReport } from './evaluation/models.js';
 export type { InputOptions } from './input.js';
 export type { ConversionOptions } from './options.js';
 export type { ConversionProgress, WatchOptions } from './progress.js';

@@ -1,5 +1,5 @@
 /** What `convert` takes, and which options go together. */
-import { checkChoice, checkFlag, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
+import { checkChoice, checkFlag, checkInteger, checkNumber, invalidArgument, readOptions } from '../core/arguments.js';
 import { option } from '../core/audience.js';
 import { DemitensorError } from '../core/errors.js';
 import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
@@ -8,8 +8,10 @@ import type { Source } from '../io/bytes/source.js';
 import { isRecord } from '../io/json.js';
 import { namesOf, WRITER_OPTIONS, type FormatName, type WriterOptions } from '../io/options.js';
 import { TBF } from '../io/registry.js';
-import { parseTarget, parseTargetOrMixture, SpellingError } from '../reports/planning/spellings.js';
-import { idleFlag, TARGET_FLAGS, type TargetFlags } from '../reports/planning/target.js';
+import { checkText } from '../models/options.js';
+import { parseSize, parseTarget, parseTargetOrMixture, SpellingError } from '../reports/planning/spellings.js';
+import { idleFlag, TARGET_FLAGS, targetOf, type TargetFlags } from '../reports/planning/target.js';
+import { checkCalibration, type CalibrationOptions } from './calibration/options.js';
 import { checkInput, INPUT_OPTIONS, type InputOptions } from './input.js';
 
 /** For `convert`. Each is the command's flag of that name, and one that would do nothing is an error. */
@@ -22,6 +24,17 @@ export interface ConversionOptions extends InputOptions, TargetFlags, Omit<Write
   type?: Readonly<Record<string, string>>;
   /** An importance matrix of llama.cpp's, in GGUF or its older format, which tells the encoders what columns matter most. */
   imatrix?: Source;
+  /**
+   * Runs the model on a text, and rounds each matrix to keep its outputs. `true` has a language model write the text. A budget
+   * does that unless this is `false`.
+   */
+  calibrate?: boolean | CalibrationOptions;
+  /** The path to write calibration's importance matrix to, for llama.cpp. */
+  saveImatrix?: string;
+  /** The most bytes of the output, such as `92e6` or `'92M'`. Each tensor gets the type that loses least within it. */
+  size?: number | string;
+  /** The same as a mean of so many bits for each value, headers aside. */
+  bits?: number;
   /** The output's format, if its name does not show it. */
   outFormat?: FormatName;
   /** Splits the output into files of about so many bytes. */
@@ -39,6 +52,7 @@ const SWITCHES = ['pure', 'dropIds', 'dropColumns', 'force'] as const;
 const KNOWN = [
   ...new Set([
     ...(['to', 'tensor', 'keep', 'type', 'imatrix', 'outFormat', 'splitSize'] as const),
+    ...(['calibrate', 'saveImatrix', 'size', 'bits'] as const),
     ...SWITCHES,
     ...TARGET_FLAGS,
     ...namesOf(WRITER_OPTIONS),
@@ -85,10 +99,30 @@ function readTypes(given: unknown): ConversionOptions['type'] {
   );
 }
 
+export const hasBudget = ({ size, bits }: ConversionOptions): boolean => (size ?? bits) !== undefined;
+
+function checkTuning(options: ConversionOptions): void {
+  const { to, type, calibrate, imatrix, saveImatrix, rounding } = options;
+  const [first, second] = (['size', 'bits', 'to'] as const).filter((name) => options[name] !== undefined);
+  if (second) throw misuse(`${option(first)} chooses the types itself, so it contradicts ${option(second)}`);
+  if (calibrate && !first && !type)
+    throw misuse(`${option('calibrate')} does nothing without ${option('to')} or ${option('size')}`);
+  if (calibrate && to && !type && !targetOf(options)!.scheme)
+    throw misuse(`${option('calibrate')} does nothing with ${option('to', to)}`);
+  if (calibrate && imatrix !== undefined)
+    throw misuse(`${option('calibrate')} measures importance itself, so it contradicts ${option('imatrix')}`);
+  if (calibrate && rounding !== undefined)
+    throw misuse(`${option('calibrate')} chooses how to round, so it contradicts ${option('rounding')}`);
+  if (!calibrate && saveImatrix !== undefined)
+    throw misuse(`${option('saveImatrix')} does nothing without ${option('calibrate')}`);
+}
+
 function checkTogether(options: ConversionOptions): void {
   const { to, type, scale, blockSize, zeroPoint, rounding, seed } = options;
   const others = Object.values(type ?? {});
-  const needsType = (['keep', 'imatrix'] as const).find((name) => !to && !type && options[name] !== undefined);
+  const needsType = (['keep', 'imatrix'] as const).find(
+    (name) => !to && !type && !hasBudget(options) && options[name] !== undefined,
+  );
   const idle = idleFlag(options, others) ?? needsType;
   if (idle) throw misuse(`${option(idle)} does nothing ${to ? `with ${option('to', to)}` : `without ${option('to')}`}`);
   if (blockSize && (scale ?? 'block') !== 'block')
@@ -114,7 +148,12 @@ export function readConversion(output: string, given: ConversionOptions | undefi
   if (own.rounding !== undefined) checkChoice(OPERATION, 'rounding', own.rounding, ROUNDINGS);
   if (own.overflow !== undefined) checkChoice(OPERATION, 'overflow', own.overflow, OVERFLOWS);
   const to = own.to === undefined ? floatCellsOf(output, own) : spelt(OPERATION, 'to', own.to, parseTargetOrMixture);
-  const options = { ...own, to, type: readTypes(own.type) };
+  const size = typeof own.size === 'string' ? spelt(OPERATION, 'size', own.size, parseSize) : own.size;
+  if (size !== undefined) checkInteger(OPERATION, 'size', size, 1);
+  if (own.bits !== undefined) checkNumber(OPERATION, 'bits', own.bits, 0, 64);
+  if (own.saveImatrix !== undefined) checkText(OPERATION, 'saveImatrix', own.saveImatrix);
+  const options = { ...own, to, size, type: readTypes(own.type), calibrate: checkCalibration(own.calibrate) };
+  checkTuning(options);
   checkTogether(options);
   return options;
 }

@@ -3,10 +3,11 @@ import type { Advance } from '../reports/values.js';
 /** How far a conversion or a comparison has come. */
 export interface ConversionProgress {
   /**
-   * `download`, `parse`, `convert`, `compare` and `survey` count bytes. `sample`, `measure` and `evaluate` count steps of
+   * `download`, `parse`, `convert`, `compare` and `survey` count bytes. `sample`, `measure`, `calibrate` and `evaluate` count steps of
    * about equal work.
    */
-  readonly stage: 'download' | 'parse' | 'convert' | 'compare' | 'survey' | 'sample' | 'measure' | 'evaluate';
+  readonly stage:
+    'download' | 'parse' | 'convert' | 'compare' | 'survey' | 'sample' | 'measure' | 'calibrate' | 'evaluate';
   /** The file that is being downloaded. */
   readonly file?: string;
   /** How much of the stage is done. */

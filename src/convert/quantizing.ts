@@ -1,7 +1,8 @@
 /** Quantises a tensor in batches of rows, to the bytes that the whole would give, and measures what that loses. */
+import type { ErrorCode } from '../core/errors.js';
 import { product, roundUp } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
-import type { OutgoingTensor } from '../io/format.js';
+import type { OutgoingTensor, StoredTensor } from '../io/format.js';
 import { blaming, tensorError } from '../io/messages.js';
 import { outgoingPieces } from '../io/outgoing.js';
 import { takesImportance, type SchemeTarget } from '../reports/planning/target.js';
@@ -78,12 +79,15 @@ export function outgoingQuantized(task: Task, target: SchemeTarget, weights?: Fl
       yield piece;
     }
   }
-  return outgoingPieces('convert', {
-    name,
-    dtype: target.name,
-    shape,
-    options: target.options,
-    pieces,
-    mismatch: (code, given) => tensorError(code, file, name, `gave ${given}`),
-  });
+  return outgoingAs(file, step.stored, target, pieces);
+}
+
+export function outgoingAs(
+  file: string,
+  { name, shape }: StoredTensor,
+  { name: dtype, options }: SchemeTarget,
+  pieces: () => AsyncIterable<QuantizedTensor>,
+): OutgoingTensor {
+  const mismatch = (code: ErrorCode, given: string): Error => tensorError(code, file, name, `gave ${given}`);
+  return outgoingPieces('convert', { name, dtype, shape, options, pieces, mismatch });
 }

@@ -6,12 +6,12 @@ import { partName } from '../io/gguf/split.js';
 import type { OpenContents } from '../io/reading.js';
 
 /** Whether the path is the file or one of its shards, by any name. */
-export async function isPartOf(file: OpenContents, path: string): Promise<boolean> {
+export async function isPartOf(file: Pick<OpenContents, 'name' | 'shards'>, path: string): Promise<boolean> {
   const [written, ...read] = await Promise.all(
     [path, file.name, ...file.shards].map((each) =>
       diskFor(path)
         .fs.realpath(each)
-        .catch(() => each),
+        .catch(() => diskFor(path).paths.resolve(each)),
     ),
   );
   return read.includes(written);

@@ -8,6 +8,7 @@ import type { Step } from '../reports/planning/plan.js';
 import { isNarrowFloat } from '../io/checkpoints/layouts.js';
 import { counted, sum } from '../reports/text.js';
 import { totalLoss, type Loss } from '../tensor/statistics.js';
+import type { Method } from './calibration/rounding.js';
 
 /** What became of a tensor. It has figures unless it was kept. */
 export interface TensorReport extends Partial<Figures> {
@@ -21,6 +22,8 @@ export interface TensorReport extends Partial<Figures> {
   readonly to: string;
   /** Why it stayed as it was. */
   readonly kept?: Reason;
+  /** How calibration chose its codes. */
+  readonly method?: Method;
 }
 
 /** What `convert` did, as the command's `--json` gives it. */
@@ -35,6 +38,12 @@ export interface ConversionReport {
   readonly tensors: readonly TensorReport[];
   /** The figures of all converted tensors together, their number, and the bytes of all tensors. */
   readonly total: Figures & { readonly converted: number; readonly bytesBefore: number; readonly bytesAfter: number };
+  /** The tokens that it was calibrated on, if it was. The held-out ones are among the others. */
+  readonly calibration?: {
+    readonly textTokens: number;
+    readonly sampledTokens: number;
+    readonly heldOutTokens: number;
+  };
   /** What the user should know. The wording may change. */
   readonly notes: readonly string[];
 }

@@ -76,7 +76,7 @@ function takeBatch<T extends Sequence>(sorted: T[]): [batch: T[], shape: number[
   return [sorted.splice(-count), [roundUp(count, countStep(count)), tokens]];
 }
 
-function inputsOf(
+export function inputsOf(
   model: Hyperparameters,
   batch: readonly Sequence[],
   [count, tokens]: readonly number[],

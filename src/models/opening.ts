@@ -100,7 +100,7 @@ export async function readGeneration(
 export async function openModel(
   operation: string,
   location: Location,
-  family: Family,
+  family: Family | undefined,
   { signal }: TaskOptions,
 ): Promise<OpenModel> {
   const openWeights = async (): Promise<OpenContents> =>
@@ -123,6 +123,8 @@ export async function openModel(
   const description = describeConfig(config, family);
   const tokenizer = new Tokenizer(folder.name, await readDefinition(folder, settings, description));
   const generation =
-    family === 'decoder' ? await readGeneration(folder, config, settings) : { chat: { tokens: {} }, endIds: [] };
+    description.architecture.family === 'decoder'
+      ? await readGeneration(folder, config, settings)
+      : { chat: { tokens: {} }, endIds: [] };
   return { ...description, ...generation, isGguf: false, tokenizer, settings, file: await openWeights() };
 }

@@ -105,7 +105,7 @@ function converted(given: Loaded, target: string, isTransposed = false): Loaded 
   );
 }
 
-async function readWeight(
+export async function readWeight(
   file: string,
   entry: WeightEntry,
   stored: StoredTensor,

@@ -61,6 +61,21 @@ ${
 ${rangePlot(shown, dtypes, detailsOf)}`;
 }
 
+/** A whole file, with `subject` in its title. */
+export function pageOf(title: string, subject: string, body: Markup): string {
+  return markup`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>${title}: ${subject}</title>
+<style>${STYLE}</style>
+<h1>${title}</h1>
+${body}
+</html>
+`.source;
+}
+
 /** `notes` say how the file was read. */
 export function surveyPage(
   title: string,
@@ -68,17 +83,8 @@ export function surveyPage(
   candidates: readonly Candidate[],
   notes: readonly string[] = [],
 ): string {
-  return markup`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>${title}: size and error by format</title>
-<style>${STYLE}</style>
-<h1>${title}</h1>
-<p>${describeSurvey(survey)}. Measured by demitensor.</p>
+  const body = markup`<p>${describeSurvey(survey)}. Measured by demitensor.</p>
 ${notes.map((note) => markup`<p>Note: ${note}</p>`)}
-${surveySections(survey, candidates, MOST_TENSORS)}
-</html>
-`.source;
+${surveySections(survey, candidates, MOST_TENSORS)}`;
+  return pageOf(title, 'size and error by format', body);
 }

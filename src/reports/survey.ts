@@ -156,7 +156,7 @@ function beats(a: Point, b: Point): boolean {
   return noWorse && (a.byteLength < b.byteLength || a.overallError < b.overallError);
 }
 
-function isBest(cost: Point, all: readonly Point[], bytesNow: number): boolean {
+export function isBest(cost: Point, all: readonly Point[], bytesNow: number): boolean {
   return cost.byteLength < bytesNow && cost.overallError < Infinity && !all.some((other) => beats(other, cost));
 }
 

@@ -1,6 +1,6 @@
 /** The arguments and help of `compare`. */
 import { InvalidArgumentError, type Command } from 'commander';
-import { collectGlob, collectTargets } from '../arguments.js';
+import { collectGlob, collectTargets, parseCount } from '../arguments.js';
 import { addHubFlags, addReaderFlags, MODEL_INPUT_HELP } from '../format-flags.js';
 import { GLOBS, JSON_HELP, LIST_HELP } from '../help.js';
 import type { CompareFlags } from './compare.js';
@@ -10,12 +10,18 @@ With two files, tensors are paired by name and compared by value, whatever their
 formats and dtypes. A value of B matches if |B - A| <= atol + rtol * |A|.
 The exit status is 0 if the files match, 1 if they differ, and 2 for trouble.
 
+With --text, language models are judged by KL divergence, perplexity and their
+top token, as by llama-perplexity. Embedders are judged by cosine and recall,
+with a passage on each line.
+
 ${LIST_HELP}
 ${GLOBS}
 
 Examples:
   demitensor compare model.safetensors model-bf16.safetensors --rtol 0.004
   demitensor compare vectors.npy vectors.jsonl
+  demitensor compare model-f16.gguf small.gguf --text other.txt
+  demitensor compare model-f16.gguf --text other.txt --html loss.html
   demitensor compare model.safetensors --html report.html
   demitensor compare model.gguf --to q8_0,q4_k,int4:32 --tensor 'blk.0.*'`;
 
@@ -34,6 +40,10 @@ export function defineCompare(command: Command): void {
     .argument('[B]', 'another, to compare with A')
     .option('--tensor <GLOB>', 'only the tensors whose names match; may be repeated', collectGlob)
     .option('--json', JSON_HELP)
+    .optionsGroup('For models:')
+    .option('--text <FILE>', 'judge them by what they make of this text, not by their weights')
+    .option('--chunks <N>', 'the most chunks or passages; with one language model, 8 by default', parseCount)
+    .option('--context <N>', 'the tokens of a chunk, of which the second half is scored; 512 by default', parseCount)
     .optionsGroup('With two files:')
     .option('--atol <X>', 'the absolute tolerance; 0 by default', parseTolerance)
     .option('--rtol <X>', 'the relative tolerance; 0 by default', parseTolerance)

@@ -3,7 +3,7 @@ import { compare as run } from '../../convert/comparison/compare.js';
 import { readComparison, type ComparisonOptions } from '../../convert/comparison/options.js';
 import type { ListedTarget } from '../../reports/planning/target-list.js';
 import { orMisuse } from '../help.js';
-import { sourceOf, STANDARD } from '../input.js';
+import { readText, sourceOf, STANDARD } from '../input.js';
 import { interruptible } from '../interrupts.js';
 import { printJson, printLines } from '../output.js';
 import { withStages } from '../progress.js';
@@ -38,6 +38,11 @@ export async function compare(
     if (json) printJson(report);
     else printLines(linesOf(report));
     return report;
+  }
+  if (flags.text !== undefined) {
+    const [text, { modelsLines, costsLines }] = await Promise.all([readText(flags.text), import('./quality.js')]);
+    if (b === undefined) return void (await print((own) => run(sourceOf(a), { ...own, text }), costsLines));
+    return void (await print((own) => run(sourceOf(a), sourceOf(b), { ...own, text }), modelsLines));
   }
   if (b === undefined) return void (await print((own) => run(sourceOf(a), own), surveyLines));
   const { same } = await print((own) => run(sourceOf(a), sourceOf(b), own), reportLines);

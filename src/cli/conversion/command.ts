@@ -5,6 +5,7 @@ import { OVERFLOWS, ROUNDINGS } from '../../formats/rounding.js';
 import {
   collectGlob,
   collectType,
+  parseBits,
   parseCount,
   parseScale,
   parseSeed,
@@ -39,6 +40,7 @@ ${GLOBS}
 Examples:
   demitensor convert model.safetensors model-bf16.safetensors --to bf16
   demitensor convert HuggingFaceTB/SmolLM2-135M-Instruct model.gguf --to q4_k_m
+  demitensor convert model-f16.gguf small.gguf --size 92M --calibrate text.txt
   demitensor convert model-f16.gguf small.gguf --to q4_0 --type 'output.*=q8_0'
   demitensor convert model/ fp8.safetensors --to e4m3 --scale row --keep '*embed*'
   demitensor convert in.safetensors out.safetensors --to int4 --block-size 32
@@ -68,6 +70,12 @@ export function defineConvert(command: Command): void {
       'another type for tensors that match; may be repeated, and the last wins',
       collectType,
     )
+    .option('--size <BYTES>', 'choose the types that lose least in a file of at most this size, such as 92M', parseSize)
+    .option('--bits <N>', 'the same for a mean of so many bits a value', parseBits)
+    .option('--calibrate [TEXT]', 'run the model on this file, or on its own samples, and round to keep its outputs')
+    .option('--no-calibrate', 'with --size or --bits, go by the error in the weights')
+    .option('--calibration-tokens <N>', 'the most to take from TEXT, or to sample; 16384 by default', parseCount)
+    .option('--save-imatrix <FILE>', "write calibration's importance matrix, for llama.cpp")
     .option('--imatrix <FILE>', "weigh errors by an importance matrix of llama.cpp's")
     .option('--tensor <GLOB>', 'write only the tensors whose names match; may be repeated', collectGlob)
     .option('--keep <GLOB>', 'leave tensors whose names match as they are; may be repeated', collectGlob)

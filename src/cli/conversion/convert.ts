@@ -3,13 +3,17 @@ import { convertTo } from '../../convert/convert.js';
 import { readConversion, type ConversionOptions } from '../../convert/options.js';
 import { outputFor, type Output } from '../../io/bytes/sink.js';
 import { orMisuse } from '../help.js';
-import { sourceOf, STANDARD } from '../input.js';
+import { readText, sourceOf, STANDARD } from '../input.js';
 import { interruptible } from '../interrupts.js';
 import { printJson, printLines, standardOutput } from '../output.js';
 import { withStages } from '../progress.js';
 import { reportLines } from './report.js';
 
-export type ConvertFlags = ConversionOptions & { readonly json?: boolean };
+export interface ConvertFlags extends Omit<ConversionOptions, 'calibrate'> {
+  readonly calibrate?: boolean | string;
+  readonly calibrationTokens?: number;
+  readonly json?: boolean;
+}
 
 function destinationOf(output: string, replace = false): Output {
   if (output !== STANDARD) return outputFor('convert', output, { replace });
@@ -19,10 +23,14 @@ function destinationOf(output: string, replace = false): Output {
 export async function convert(
   input: string,
   output: string,
-  { json, ...flags }: ConvertFlags,
+  { json, calibrate: file, calibrationTokens: tokens, ...flags }: ConvertFlags,
   command: Command,
 ): Promise<void> {
-  const options = orMisuse(command, () => readConversion(output, flags));
+  if (tokens !== undefined && !file) command.error('--calibration-tokens does nothing without --calibrate');
+  if (file === STANDARD && input === STANDARD) command.error('only one input can be standard input');
+  const calibrate = file && { text: file === true ? undefined : await readText(file), tokens };
+  if (calibrate === '') command.error('--calibrate needs the name of a file, or nothing');
+  const options = orMisuse(command, () => readConversion(output, { ...flags, calibrate }));
   if (output === STANDARD && !flags.outFormat) command.error('standard output needs an --out-format, such as jsonl');
   const report = await interruptible((signal) =>
     withStages((onProgress) =>

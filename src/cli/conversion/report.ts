@@ -10,9 +10,10 @@ const COLUMNS: readonly Column<TensorReport>[] = [
   { title: 'from', cell: ({ from }) => from },
   { title: 'to', cell: ({ to, kept }) => (kept ? REASONS[kept] : to) },
   ...LOSS_COLUMNS,
+  { title: 'calibration', cell: ({ method }) => method ?? '' },
 ];
 
-export function reportLines({ output, shards, tensors, total, notes }: ConversionReport): string[] {
+export function reportLines({ output, shards, tensors, total, calibration, notes }: ConversionReport): string[] {
   const { converted, bytesBefore, bytesAfter, relativeError, overflowed, becameZero } = total;
   const sizes = `${formatBytes(bytesBefore)} to ${formatBytes(bytesAfter)}`;
   const counts = [
@@ -26,6 +27,11 @@ export function reportLines({ output, shards, tensors, total, notes }: Conversio
     ...(tensors.length > 0 ? [''] : []),
     `Wrote ${output}${others}: converted ${formatCount(converted)} of ${counted(tensors.length, 'tensor')}, ${sizes}`,
     ...(converted > 0 ? [`Relative error ${formatError(relativeError)}; ${counts}`] : []),
+    ...(calibration
+      ? [
+          `Calibrated on ${formatCount(calibration.textTokens)} tokens of the text and ${formatCount(calibration.sampledTokens)} of the model's own`,
+        ]
+      : []),
     ...notes.map((note) => `Note: ${note}`),
   ];
 }

@@ -89,9 +89,11 @@ export async function readFully(handle: FileHandle, path: string, target: Uint8A
   await onDisk('read', path, () => Promise.all(parts));
 }
 
-export function writeFully(handle: FileHandle, path: string, bytes: Uint8Array): Promise<void> {
+export function writeFully(handle: FileHandle, path: string, bytes: Uint8Array, position?: number): Promise<void> {
   return onDisk('write', path, async () => {
-    for (let done = 0; done < bytes.length;) done += (await handle.write(bytes, done)).bytesWritten;
+    for (let done = 0; done < bytes.length;)
+      done += (await handle.write(bytes, done, undefined, position === undefined ? null : position + done))
+        .bytesWritten;
   });
 }
 

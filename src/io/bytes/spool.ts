@@ -32,17 +32,15 @@ export class Spool implements ByteSource {
   /** One call at a time. The bytes are free for reuse once it settles. */
   async append(bytes: Uint8Array): Promise<void> {
     if (!this.#file && nodeProcess && this.byteLength + bytes.length > MOST_IN_MEMORY) await this.#moveToDisk();
-    if (this.#file) {
-      await writeFully(this.#file.handle, this.#file.label, bytes);
-    } else {
-      while (this.#blocks.length * BLOCK_BYTES < this.byteLength + bytes.length) {
-        this.#blocks.push(new Uint8Array(BLOCK_BYTES));
-      }
-      for (const [part, done] of this.#parts(this.byteLength, bytes.length)) {
-        part.set(bytes.subarray(done, done + part.length));
-      }
-    }
+    while (!this.#file && this.#blocks.length * BLOCK_BYTES < this.byteLength + bytes.length)
+      this.#blocks.push(new Uint8Array(BLOCK_BYTES));
+    await this.overwrite(bytes, this.byteLength);
     this.byteLength += bytes.length;
+  }
+
+  async overwrite(bytes: Uint8Array, position: number): Promise<void> {
+    if (this.#file) return writeFully(this.#file.handle, this.#file.label, bytes, position);
+    for (const [part, done] of this.#parts(position, bytes.length)) part.set(bytes.subarray(done, done + part.length));
   }
 
   async readInto(target: Uint8Array, position: number): Promise<void> {

@@ -20,7 +20,7 @@ function norm(model: Hyperparameters, modules: Modules, module: string, x: Tenso
   return model.frequencies ? modules.rmsNorm(module, x) : modules.layerNorm(module, x);
 }
 
-/** A layer's cache has the heads of its keys and then of its values: `[2 * keyHeads, capacity, headSize]`. */
+/** A layer's cache has the heads of its keys and then of its values: `[2 * keyHeads, capacity, headSize]`. Whole sequences need none. */
 export function decoderStages(model: Hyperparameters): Stages<DecoderInputs, Place> {
   const activate = ACTIVATIONS[model.activation];
   return {
@@ -39,15 +39,16 @@ export function decoderStages(model: Hyperparameters): Stages<DecoderInputs, Pla
         const own = modules.has(module) ? modules.rmsNorm(module, heads) : heads;
         return frequencies ? rotary(own, { at, frequencies }) : own;
       };
-      const rows = cache!.update(concat([placed('attn_k_norm', key), value], { axis: -3 }), { axis: -2, at });
-      const [keys, values] = rows.split(2, { axis: -3 });
+      const own = [placed('attn_k_norm', key), value];
+      const rows = cache?.update(concat(own, { axis: -3 }), { axis: -2, at });
+      const [keys, values] = rows?.split(2, { axis: -3 }) ?? own;
       const mixed = attention(placed('attn_q_norm', query), keys, values, { causal: true, length });
-      const attended = modules.mergeHeads(mixed).add(x);
+      const attended = modules.mergeHeads(mixed, x);
 
       const input = norm(model, modules, 'ffn_norm', attended);
       const up = modules.dense('ffn_up', input);
       const inner = modules.has('ffn_gate') ? activate(modules.dense('ffn_gate', input)).mul(up) : activate(up);
-      return [modules.dense('ffn_down', inner).add(attended), rows];
+      return [modules.dense('ffn_down', inner, attended), rows];
     },
   };
 }

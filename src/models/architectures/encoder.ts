@@ -42,10 +42,12 @@ export function encoderStages(
     },
     layer(modules, x, visible) {
       const [query, key, value] = modules.project(x, model);
-      const mixed = modules.mergeHeads(attention(query, key, value, visible));
-      const attended = modules.layerNorm('attn_output_norm', mixed.add(x));
+      const attended = modules.layerNorm(
+        'attn_output_norm',
+        modules.mergeHeads(attention(query, key, value, visible), x),
+      );
       const inner = ACTIVATIONS[model.activation](modules.dense('ffn_up', attended));
-      return [modules.layerNorm('layer_output_norm', modules.dense('ffn_down', inner).add(attended))];
+      return [modules.layerNorm('layer_output_norm', modules.dense('ffn_down', inner, attended))];
     },
   };
 }

@@ -87,11 +87,13 @@ export class Modules {
     return this.weights[`${module}.weight`] as Tensor;
   }
 
-  dense(module: string, x: Tensor): Tensor {
+  /** `residual` is added to the result. */
+  dense(module: string, x: Tensor, residual?: Tensor): Tensor {
     const weight = this.weights[`${module}.weight`];
     const input = this.rounding.bfloat16 && weight.dtype === 'bfloat16' ? x.to('bfloat16') : x;
     const activations = this.rounding.int8 && !PLAIN_DTYPES.includes(weight.dtype) ? 'int8' : undefined;
-    return linear(input, weight, { bias: this.#biasOf(module), dtype: 'float32', activations });
+    const result = linear(input, weight, { bias: this.#biasOf(module), dtype: 'float32', activations });
+    return residual ? result.add(residual) : result;
   }
 
   rows(module: string, indices: Tensor): Tensor {
@@ -114,9 +116,9 @@ export class Modules {
   }
 
   /** From `[..., heads, tokens, headSize]`, back to the model's width. */
-  mergeHeads(mixed: Tensor): Tensor {
+  mergeHeads(mixed: Tensor, residual: Tensor): Tensor {
     const byToken = swapHeads(mixed);
-    return this.dense('attn_output', byToken.reshape([...byToken.shape.slice(0, -2), -1]));
+    return this.dense('attn_output', byToken.reshape([...byToken.shape.slice(0, -2), -1]), residual);
   }
 
   #biasOf(module: string): Tensor | undefined {

@@ -79,6 +79,14 @@ export function parseCount(text: string): number {
   throw new SpellingError('Use a whole number from 1 up.');
 }
 
+/** Units are decimal, as in llama.cpp and in our reports. */
+export function parseSize(text: string): number {
+  const [, number, unit] = /^(\d+(?:\.\d+)?) ?([kmg]?)b?$/i.exec(text.trim()) ?? [];
+  const bytes = Math.round(Number(number) * 1000 ** ['', 'k', 'm', 'g'].indexOf(unit?.toLowerCase()));
+  if (bytes >= 1 && Number.isSafeInteger(bytes)) return bytes;
+  throw new SpellingError('Use a size such as 500M or 2G.');
+}
+
 export function parseBlock(text: string): [rows: number, columns: number] {
   const sizes = text.split(/[x×,]/i);
   if (sizes.length === 2) return [parseCount(sizes[0].trim()), parseCount(sizes[1].trim())];
