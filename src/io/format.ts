@@ -14,12 +14,12 @@ export interface TensorEntry {
   readonly name: string;
   /**
    * Where no dtype matches, the file's own name for the type, such as `C64`. Such a tensor can be copied.
-   * It cannot be read, unless it is one of ggml's, which are read as float32.
+   * It cannot be read, unless it is one of ggml's or another tool's packed weight, which are read as float32.
    */
   readonly dtype: DType;
   /** Row-major, however the file stores it. */
   readonly shape: readonly number[];
-  /** As the tensor that is read will have it. Another tool's scales, and a type that no dtype matches, count as they are stored. */
+  /** As the tensor that is read will have it. Another tool's codes and scales, and a type that no dtype matches, count as they are stored. */
   readonly byteLength: number;
   /** Present if it is read as a `QuantizedTensor`. Its `byteLength` then includes its scales. */
   readonly quantized?: true;
@@ -64,6 +64,8 @@ export interface StoredTensor extends Entry {
   readonly refusal?: DemitensorError;
   /** For a part of another tool's quantisation that is not decoded, and so must not change: "the MLX", "an unknown". */
   readonly foreign?: string;
+  /** For what such a tool added and a model can do without: a scale of activations, or a bias of zeros. */
+  readonly isIdle?: boolean;
 }
 
 export interface Chunked {
@@ -186,12 +188,9 @@ export type Readable = FileFormat & Required<Pick<FileFormat, 'reader'>>;
 export type Writable = FileFormat & Required<Pick<FileFormat, 'writer'>>;
 
 export function describeEntry({ name, dtype, shape, byteLength, quantization, members }: Entry): TensorEntry {
-  if (!quantization) return { name, dtype, shape, byteLength };
-  const total = [...(members?.slice(1) ?? quantization.companions.values())].reduce(
-    (sum, each) => sum + each.byteLength,
-    byteLength,
-  );
-  return { name, dtype, shape, byteLength: total, quantized: true };
+  const parts = members ?? [{ byteLength }, ...(quantization?.companions.values() ?? [])];
+  const total = parts.reduce((sum, each) => sum + each.byteLength, 0);
+  return { name, dtype, shape, byteLength: total, ...(quantization && { quantized: true }) };
 }
 
 /** Tells codes with scales from the plain dtype of the same name. */

@@ -61,7 +61,7 @@ export function match(
   for (const stored of tensors) {
     const bare = stored.name.startsWith(prefix) ? stored.name.slice(prefix.length) : stored.name;
     const name = bare.replace(/(?<=LayerNorm\.)gamma$/, 'weight').replace(/(?<=LayerNorm\.)beta$/, 'bias');
-    checkDecoded(file, stored);
+    if (!stored.isIdle) checkDecoded(file, stored);
     if (found.has(name)) throw unexpected(stored);
     found.set(name, stored);
   }
@@ -75,7 +75,7 @@ export function match(
     checkShape(file, stored, entry);
     return [[entry, stored]];
   });
-  for (const [name, stored] of found) if (!unused?.test(name)) throw unexpected(stored);
+  for (const [name, stored] of found) if (!unused?.test(name) && !stored.isIdle) throw unexpected(stored);
   return matched;
 }
 

@@ -8,7 +8,7 @@ import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, Role, StoredTensor } from '../format.js';
 import { quote, tensorError } from '../messages.js';
 import type { ReaderOptions } from '../options.js';
-import { configBeside, type Block, type QuantizationConfig } from './config.js';
+import { configBeside, quantizationIn, type Block, type QuantizationConfig } from './config.js';
 import {
   holdsCodes,
   INT8_METHODS,
@@ -26,7 +26,7 @@ import { sharingOf, spreadOver } from './sharing.js';
 interface Checkpoint {
   readonly file: string;
   readonly byName: ReadonlyMap<string, StoredTensor>;
-  readonly config?: QuantizationConfig;
+  readonly config: QuantizationConfig;
   readonly blocks: readonly Block[];
   /** Why codes with no scale beside them cannot be taken at face value. */
   readonly evidence?: string;
@@ -61,7 +61,7 @@ function canApply(codes: StoredTensor, { scale, zeroPoint }: Sides, { config }: 
   // Tools differ on what bytes under other names hold, and on whether their scales multiply or divide.
   const isPlain = codes.dtype === INT8.name && scale.name === `${codes.name}_scale` && leafOf(codes) === 'weight';
   const pointsFit = !zeroPoint || (zeroPoint.dtype === INT8.name && sameShape(zeroPoint.shape, scale.shape));
-  return isPlain && isWide && pointsFit && !config?.isPacked && INT8_METHODS.includes(config?.method);
+  return isPlain && isWide && pointsFit && !config.isPacked && INT8_METHODS.includes(config.method);
 }
 
 /** The codes with their scales, or why they cannot be joined. */
@@ -146,11 +146,11 @@ function settleLayer(
   return [...marked(whole, UNKNOWN), ...refused];
 }
 
-function evidenceOf(file: string, tensors: readonly StoredTensor[], config?: QuantizationConfig): string | undefined {
+function evidenceOf(file: string, tensors: readonly StoredTensor[], config: QuantizationConfig): string | undefined {
   const scale = tensors.find((each) => OF_WEIGHTS.test(leafOf(each)) || MARKER.test(leafOf(each)));
   if (SHARD_NAME.test(file)) return 'in one shard of a model, which its index opens whole';
   if (scale) return `in a checkpoint with scales, such as ${quote(scale.name)}`;
-  return config && 'in a checkpoint whose config.json states a quantisation';
+  return config.isStated ? 'in a checkpoint whose config.json states a quantisation' : undefined;
 }
 
 function noteOnForeign(tensors: readonly StoredTensor[]): string[] {
@@ -172,12 +172,13 @@ export async function withScalesJoined(
   if (options.separateScales) return contents;
   const plain = contents.tensors.filter(({ quantization }) => !quantization);
   const hasCodes = plain.some((each) => holdsCodes(each) && (isNarrowFloat(each) || leafOf(each) === 'weight'));
-  const config = hasCodes ? await configBeside(source) : undefined;
+  const isPacked = packedLayoutOf(plain) !== undefined;
+  const config = hasCodes || isPacked ? await configBeside(source) : quantizationIn({});
   const checkpoint = {
     file: source.name,
     byName: new Map(plain.map((each) => [each.name, each])),
     config,
-    blocks: options.fromBlock ? [options.fromBlock] : (config?.blocks ?? []),
+    blocks: options.fromBlock ? [options.fromBlock] : config.blocks,
     evidence: evidenceOf(source.name, plain, config),
   };
   const layers = new Map<string, StoredTensor[]>();
@@ -186,12 +187,19 @@ export async function withScalesJoined(
     if (!layers.has(layer)) layers.set(layer, []);
     layers.get(layer)!.push(each);
   }
+  const names = new Set(contents.tensors.map(({ name }) => name));
+  const decoded = isPacked
+    ? await (await import('./packed/decoding.js')).decodeLayers(layers, names, config)
+    : undefined;
   const markers = plain.filter((each) => leafOf(each) === 'scaled_fp8');
-  const settled = new Map([...layers].flatMap(([layer, own]) => settleLayer(layer, own, checkpoint, markers)));
+  const settled = new Map(
+    [...layers].flatMap(([layer, own]) => decoded?.get(layer) ?? settleLayer(layer, own, checkpoint, markers)),
+  );
   if (settled.size === 0) return contents;
   const tensors = contents.tensors.flatMap((each) => {
     if (settled.has(each)) return settled.get(each) ?? [];
-    return OF_ACTIVATIONS.test(leafOf(each)) || MARKER.test(leafOf(each)) ? { ...each, foreign: UNKNOWN } : each;
+    if (OF_ACTIVATIONS.test(leafOf(each))) return { ...each, foreign: UNKNOWN, isIdle: true };
+    return MARKER.test(leafOf(each)) ? { ...each, foreign: UNKNOWN } : each;
   });
   return { ...contents, tensors, notes: [...(contents.notes ?? []), ...noteOnForeign(tensors)] };
 }

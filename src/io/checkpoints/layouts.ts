@@ -19,12 +19,13 @@ export const SCALED_LAYOUTS: readonly { scale: string; zeroPoint?: string; ofWei
 /** The values of `quant_method` under which int8 codes are known to be plain. */
 export const INT8_METHODS: readonly unknown[] = [undefined, 'compressed-tensors', 'modelopt', 'w8a8_int8'];
 
-/** Packed codes, which are kept as they are. One tensor with such a last part of its name marks its whole layer. */
+/** Packed codes, which are kept as they are unless `packed/` decodes them. One tensor with such a last part of its name marks its whole layer. */
 const PACKED_LAYOUTS: readonly { name: string; leaf: RegExp; leastRank?: number }[] = [
   { name: 'GPTQ or AWQ', leaf: /^(qweight|qzeros|g_idx)$/ },
   { name: 'MLX', leaf: /^(scales|biases)$/, leastRank: 2 },
   { name: 'bitsandbytes', leaf: /^SCB$|^weight_format$|^weight\.((nested_)?(absmax|quant_map)|quant_state\..*)$/ },
   { name: 'compressed-tensors', leaf: /^weight_(packed|g_idx|global_scale)$/ },
+  { name: 'MXFP4', leaf: /_proj_blocks$|^blocks$/, leastRank: 4 },
   { name: 'NVFP4', leaf: /_scale_2$/ },
   { name: 'HQQ', leaf: /^W_q$/ },
   { name: 'AQLM', leaf: /^codebooks$/, leastRank: 4 },
@@ -36,7 +37,7 @@ const PACKED_LAYOUTS: readonly { name: string; leaf: RegExp; leastRank?: number 
 export const MARKER = /^(scaled_fp8|comfy_quant)$/;
 /** These bear on no weight, and need not stand beside any codes. */
 export const OF_ACTIVATIONS =
-  /^(input|output|activation|prob|[qkv]|kv)_(scale|zero_point)(_ub)?$|^scale_input$|^qscale_act$/i;
+  /^(input|output|activation|prob|[qkv]|kv)_((global_)?scale|zero_point)(_ub)?$|^scale_input$|^qscale_act$/i;
 /** Unmistakable even in a shard that lacks the weights themselves. */
 export const OF_WEIGHTS = /weight_scale|scale_weight|scale_inv|weight_zero_point/i;
 const COMPANION = /scale|absmax|quant_|zero|g_idx|offset|codebook|lookup|(^|_)(lut|mins?|shift)$/i;

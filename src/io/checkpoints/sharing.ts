@@ -69,7 +69,7 @@ export function sharingOf(codes: Shape, scales: Shape, stated: readonly Block[])
 
 /** A row of `side` for each row of the codes, made when it is read. Scales become float32. */
 export function spreadOver(
-  codes: StoredTensor,
+  codes: Pick<StoredTensor, 'shape'>,
   side: StoredTensor,
   { groups, rowOfScales }: Sharing,
   target: Format,
