@@ -40,12 +40,13 @@ describe('the output of convert', { concurrency: 2 }, () => {
   });
 
   it('does not replace a file that appeared meanwhile', posix, async () => {
-    const folder = largeInput('F64', 2 ** 24, 2 ** 27);
-    const { child, ended } = await underWay(folder, 'convert in out --to f4');
-    child.kill('SIGSTOP');
-    writeFileSync(join(folder, 'out'), 'old');
-    child.kill('SIGCONT');
-    assert.match((await ended).stderr, /exists already/);
+    // It appears as late as it can: when the output has been written, and is being synced.
+    const rival = `import fs from 'node:fs/promises';
+      const handle = await fs.open('in');
+      Object.getPrototypeOf(handle).sync = () => fs.writeFile('out', 'old', { flag: 'wx' });
+      await handle.close();`;
+    const folder = folderWith({ in: SMALL });
+    await fails(folder, 'convert in out --to f16', /exists already/, 1, commandAfter(encodeURIComponent(rival)));
     assertUntouched(folder);
   });
 

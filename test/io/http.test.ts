@@ -32,7 +32,7 @@ describe('a failure that may pass', { concurrency: true }, () => {
   for (const [name, fault] of Object.entries(FAULTS)) {
     it(`is tried again: ${name}`, async () => {
       const url = (await startServer()).serve(inTurn(fault, well, fault, fault));
-      assertSameTensor(await loadOne(url, { timeout: 1000 }), x);
+      assertSameTensor(await loadOne(url, fault === silent ? { timeout: 1000 } : {}), x);
     });
   }
 
@@ -70,10 +70,17 @@ describe('a failure that may pass', { concurrency: true }, () => {
   for (const [at, [fault, message]] of LASTING.entries()) {
     it(`is given up in the end: ${at}, ${message.source}`, async () => {
       const server = await startServer();
-      const error = await load(server.serve(fault, '/a?token=secret'), { timeout: 300 }).catch((thrown) => thrown);
+      // A busy machine could make a short time-out the last failure of the others too.
+      const timeout = fault === silent || fault === stalled ? 300 : undefined;
+      // It could also time out before the reply that is to stall, so only the replies that came count there.
+      let replies = 0;
+      const counting = (url: string, init: RequestInit) => fetch(url, init).then((reply) => (replies++, reply));
+      const options = { timeout, fetch: fault === stalled ? counting : undefined };
+      const error = await load(server.serve(fault, '/a?token=secret'), options).catch((thrown) => thrown);
       assert.match(error.message, message);
       assert.doesNotMatch(error.message, /secret/);
-      assert.ok(error.code === 'IO_ERROR' && server.requests.length <= 6, `${server.requests.length} requests`);
+      const tries = fault === stalled ? replies : server.requests.length;
+      assert.ok(error.code === 'IO_ERROR' && tries <= 6, `${tries} tries`);
     });
   }
 

@@ -1,9 +1,10 @@
 /** Downloads, from a server of the test's own that answers as the hub does. */
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { beforeEach, it } from 'node:test';
+import { lockFolder } from '../../src/io/bytes/lock.js';
 import { downloadModel, loadEmbedder } from '../../src/models/index.js';
 import { folder as plainFiles, ranges, startServer } from '../io/server.js';
 import { temporaryFolder } from '../package/support.js';
@@ -117,7 +118,20 @@ it('keeps no download that has another hash', async () => {
   );
 });
 
-it('lets several loads fetch one model at once', () => Promise.all([works(), works(), works()]));
+it('lets several loads ask for one model at once, of which one fetches it', async () => {
+  await Promise.all([works(), works(), works()]);
+  const fromStart = storage.requests.filter(({ headers }) => headers.range?.startsWith('bytes=0-'));
+  assert.equal(fromStart.length, 1);
+});
+
+it('can be stopped while it waits for the download of another', async () => {
+  const locks = join(cache, '..', '.locks', basename(cache), sha256);
+  mkdirSync(locks, { recursive: true });
+  const lock = await lockFolder(locks);
+  await assert.rejects(works({ signal: AbortSignal.timeout(300) }), { name: 'TimeoutError' }).finally(lock.release);
+  assert.ok(storage.requests.every(({ method }) => method === 'HEAD'));
+  await works();
+});
 
 it("makes no path outside the cache of a hash, a commit, a revision or a shard's name", async () => {
   serveHub({ hash: '../../escaped' });

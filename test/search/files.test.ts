@@ -1,7 +1,17 @@
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  cpSync,
+  futimesSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import fs from 'node:fs/promises';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -165,9 +175,11 @@ describe('one writer, and readers', () => {
         child.kill('SIGKILL');
       }
       assert.deepEqual(await ended, [null, 'SIGKILL']);
-      const start = performance.now();
-      const index = await VectorIndex.open(folder);
-      assert.ok(performance.now() - start < 3000);
+      // If it waited for the claim to fall silent, it would be refused.
+      const claim = openSync(join(folder, locksIn(folder)[0]), 'r+');
+      const beat = setInterval(() => futimesSync(claim, new Date(), new Date()), 20);
+      futimesSync(claim, new Date(), new Date());
+      const index = await VectorIndex.open(folder).finally(() => (clearInterval(beat), closeSync(claim)));
       await check(index, saved);
       await index.close();
       assert.deepEqual(

@@ -96,6 +96,10 @@ describe('in a service', () => {
   const corpus = randn([20_000, 16], { seed: 1 });
 
   it('lets the event loop turn during a long write, and during many searches at once', async () => {
+    // Each step seems to take 2 ms more, however fast the machine is. The clock then stays ahead, since it cannot go back.
+    const now = performance.now.bind(performance);
+    let [ahead, step] = [0, 2];
+    performance.now = () => now() + (ahead += step);
     let turns = 0;
     const count = () => (turns++, (timer = setImmediate(count)));
     let timer = setImmediate(count);
@@ -106,6 +110,7 @@ describe('in a service', () => {
       const queries = rowsOf(100, 16, 2);
       assert.ok((await turnsIn(() => Promise.all(queries.map((query) => index.search(query))))) > 3);
     } finally {
+      step = 0;
       clearImmediate(timer);
     }
   });

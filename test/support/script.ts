@@ -3,11 +3,17 @@ import { spawnSync } from 'node:child_process';
 
 export const ENTRY = new URL('../../dist/index.js', import.meta.url).href;
 
+/** Linux lets a join return a moment before it stops listing the thread, which by then has the flag PF_EXITING. */
+const THREAD_COUNT = `const threadCount = () => fs.readdirSync('/proc/self/task').filter((id) => {
+  try { return !(fs.readFileSync('/proc/self/task/' + id + '/stat', 'latin1').split(') ').at(-1).split(' ')[6] & 4); }
+  catch (error) { if (['ENOENT', 'ESRCH'].includes(error.code)) return false; throw error; }
+}).length;`;
+
 /** Runs a script with the package as `d`, and gives what it printed, as JSON. */
 export function run(script: string, flags: string[] = [], env = {}) {
   const source = `import * as d from '${ENTRY}'; import fs from 'node:fs'; import { Worker } from 'node:worker_threads';
     const print = (value) => console.log(JSON.stringify(value));
-    const threadCount = () => fs.readdirSync('/proc/self/task').length;
+    ${THREAD_COUNT}
     ${script}`;
   const { status, signal, stdout, stderr } = spawnSync(
     process.execPath,

@@ -4,6 +4,7 @@ import { nodeProcess } from '../../core/host.js';
 import type { ByteSource } from '../../io/bytes/byte-source.js';
 import { diskFor, onDisk, readFully, sync } from '../../io/bytes/disk.js';
 import { httpSource } from '../../io/bytes/http/source.js';
+import { lockFolder } from '../../io/bytes/lock.js';
 import { fileError } from '../../io/messages.js';
 import { unlessAborted } from '../../io/waiting.js';
 import type { DownloadOptions } from '../options.js';
@@ -16,6 +17,8 @@ interface Wanted {
   /** The SHA-256 of a large file, or git's hash of a small one. A mirror's other tags say nothing that can be checked. */
   readonly hash: string;
   readonly path: string;
+  /** The folder by whose lock those who want this file take turns. */
+  readonly locks: string;
 }
 
 export function exists(path: string): Promise<boolean> {
@@ -46,7 +49,6 @@ async function complete(
     if (done < start) await readFully(handle, path, piece, done);
     else {
       await unlessAborted(source.readInto(piece, done), signal);
-      // Processes that fetch one file together write the same bytes to the same places, so they need no lock.
       for (let at = 0; at < piece.length;)
         at += (await onDisk('write', path, () => handle.write(piece, at, piece.length - at, done + at))).bytesWritten;
     }
@@ -57,10 +59,9 @@ async function complete(
   return !/^([0-9a-f]{40}|[0-9a-f]{64})$/.test(hash) || digest.digest('hex') === hash;
 }
 
-export async function download(wanted: Wanted, options: DownloadOptions): Promise<void> {
+async function fetchAlone(wanted: Wanted, options: DownloadOptions): Promise<void> {
   const { path } = wanted;
   const [{ fs, paths }, partial] = [diskFor(path), `${path}.incomplete`];
-  if (await exists(path)) return;
   const source = await httpSource(wanted.url, options);
   let handle: FileHandle | undefined;
   try {
@@ -84,10 +85,23 @@ export async function download(wanted: Wanted, options: DownloadOptions): Promis
     await onDisk('write', path, async () => {
       await handle!.truncate(source.byteLength);
       await sync(handle!);
-      // Another process may have finished first.
+      // Python, which takes another lock, may have finished first.
       await fs.rename(partial, path).catch(async (error: unknown) => (await exists(path)) || Promise.reject(error));
     });
   } finally {
     await Promise.all([handle?.close(), source.close?.()]);
+  }
+}
+
+/** One at a time, or the slower would still be writing to the file that the faster has named, and is reading. */
+export async function download(wanted: Wanted, options: DownloadOptions): Promise<void> {
+  const { path, locks } = wanted;
+  if (await exists(path)) return;
+  await onDisk('write', locks, () => diskFor(locks).fs.mkdir(locks, { recursive: true }));
+  const lock = await lockFolder(locks, options.signal);
+  try {
+    if (!(await exists(path))) await fetchAlone(wanted, options);
+  } finally {
+    await lock.release();
   }
 }

@@ -134,7 +134,8 @@ export class Snapshot {
       throw missing;
     }
     const blob = paths.join(this.root, 'blobs', hash);
-    await download({ url, name, hash, path: blob }, this.options);
+    const locks = paths.join(paths.dirname(this.root), '.locks', paths.basename(this.root), hash);
+    await download({ url, name, hash, path: blob, locks }, this.options);
     await onDisk('write', path, async () => {
       await fs.mkdir(paths.dirname(path), { recursive: true });
       const fresh = `${path}.${crypto.randomUUID()}`;

@@ -1,5 +1,6 @@
 /** Writes an index's folder. New files are synced before the manifest names them, and old ones removed after it has ceased to. */
 import { diskFor, onDisk, syncFolder } from '../../io/bytes/disk.js';
+import { lockFolder, type Lock } from '../../io/bytes/lock.js';
 import { outputFor, PARTIAL_SUFFIX } from '../../io/bytes/sink.js';
 import type { OutgoingTensor, Writable } from '../../io/format.js';
 import { fileError } from '../../io/messages.js';
@@ -10,7 +11,6 @@ import { joinedColumn, type Column, type ColumnStream } from '../rows/column.js'
 import { liveRows, sizeOf, wholePart, type Part, type Segment, type StoredFile } from '../rows/segment.js';
 import { readSettings, type Settings } from '../settings.js';
 import { tallying } from './checksum.js';
-import { lockFolder, type Lock } from './lock.js';
 import { filesOf, MANIFEST, manifestText, newFileName, OWN_FILE, type Manifest } from './manifest.js';
 import { MOST_HELD_BYTES, type Reader } from './reader.js';
 import { columnsIn, deletionTensors, readHeader, segmentTensors } from './segment-file.js';
@@ -75,7 +75,9 @@ export class Writer {
       newSettings();
       await makeFolder(folder);
     }
-    const lock = await lockFolder(folder, signal);
+    const lock = await lockFolder(folder, signal, (owner) =>
+      fileError('INDEX_LOCKED', folder, `is open for writing in ${owner}; close it there, or pass { readOnly: true }`),
+    );
     try {
       const names = await onDisk('read', folder, () => diskFor(folder).fs.readdir(folder));
       if (!names.includes(MANIFEST)) {
@@ -130,7 +132,7 @@ export class Writer {
       diskFor(name)
         .fs.rm(this.#pathOf(name), { force: true })
         .then(() => this.#files.delete(name));
-    await this.#lock.check().then(
+    await this.#checkLock().then(
       () => Promise.allSettled(unused.map(remove)),
       () => {},
     );
@@ -138,6 +140,12 @@ export class Writer {
 
   close(): Promise<void> {
     return this.#lock.release();
+  }
+
+  async #checkLock(): Promise<void> {
+    if (await this.#lock.isKept()) return;
+    const problem = "this writer's lock has been removed, so another may have the index; close it with { save: false }";
+    throw fileError('INDEX_LOCKED', this.#reader.name, problem);
   }
 
   #pathOf(name: string): string {
@@ -170,7 +178,7 @@ export class Writer {
   async #commit(manifest: Manifest, signal?: AbortSignal): Promise<void> {
     const text = manifestText(manifest);
     if (text === this.#savedText) return;
-    await this.#lock.check();
+    await this.#checkLock();
     for (const name of namesIn(manifest)) this.#listed.add(name);
     this.#savedText = undefined;
     await writeManifest(this.#reader.name, text, signal);

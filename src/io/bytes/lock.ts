@@ -3,14 +3,13 @@
  * A claim's name says whose it is, so a dead process's is removed at once; a lock that only times out would make it wait.
  */
 import { isWorkerThread, nodeProcess } from '../../core/host.js';
-import { diskFor, onDisk } from '../../io/bytes/disk.js';
-import { fileError } from '../../io/messages.js';
-import { inBackground } from '../../io/waiting.js';
+import { inBackground } from '../waiting.js';
+import { diskFor, onDisk } from './disk.js';
 
 interface Claim {
   /** Where `pid` means this process: a machine since it booted, or a container. */
   readonly system: string;
-  /** The folder's inode, which shows a claim that was copied along with an index. */
+  /** The folder's inode, which shows a claim that was copied along with it. */
   readonly folder: string;
   readonly pid: string;
   /** When the process started, which shows a reused `pid`. */
@@ -18,8 +17,8 @@ interface Claim {
 }
 
 export interface Lock {
-  /** Throws if another writer has taken over. */
-  check(): Promise<void>;
+  /** False if another writer has taken over. */
+  isKept(): Promise<boolean>;
   release(): Promise<void>;
 }
 
@@ -88,6 +87,10 @@ function unlessMissing(error: NodeJS.ErrnoException): undefined {
   throw error;
 }
 
+function isThere(path: string): Promise<boolean> {
+  return onDisk('write', path, () => diskFor(path).fs.stat(path).catch(unlessMissing)).then(Boolean);
+}
+
 async function isHeld(path: string, other: Claim, own: Claim, signal?: AbortSignal): Promise<boolean> {
   if (other.system !== own.system) return isBeating(path, signal);
   const start = other.folder === own.folder ? await startOf(other.pid) : undefined;
@@ -100,12 +103,7 @@ function holding(folder: string, path: string): Lock {
   const beat = setInterval(() => void inBackground(fs.utimes(path, new Date(), new Date())), BEAT_MILLISECONDS);
   (beat as Partial<NodeJS.Timeout>).unref?.();
   return {
-    async check() {
-      if (await onDisk('write', folder, () => fs.stat(path).catch(unlessMissing))) return;
-      const problem =
-        "this writer's lock has been removed, so another may have the index; close it with { save: false }";
-      throw fileError('INDEX_LOCKED', folder, problem);
-    },
+    isKept: () => isThere(path),
     release() {
       clearInterval(beat);
       return onDisk('write', folder, () => fs.rm(path, { force: true }));
@@ -113,26 +111,30 @@ function holding(folder: string, path: string): Lock {
   };
 }
 
-export async function lockFolder(folder: string, signal?: AbortSignal): Promise<Lock> {
+/** While another has the folder, this waits, or throws what `refusal` makes of the other's description. */
+export async function lockFolder(
+  folder: string,
+  signal?: AbortSignal,
+  refusal?: (owner: string) => Error,
+): Promise<Lock> {
   const { fs, paths } = diskFor(folder);
   const onFolder = <T>(calls: () => Promise<T>): Promise<T> => onDisk('write', folder, calls);
   const own = await onFolder(() => ownClaim(folder));
-  const name = `writer-${own.system}-${own.folder}-${own.pid}-${own.start}-${crypto.randomUUID().slice(0, 8)}.lock`;
-  const path = paths.join(folder, name);
-  const rivals = async (): Promise<string[]> =>
-    (await onFolder(() => fs.readdir(folder))).filter((each) => each !== name && CLAIM.test(each));
   for (;;) {
+    // No name is used twice, so a claim that has been found gone or dead can be removed at any later time.
+    const name = `writer-${own.system}-${own.folder}-${own.pid}-${own.start}-${crypto.randomUUID().slice(0, 8)}.lock`;
+    const path = paths.join(folder, name);
+    const rivals = async (): Promise<string[]> =>
+      (await onFolder(() => fs.readdir(folder))).filter((each) => each !== name && CLAIM.test(each));
     for (const rival of await rivals()) {
       const other = CLAIM.exec(rival)!.groups as unknown as Claim;
-      if (await isHeld(paths.join(folder, rival), other, own, signal)) {
-        const owner = `process ${other.pid}${other.system === own.system ? '' : ' of another machine or container'}`;
-        throw fileError(
-          'INDEX_LOCKED',
-          folder,
-          `is open for writing in ${owner}; close it there, or pass { readOnly: true }`,
-        );
+      const rivalPath = paths.join(folder, rival);
+      while ((await isThere(rivalPath)) && (await isHeld(rivalPath, other, own, signal))) {
+        if (refusal)
+          throw refusal(`process ${other.pid}${other.system === own.system ? '' : ' of another machine or container'}`);
+        await pause(POLL_MILLISECONDS, signal);
       }
-      await onFolder(() => fs.rm(paths.join(folder, rival), { force: true }));
+      await onFolder(() => fs.rm(rivalPath, { force: true }));
     }
     await onFolder(() => fs.writeFile(path, ''));
     const lock = holding(folder, path);
