@@ -16,15 +16,24 @@ interface Command {
 }
 
 export function runPython(script: string, args: readonly string[], env = {}): string {
-  const options = { cwd: pathOf('..'), env: { ...PEER_ENVIRONMENT, ...env }, encoding: 'utf8' } as const;
+  const options = { cwd: pathOf('..'), env: { ...PEER_ENVIRONMENT, ...env }, encoding: 'utf8', stdio: 'pipe' } as const;
   return execFileSync(python(), [pathOf(`python/${script}`), ...args], options);
 }
 
-export function enter({ name, argv, output, check }: Command, { backend, threads }: Settings): Entrant {
+export function timeCommand(
+  argv: readonly string[],
+  { backend, threads }: Settings,
+  inspect?: Command['check'],
+): { ms: number; peakBytes: number } {
   const env = { DEMITENSOR_BACKEND: backend, DEMITENSOR_THREADS: `${threads}`, OMP_NUM_THREADS: `${threads}` };
-  const run = (inspect?: Command['check']): { ms: number; peakBytes: number } => {
-    const { stdout, ...cost } = JSON.parse(runPython('time_command.py', argv, env));
-    inspect?.(stdout);
+  const { stdout, ...cost } = JSON.parse(runPython('time_command.py', argv, env));
+  inspect?.(stdout);
+  return cost;
+}
+
+export function enter({ name, argv, output, check }: Command, settings: Settings): Entrant {
+  const run = (inspect?: Command['check']): ReturnType<typeof timeCommand> => {
+    const cost = timeCommand(argv, settings, inspect);
     if (output) rmSync(output);
     return cost;
   };

@@ -1,38 +1,17 @@
 /** Rows that time a language model against llama.cpp, on the same GGUF file. */
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, renameSync, statSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { statSync } from 'node:fs';
 import { open } from '../dist/io/index.js';
-import { downloadModel, loadLanguageModel } from '../dist/models/index.js';
+import { loadLanguageModel } from '../dist/models/index.js';
 import { nouns } from '../examples/support/wordnet.js';
-import { ggml, llama, llamaSource, python, ROOT, run } from '../scripts/setup.js';
 import { pathOf, startAlone, untilIdle, versions } from './child.js';
 import { enter } from './commands.js';
+import { ggufOf, llamaProgram } from './llama.js';
 import { faster, type Entrant, type Row } from './measure.js';
 
 const STEPS = 64;
 /** By their value of `--flash-attn`. */
 const PEERS = { 'llama-bench': '0', 'llama-bench with flash attention': '1' };
-
-/** As llama.cpp's own tools make it. */
-async function ggufOf(size: string, type: string): Promise<string> {
-  const path = join(ROOT, '.cache', 'gguf', `SmolLM2-${size}-${type}.gguf`);
-  if (existsSync(path)) return path;
-  mkdirSync(dirname(path), { recursive: true });
-  if (type === 'f16') {
-    const folder = await downloadModel(`HuggingFaceTB/SmolLM2-${size}-Instruct`);
-    run(python(), [
-      join(llamaSource(), 'convert_hf_to_gguf.py'),
-      folder,
-      '--outtype',
-      type,
-      '--outfile',
-      `${path}.new`,
-    ]);
-  } else run(join(llama(), 'bin', 'llama-quantize'), [await ggufOf(size, 'f16'), `${path}.new`, type]);
-  renameSync(`${path}.new`, path);
-  return path;
-}
 
 /** Ends in a list of numbers, which a model goes on with for long. */
 async function promptOf(path: string, tokens: number): Promise<{ ids: number[]; text: string }> {
@@ -43,8 +22,7 @@ async function promptOf(path: string, tokens: number): Promise<{ ids: number[]; 
 }
 
 function llamaBench(path: string, threads: number, ...args: (string | number)[]): string[] {
-  const program = join(ggml(false, ['llama-bench']), 'llama-bench');
-  return [program, '-m', path, '-t', threads, '-r', 1, '-o', 'json', ...args].map(String);
+  return [llamaProgram('llama-bench'), '-m', path, '-t', threads, '-r', 1, '-o', 'json', ...args].map(String);
 }
 
 /** With no `steps`, it is the prompt that is timed. Otherwise it is each step after it. */
@@ -54,7 +32,7 @@ function speedRow(size: string, type: string, tokens: number, steps: number): Ro
     rounds: 3,
     targets: [faster(steps ? 1.2 : 1.5, Object.keys(PEERS))],
     async prepare({ backend, threads }) {
-      const [path, child] = [await ggufOf(size, type), startAlone('generate.ts')];
+      const [path, child] = [await ggufOf(`SmolLM2-${size}`, type), startAlone('generate.ts')];
       const { ids: prompt } = await promptOf(path, Math.max(tokens, 8));
       versions.add(await child.ask('prepare', { path, backend, threads }));
       const round: Entrant['round'] = async () => {
@@ -97,7 +75,7 @@ function memoryRow(size: string, type: string, tokens: number): Row {
       { against: ['llama-bench'], text: 'the file, the cache and 100 MB', meets: (ours) => ours.peakBytes! < allowed },
     ],
     async prepare(settings) {
-      const path = await ggufOf(size, type);
+      const path = await ggufOf(`SmolLM2-${size}`, type);
       allowed = statSync(path).size + (await cacheBytes(path, tokens + STEPS)) + 100e6;
       const { text } = await promptOf(path, tokens);
       const command = [pathOf('../dist/cli/main.js'), 'generate', '--max-tokens', `${STEPS}`, '--', path, text];

@@ -13,10 +13,13 @@ export interface Settings {
   readonly folder: string;
 }
 
-/** For a search that is not exact. */
+/** For a search that is not exact, and for a quantised model. */
 interface Accuracy {
   readonly recall?: number;
   readonly rowBytes?: number;
+  /** The KL divergence from the original, on each text. */
+  readonly divergences?: readonly number[];
+  readonly fileBytes?: number;
 }
 
 /** One library, ready to do a row's work, with its result checked. */
@@ -92,10 +95,12 @@ export async function measure(row: Row, settings: Settings): Promise<Result> {
       samples[position].push(await entrants[position].round());
     }
   }
-  const [ours, ...peers] = entrants.map(({ name, firstMs, recall, rowBytes }, position): Timing => {
-    const ms = median(samples[position].map((sample) => sample.ms));
-    const peakBytes = Math.max(...samples[position].map((sample) => sample.peakBytes ?? 0)) || undefined;
-    return { name, ms, firstMs, peakBytes, recall, rowBytes };
-  });
+  const [ours, ...peers] = entrants.map(
+    ({ name, firstMs, recall, rowBytes, divergences, fileBytes }, position): Timing => {
+      const ms = median(samples[position].map((sample) => sample.ms));
+      const peakBytes = Math.max(...samples[position].map((sample) => sample.peakBytes ?? 0)) || undefined;
+      return { name, ms, firstMs, peakBytes, recall, rowBytes, divergences, fileBytes };
+    },
+  );
   return { row, ours, peers: peers.sort((left, right) => left.ms - right.ms), rate: rate?.(ours.ms), demand };
 }

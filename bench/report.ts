@@ -7,16 +7,20 @@ import { describePeaks, shareOfPeak, type Peaks } from './peak.js';
 
 const figure = (value: number): string => `${Number(value.toPrecision(3))}`;
 
-function describe({ name, ms, firstMs, peakBytes, recall, rowBytes }: Timing): string {
+function describe({ name, ms, firstMs, peakBytes, recall, rowBytes, divergences, fileBytes }: Timing): string {
   const first = firstMs === undefined ? '' : ` (${figure(firstMs)})`;
   const accuracy = recall === undefined ? '' : `, recall ${recall.toFixed(3)} in ${rowBytes} bytes`;
-  return `${name} ${figure(ms)}${first}${peakBytes ? `, ${Math.round(peakBytes / 1e6)} MB` : ''}${accuracy}`;
+  const loss = divergences ? `, KL ${divergences.map(figure).join(' and ')} in ${figure(fileBytes! / 1e6)} MB` : '';
+  return `${name} ${figure(ms)}${first}${peakBytes ? `, ${Math.round(peakBytes / 1e6)} MB` : ''}${accuracy}${loss}`;
 }
 
-const versus = (ours: Timing, peer: Timing): string => `${(peer.ms / ours.ms).toFixed(2)}x ${peer.name}`;
+function versus(ours: Timing, peer: Timing): string {
+  const ratios = ours.divergences?.map((each, at) => each / peer.divergences![at]);
+  return `${(peer.ms / ours.ms).toFixed(2)}x ${peer.name}${ratios ? `, at ${Math.max(...ratios).toFixed(2)}x its KL` : ''}`;
+}
 
 const speeds = (result: Result): string =>
-  result.row.targets.map((target) => versus(result.ours, judgeOf(result, target))).join('; ');
+  [...new Set(result.row.targets.map((target) => versus(result.ours, judgeOf(result, target))))].join('; ');
 
 function cellsOf(result: Result, peaks?: Peaks): Record<string, string> {
   const { row, ours, peers, rate, demand, onAvx2 } = result;

@@ -4,6 +4,7 @@ import { checkpointRow, listingRow, startupRow } from './commands.js';
 import { EMBEDDING_ROWS } from './embedding.js';
 import { FILE_ROWS } from './files.js';
 import { GENERATION_ROWS } from './generation.js';
+import { SHRINKING_ROWS } from './shrinking.js';
 import { inProcessRow } from './in-process.js';
 import type { Row } from './measure.js';
 import type { Operation } from './operations.js';
@@ -161,6 +162,7 @@ export const ROWS: readonly Row[] = [
   ...TRAINING_ROWS,
   ...EMBEDDING_ROWS,
   ...GENERATION_ROWS,
+  ...SHRINKING_ROWS,
   ...EXCHANGES.map(([name, work]) => inProcessRow(name, work, { speed: 1, against: ['vespajlib'] })),
   startupRow,
   checkpointRow,

@@ -1,0 +1,36 @@
+/** llama.cpp's programs, compiled for this CPU, and the models that its own tools make. */
+import { existsSync, mkdirSync, renameSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { downloadModel } from '../dist/models/index.js';
+import { ggml, llamaSource, python, ROOT, run } from '../scripts/setup.js';
+
+export const MODELS = {
+  'SmolLM2-135M': 'HuggingFaceTB/SmolLM2-135M-Instruct',
+  'SmolLM2-360M': 'HuggingFaceTB/SmolLM2-360M-Instruct',
+  'GPT-2': 'openai-community/gpt2',
+};
+
+const programs = new Map<string, string>();
+
+export function llamaProgram(name: string): string {
+  if (!programs.has(name)) programs.set(name, join(ggml(false, [name]), name));
+  return programs.get(name)!;
+}
+
+/** The path of a file in the cache, which `make` writes if it is not there. */
+export async function cached(name: string, make: (path: string) => unknown): Promise<string> {
+  const path = join(ROOT, '.cache', 'gguf', name);
+  if (existsSync(path)) return path;
+  mkdirSync(dirname(path), { recursive: true });
+  await make(`${path}.new`);
+  renameSync(`${path}.new`, path);
+  return path;
+}
+
+export function ggufOf(model: string, type: string): Promise<string> {
+  return cached(`${model}-${type}.gguf`, async (path) => {
+    if (type !== 'f16') return run(llamaProgram('llama-quantize'), [await ggufOf(model, 'f16'), path, type]);
+    const folder = await downloadModel(MODELS[model as keyof typeof MODELS]);
+    run(python(), [join(llamaSource(), 'convert_hf_to_gguf.py'), folder, '--outtype', type, '--outfile', path]);
+  });
+}
