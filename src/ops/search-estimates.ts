@@ -1,5 +1,6 @@
 /** How the sums of rotated codes with a query's whole numbers become estimates of each metric. */
-import { FLOAT32 } from '../formats/dtypes.js';
+import { powerOfTwo } from '../core/numbers.js';
+import { FLOAT32, INT32 } from '../formats/dtypes.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
 import { QUERY_NUMBERS, unitOf } from '../kernels/rotation/codes.js';
@@ -16,10 +17,30 @@ export function queryNumber(numbers: View, name: (typeof QUERY_NUMBERS)[number])
   return sliced(numbers, { axis: 1, start: QUERY_NUMBERS.indexOf(name), count: 1, step: 1 });
 }
 
+const LIFT = 64;
+const [SIGN_BIT, LEAST_NORMAL_BITS] = [1 << 31, 1 << 23];
+
+/** The numbers of a very short row, times 2^`LIFT`. A GPU may take a subnormal for zero, so one is read from its bits. */
+function lifted(numbers: readonly Term[]): Term[] {
+  const [, projection, norm] = numbers;
+  const peak = mapTerm('peakBits', INT32, [projection, norm], (b, sides) =>
+    b.max(b.and(b.bitsOf(sides[0]), ~SIGN_BIT), b.bitsOf(sides[1])),
+  );
+  return numbers.map((term) =>
+    mapTerm('lifted', FLOAT32, [term, peak], (b, [value, peakBits]) => {
+      const [size, sign] = [~SIGN_BIT, SIGN_BIT].map((mask) => b.and(b.bitsOf(value), mask));
+      const small = b.bitcast(b.or(b.bitsOf(b.mul(b.op('toFloat', size), powerOfTwo(LIFT - 149))), sign), 'f32');
+      const raised = b.select(b.lt(size, LEAST_NORMAL_BITS), small, b.mul(value, powerOfTwo(LIFT)));
+      return b.select(b.lt(peakBits, (127 - LIFT) * LEAST_NORMAL_BITS), raised, value);
+    }),
+  );
+}
+
 /** From views of the `ROW_NUMBERS`, those that a metric needs. For a cosine they are of the row at a length of 1. */
 export function rowTermsOf(metric: string, numbers: readonly View[]): Term[] {
-  const [scale, projection, norm] = numbers.map((view) => termAs(inputTerm(view), FLOAT32));
-  if (metric !== 'cosine') return metric === 'dot' ? [scale, projection] : [scale, projection, norm];
+  const stored = numbers.map((view) => termAs(inputTerm(view), FLOAT32));
+  if (metric !== 'cosine') return metric === 'dot' ? stored.slice(0, 2) : stored;
+  const [scale, projection, norm] = lifted(stored);
   const length = mapTerm('hypotenuse', FLOAT32, [projection, norm], (b, sides) => {
     const [unit, inverse] = unitOf(b, b.max(b.abs(sides[0]), sides[1]));
     const [along, across] = sides.map((side) => b.mul(side, inverse));

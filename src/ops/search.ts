@@ -98,7 +98,9 @@ export function plainCorpus(view: View): Corpus {
 
 /** The queries as the microkernel takes them. */
 interface Queries extends Inputs {
-  /** A row for each: its `QUERY_NUMBERS` against rotated codes, and otherwise its norm, for `cosine`. */
+  /** For `cosine` against any but rotated codes: a row for each, with its norm. */
+  readonly norms?: View;
+  /** Against rotated codes: a row for each, with its `QUERY_NUMBERS`. */
   readonly numbers?: View;
 }
 
@@ -136,10 +138,10 @@ function inputsOf({ corpus, metric, int8, lastByte }: Search, queries: View): Qu
   const left = floatInputs(OPERATION, queries, int8);
   return metric === 'euclidean'
     ? { microkernel: SQUARED_DIFFERENCES, left }
-    : { microkernel: PRODUCTS, left, numbers: normsOf(left) };
+    : { microkernel: PRODUCTS, left, norms: normsOf(left) };
 }
 
-function scoresOf(metric: Metric, { microkernel, numbers: norms }: Queries, shape: readonly number[]): Term {
+function scoresOf(metric: Metric, { microkernel, norms }: Queries, shape: readonly number[]): Term {
   const sums: Term = { kind: 'sums', format: microkernel.sum };
   if (norms) return cosineOf(sums, inputTerm(expanded(norms, shape)));
   return metric === 'hamming' ? termAs(sums, FLOAT32) : metric === 'euclidean' ? rootOf(sums) : resultAs(sums, FLOAT32);
@@ -183,26 +185,25 @@ function scoreSlab(search: Search, inputs: Queries, [firstQuery, firstRow]: read
     (rows) =>
       values(rows.map((row) => first + row));
   const exact = { queries: from(firstQuery, originals.queries), corpus: from(firstRow, originals.corpus) };
-  const numbers = [
-    ...(inputs.numbers ? [inputs.numbers] : []),
-    ...(corpus.numbers ?? []).map((view) =>
-      sliced(view, { axis: 1, start: firstRow, count: output.shape[1], step: 1 }),
-    ),
-  ];
-  const views = [output, inputs.left, bytes, ...sides.map(({ view }) => view), ...numbers];
+  const ofQueries = inputs.numbers ?? inputs.norms;
+  const ofRows = (corpus.numbers ?? []).map((view) =>
+    sliced(view, { axis: 1, start: firstRow, count: output.shape[1], step: 1 }),
+  );
+  const views = [output, inputs.left, bytes, ...sides.map(({ view }) => view), ...(ofQueries ? [ofQueries] : []), ...ofRows];
   const settings = [metric, int8, inputs.lastBits, matrixName({ ...coding, bytes, sides }), coding.columns];
   scoring.run(views, settings, ([scores, left, rows, ...rest]) => {
     const right = { ...coding, bytes: rows, sides: sides.map(({ side }, at) => ({ side, view: rest[at] })) };
-    const own = { ...inputs, left, numbers: rest.at(sides.length) };
-    if (corpus.numbers) return estimateInto(metric, own, right, rest.slice(1), scores);
+    if (corpus.numbers) return estimateInto(metric, { ...inputs, left, numbers: rest[0] }, right, rest.slice(1), scores);
+    const own = { ...inputs, left, norms: rest.at(sides.length) };
     contract(OPERATION, { ...own, right, output: scores, result: scoresOf(metric, own, scores.shape) });
     if (metric === 'cosine' || metric === 'euclidean')
       repairScores({ metric, columns: corpus.columns, ...exact }, scores);
   });
 }
 
-function oneInput({ left, numbers, ...rest }: Queries, query: number): Queries {
-  return { ...rest, left: rowsOf(left, query, 1), numbers: numbers && rowsOf(numbers, query, 1) };
+function oneInput({ left, norms, numbers, ...rest }: Queries, query: number): Queries {
+  const own = (view: View): View => rowsOf(view, query, 1);
+  return { ...rest, left: own(left), norms: norms && own(norms), numbers: numbers && own(numbers) };
 }
 
 /** Gives each query's best entries, in no order. */

@@ -1,5 +1,4 @@
 /** What each format costs a nearest-neighbour search: its size, its share of the true neighbours, and its speed. */
-import { times } from '../core/numbers.js';
 import { BINARY } from '../formats/schemes.js';
 import type { Metric } from '../ops/search.js';
 import { tensor } from '../tensor/creation.js';
@@ -8,6 +7,8 @@ import type { QuantizedTensor } from '../tensor/quantized.js';
 import { search } from '../tensor/search.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { CLAMPING, type Candidate } from './candidates.js';
+
+export { sampleRows } from '../search/rows/sampling.js';
 
 export interface Experiment {
   /** Finite float32 matrices. */
@@ -42,14 +43,6 @@ interface Index {
 const RESCORING_SCHEME = 'int8';
 const TIMING_SECONDS = 0.05;
 const LONG_SECONDS = 2;
-
-/** Rows from all over the corpus, the same ones each time. */
-export function sampleRows(rows: number, count: number): Int32Array {
-  // The golden ratio keeps the picks out of step with any period in the rows' order.
-  const offset = (at: number): number => (at * (Math.sqrt(5) - 1)) / 2;
-  const start = (at: number): number => Math.floor((at * rows) / count);
-  return Int32Array.from(times(count, (at) => start(at) + Math.floor((offset(at) % 1) * (start(at + 1) - start(at)))));
-}
 
 /** For each query, the first row that equals it, or -1. */
 export function findSelves(queries: Tensor, corpus: Tensor): Int32Array {

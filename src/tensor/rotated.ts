@@ -41,8 +41,8 @@ export const isRotated = (parts: Parts | undefined): boolean => parts?.scheme.fa
 /** Every so many rows, from the first, go into the centre. */
 export const sampleStep = (rows: number): number => Math.max(Math.ceil(rows / SAMPLE_ROWS), 1);
 
-export function checkRotatedWidth(operation: string, { name, family }: Scheme, columns: number): void {
-  if (family !== 'rotated' || columns <= MOST_MAPPED_COLUMNS) return;
+export function checkRotatedWidth(operation: string, { name }: Scheme, columns: number): void {
+  if (columns <= MOST_MAPPED_COLUMNS) return;
   throw new DemitensorError(
     'TOO_LARGE',
     `${operation}: ${name} takes rows of at most ${MOST_MAPPED_COLUMNS} values, not ${columns}`,

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { arange, quantize, search } from '../../src/index.js';
+import { arange, quantize, search, tensor } from '../../src/index.js';
 import { assertClose } from '../graph/support.js';
 import { awkward, bytesOf, everything, METRICS, vectors } from '../quantized/support/rotation.js';
 import { onGpu, run, SEED } from './support.js';
@@ -28,4 +28,11 @@ onGpu('rotated codes', (gpu) => {
       own.forEach((each, at) => assertClose(each, expected[at], at === 0 ? 0 : 1e-5, metric));
     });
   }
+
+  it('gives the cosines of rows of subnormal values', async () => {
+    const corpus = quantize(vectors(4, 16).mul(tensor([[1], [1e-38], [1e-42], [-1e-42]])), 'rq1');
+    const cosines = (queries, rows) => search(queries, rows, { metric: 'cosine', k: 4 }).scores;
+    const queries = vectors(2, 16, 2);
+    assertClose(await run(gpu, cosines, queries, corpus), cosines(queries, corpus), 1e-5, 'cosine');
+  });
 });

@@ -9,6 +9,7 @@ import { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import type { Settings } from '../settings.js';
 import { decodedRows } from './finer.js';
+import { sampleRows } from './sampling.js';
 import { rowsIn, type Part, type Segment } from './segment.js';
 
 /** Rows that can be sampled. */
@@ -37,16 +38,11 @@ export function codingName({ codes }: Segment): string {
   return codingNames.get(codes)!;
 }
 
-/** Multiples of this, modulo 1, are evenly spread and in step with no period of the rows. */
-const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
-
 const countOf = (populations: readonly Population[]): number => populations.reduce((sum, { count }) => sum + count, 0);
 
-/** One row from each of some equal stretches of all the rows. */
 function sampleOf(populations: readonly Population[]): Tensor {
   const total = countOf(populations);
-  const size = Math.min(SAMPLE_ROWS, total);
-  const places = new Int32Array(size).map((_, at) => ((at + ((at * GOLDEN_RATIO) % 1)) * total) / size);
+  const places = sampleRows(total, Math.min(SAMPLE_ROWS, total));
   let end = 0;
   const samples = populations.flatMap(({ count, valuesAt }) => {
     const start = (end += count) - count;
