@@ -80,6 +80,16 @@ it("the table that convert declares takes pyarrow's columns", async () => {
     price: '-0.05',
     counts: { a: 1 },
     hash: '\\x00ff',
+    opens: '09:00:00',
   });
   assert.equal(sql('SELECT id FROM items WHERE text IS NULL'), '9007199254740993');
+});
+
+it('takes times of day and durations', async () => {
+  const [folder, input] = [temporaryFolder(), new URL('../test/io/fixtures/tables/times.parquet', import.meta.url)];
+  const report = await succeeds(folder, ['convert', fileURLToPath(input), 'times.pgvector']);
+  sql(`CREATE TABLE times ${/COPY needs the columns (.*)/.exec(report)![1]}`);
+  // The second row's duration is longer than PostgreSQL's can be.
+  sql('COPY times FROM STDIN', Buffer.from(readFileSync(join(folder, 'times.pgvector'), 'utf8').split('\n')[0]));
+  assert.equal(sql("SELECT count(*) FROM times WHERE opens = time '9:00' AND took = interval '-1.5 seconds'"), '1');
 });

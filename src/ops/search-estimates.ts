@@ -1,6 +1,8 @@
 /** How the sums of rotated codes with a query's whole numbers become estimates of each metric. */
 import { powerOfTwo } from '../core/numbers.js';
-import { FLOAT32, INT32 } from '../formats/dtypes.js';
+import { FLOAT32 } from '../formats/dtypes.js';
+import type { Expressions } from '../ir/expressions.js';
+import type { Value } from '../ir/nodes.js';
 import { termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, mapTerm, type Term } from '../kernels/fused/terms.js';
 import { QUERY_NUMBERS, unitOf } from '../kernels/rotation/codes.js';
@@ -17,35 +19,33 @@ export function queryNumber(numbers: View, name: (typeof QUERY_NUMBERS)[number])
   return sliced(numbers, { axis: 1, start: QUERY_NUMBERS.indexOf(name), count: 1, step: 1 });
 }
 
-const LIFT = 64;
 const [SIGN_BIT, LEAST_NORMAL_BITS] = [1 << 31, 1 << 23];
 
-/** The numbers of a very short row, times 2^`LIFT`. A GPU may take a subnormal for zero, so one is read from its bits. */
-function lifted(numbers: readonly Term[]): Term[] {
-  const [, projection, norm] = numbers;
-  const peak = mapTerm('peakBits', INT32, [projection, norm], (b, sides) =>
-    b.max(b.and(b.bitsOf(sides[0]), ~SIGN_BIT), b.bitsOf(sides[1])),
-  );
-  return numbers.map((term) =>
-    mapTerm('lifted', FLOAT32, [term, peak], (b, [value, peakBits]) => {
-      const [size, sign] = [~SIGN_BIT, SIGN_BIT].map((mask) => b.and(b.bitsOf(value), mask));
-      const small = b.bitcast(b.or(b.bitsOf(b.mul(b.op('toFloat', size), powerOfTwo(LIFT - 149))), sign), 'f32');
-      const raised = b.select(b.lt(size, LEAST_NORMAL_BITS), small, b.mul(value, powerOfTwo(LIFT)));
-      return b.select(b.lt(peakBits, (127 - LIFT) * LEAST_NORMAL_BITS), raised, value);
-    }),
-  );
+/** `value` times a power of two. A GPU may take a subnormal for zero, so there one is read from its bits. */
+function scaled(b: Expressions, value: Value, power: Value): Value {
+  if (!b.target.looseFloats) return b.mul(value, power);
+  const [size, sign] = [~SIGN_BIT, SIGN_BIT].map((mask) => b.and(b.bitsOf(value), mask));
+  // Its bits count units of 2^-149, which no normal number is.
+  const small = b.mul(b.mul(b.op('toFloat', size), powerOfTwo(-126)), b.mul(power, powerOfTwo(-23)));
+  return b.select(b.lt(size, LEAST_NORMAL_BITS), b.bitcast(b.or(b.bitsOf(small), sign), 'f32'), b.mul(value, power));
 }
 
 /** From views of the `ROW_NUMBERS`, those that a metric needs. For a cosine they are of the row at a length of 1. */
 export function rowTermsOf(metric: string, numbers: readonly View[]): Term[] {
   const stored = numbers.map((view) => termAs(inputTerm(view), FLOAT32));
   if (metric !== 'cosine') return metric === 'dot' ? stored.slice(0, 2) : stored;
-  const [scale, projection, norm] = lifted(stored);
-  const length = mapTerm('hypotenuse', FLOAT32, [projection, norm], (b, sides) => {
-    const [unit, inverse] = unitOf(b, b.max(b.abs(sides[0]), sides[1]));
-    const [along, across] = sides.map((side) => b.mul(side, inverse));
-    return b.mul(b.op('sqrt', b.add(b.mul(along, along), b.mul(across, across))), unit);
-  });
+  const inverse = mapTerm(
+    'inverseUnit',
+    FLOAT32,
+    stored.slice(1),
+    (b, [along, across]) => unitOf(b, b.max(b.abs(along), across))[1],
+  );
+  const [scale, projection, norm] = stored.map((term) =>
+    mapTerm('inUnits', FLOAT32, [term, inverse], (b, [value, power]) => scaled(b, value, power)),
+  );
+  const length = mapTerm('hypotenuse', FLOAT32, [projection, norm], (b, [along, across]) =>
+    b.op('sqrt', b.add(b.mul(along, along), b.mul(across, across))),
+  );
   // A GPU need not make 0/0 a NaN.
   return [scale, projection].map((term) =>
     mapTerm('byLength', FLOAT32, [term, length], (b, [value, by]) => b.select(b.lt(0, by), b.div(value, by), NaN)),

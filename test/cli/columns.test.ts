@@ -1,10 +1,10 @@
 /** `convert` between the formats of rows. */
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import { folderWith } from '../io/files.js';
-import { reportOf, succeeds } from './command.js';
+import { fails, reportOf, succeeds } from './command.js';
 
 const LINES =
   '{"id":"a","embedding":[1.0,2.5],"text":"A cat, \\"x\\"","year":2020,"score":0.5}\n' +
@@ -19,14 +19,37 @@ it('carries the other columns through every format that has room', async () => {
   assert.deepEqual((await reportOf(folder, 'inspect b.parquet')).columns, ['text', 'year', 'score']);
 });
 
-it('says which columns the output has no room for, unless they are dropped', async () => {
+it('fails for columns that the output has no room for, unless they are dropped or the vectors are picked out', async () => {
   const folder = folderWith({ 'a.jsonl': LINES, 'w.jsonl': LINES.replaceAll('embedding', 'w') });
   const notesOf = async (line: string) => (await reportOf(folder, `convert ${line}`)).notes.join();
-  assert.match(await notesOf('a.jsonl b.npz'), /columns \["text", "year", "score"\] were left out, since npz has no/);
-  assert.match(await notesOf('w.jsonl b.csv'), /columns \["score"\] were left out, since a reader/);
-  assert.match(textIn(folder, 'b.csv'), /^id,w_0,w_1,text,year\n/);
+  await fails(folder, 'convert a.jsonl b.npz', /columns \["text", "year", "score"\], since npz has no.*--drop-columns/);
+  await fails(folder, 'convert w.jsonl b.csv --field w', /columns \["score"\], since a reader.*--drop-columns/);
+  assert.deepEqual(readdirSync(folder).sort(), ['a.jsonl', 'w.jsonl']);
+  const extracted = await notesOf('a.jsonl b.npz --field embedding');
+  assert.match(extracted, /columns \["text", "year", "score"\] were left out, since npz has no/);
   assert.equal(await notesOf('a.jsonl c.csv --drop-columns'), '');
   assert.equal(textIn(folder, 'c.csv'), 'id,embedding_0,embedding_1\na,1.0,2.5\nb,-3.0,4.0\n');
+});
+
+it('fails for columns that cannot be read, which stop no other command', async () => {
+  const many = Object.fromEntries(Array.from({ length: 1001 }, (_, at) => [`k${at}`, 'x']));
+  const folder = folderWith({
+    'a.feather': readFileSync(new URL('../io/fixtures/tables/times.feather', import.meta.url)),
+    'a.jsonl': `${JSON.stringify({ embedding: [1], ...many })}\n`,
+    'a.json': JSON.stringify({ embedding: [1], tags: ['x'.repeat(1 << 22)] }),
+    'a.csv': `id,emb_0,emb_1,${Object.keys(many).map((key) => `${key}x`)}\na,1.5,2.5,${Object.values(many)}\n`,
+  });
+  for (const [name, message] of [
+    ['a.feather', /columns \["either", "term"\], since their types are not read.*--drop-columns/],
+    ['a.jsonl', /columns \["k0", .*\] and others, since there are more than the limit of 1000.*--drop-columns/],
+    ['a.json', /columns \["tags"\], since they are lists too long.*--drop-columns/],
+    ['a.csv', /columns \["k0x", .*limit of 1000.*--drop-columns/],
+  ] as const) {
+    await fails(folder, `convert ${name} b.parquet`, message);
+    for (const line of [`inspect ${name}`, `compare ${name} ${name}`, `search ${name} ${name}`])
+      await succeeds(folder, line);
+    await succeeds(folder, `convert ${name} ${name}.parquet --drop-columns`);
+  }
 });
 
 it("declares the columns of pgvector's table", async () => {

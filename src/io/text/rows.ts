@@ -131,7 +131,7 @@ export class Rows {
   async finish(
     names: { tensor?: string; ids?: string },
     notes: string[] = [],
-    amend = (own: RowColumns | undefined, _taken: readonly unknown[]) => own,
+    amend: (own: RowColumns | undefined, taken: readonly unknown[]) => RowColumns | undefined = (own) => own,
   ): Promise<Contents> {
     const { tensor: name = USUAL_NAME, ids: idName } = names;
     if (!this.#rowShape) throw fileError('INVALID_FILE', this.#file, 'has no rows of numbers');
