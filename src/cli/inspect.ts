@@ -103,7 +103,9 @@ function reportLines(file: OpenContents, findings: readonly Finding[], flags: In
     `${file.name}: ${file.format}${shards}, ${totals.join(', ')}`,
     ...metadataEntries(file.metadata).map(([key, value]) => `  ${abridged(key)}: ${abridged(formatMetadata(value))}`),
     ...(file.ids ? [`  ${counted(file.ids.count, 'id')} in ${quote(file.ids.name)}`] : []),
-    ...(file.columns ? [`  other columns: ${file.columns.fields.map(({ name }) => quote(name)).join(', ')}`] : []),
+    ...(file.columns?.fields.length
+      ? [`  other columns: ${file.columns.fields.map(({ name }) => quote(name)).join(', ')}`]
+      : []),
     ...(findings.length > 0 ? [''] : []),
     ...tableLines(flags.stats ? [...ENTRY_COLUMNS, ...STATISTIC_COLUMNS] : ENTRY_COLUMNS, findings),
     ...findings.flatMap(valueLines),

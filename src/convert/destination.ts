@@ -65,9 +65,9 @@ async function checkOverlap(file: Input, { name, renamed }: Output, force = fals
     );
 }
 
-/** To name the vectors, and an output that holds no columns, is to ask for the vectors alone. */
-const extracts = ({ holds }: Writable, { field }: ConversionOptions): boolean =>
-  field !== undefined && !holds?.includes('columns');
+/** Vectors that are named, or picked out of text, and that go where no column can, have been asked for alone. */
+const extracts = ({ isText }: Input, { holds }: Writable, { field, vespaField }: ConversionOptions): boolean =>
+  (isText || field !== undefined) && (vespaField !== undefined || !holds?.includes('columns'));
 
 export async function placeFor(input: Input, output: Output, options: ConversionOptions): Promise<Place> {
   await checkOverlap(input, output, options.force);
@@ -82,7 +82,7 @@ export async function placeFor(input: Input, output: Output, options: Conversion
         metadata,
         ids: options.dropIds ? undefined : ids,
         columns: options.dropColumns ? undefined : columns,
-        required: extracts(format, options) ? ['ids'] : ['ids', 'columns'],
+        required: extracts(input, format, options) ? ['ids'] : ['ids', 'columns'],
         splitSize: options.splitSize,
         signal: options.signal,
       });

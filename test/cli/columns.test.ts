@@ -22,11 +22,16 @@ it('carries the other columns through every format that has room', async () => {
 it('fails for columns that the output has no room for, unless they are dropped or the vectors are picked out', async () => {
   const folder = folderWith({ 'a.jsonl': LINES, 'w.jsonl': LINES.replaceAll('embedding', 'w') });
   const notesOf = async (line: string) => (await reportOf(folder, `convert ${line}`)).notes.join();
-  await fails(folder, 'convert a.jsonl b.npz', /columns \["text", "year", "score"\], since npz has no.*--drop-columns/);
+  await succeeds(folder, 'convert a.jsonl a.parquet');
+  await fails(
+    folder,
+    'convert a.parquet b.npz',
+    /columns \["text", "year", "score"\], since npz has no.*--drop-columns/,
+  );
   await fails(folder, 'convert w.jsonl b.csv --field w', /columns \["score"\], since a reader.*--drop-columns/);
-  assert.deepEqual(readdirSync(folder).sort(), ['a.jsonl', 'w.jsonl']);
-  const extracted = await notesOf('a.jsonl b.npz --field embedding');
-  assert.match(extracted, /columns \["text", "year", "score"\] were left out, since npz has no/);
+  assert.deepEqual(readdirSync(folder).sort(), ['a.jsonl', 'a.parquet', 'w.jsonl']);
+  for (const line of ['a.parquet b.npz --field embedding', 'a.jsonl c.npz'])
+    assert.match(await notesOf(line), /columns \["text", "year", "score"\] were left out, since npz has no/);
   assert.equal(await notesOf('a.jsonl c.csv --drop-columns'), '');
   assert.equal(textIn(folder, 'c.csv'), 'id,embedding_0,embedding_1\na,1.0,2.5\nb,-3.0,4.0\n');
 });
