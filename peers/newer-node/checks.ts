@@ -1,7 +1,18 @@
 /** Run by ../newer-node.test.ts, on an engine with `Float16Array` and relaxed SIMD. */
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { compile, configure, fromBytes, linear, randn, runtimeInfo, tensor, type Tensor } from '../../src/index.js';
+import { times } from '../../src/core/numbers.js';
+import {
+  compile,
+  configure,
+  fromBytes,
+  linear,
+  quantize,
+  randn,
+  runtimeInfo,
+  tensor,
+  type Tensor,
+} from '../../src/index.js';
 import { assertClose } from '../../test/graph/support.js';
 import { onEachBackend } from '../../test/support/backends.js';
 import { seeded } from '../../test/support/random.js';
@@ -64,6 +75,22 @@ describe('Wasm with relaxed SIMD', () => {
         const expected = tensor(sums, { dtype });
         assertClose(linear(left, right), expected, tolerance);
         assertClose(compile(() => left.matmul(right.transpose().contiguous()).relu())(), expected.relu(), tolerance);
+      }
+    });
+  }
+
+  for (const scheme of ['q4_0', 'q5_1', 'int4', 'q8_0'] as const) {
+    it(`multiplies ${scheme} by its dot products`, () => {
+      configure({ backend: 'wasm' });
+      const [random, weight] = [seeded(2), quantize(randn([21, 96], { seed: 1 }), scheme)];
+      const columns = weight.to('float32').toArray() as number[][];
+      for (const count of [1, 7]) {
+        // Each block has a scale of 1, so rounding it to int8 changes nothing.
+        const rows = times(count, () => times(96, (at) => (at % 32 === 5 ? -127 : random.integer(-127, 127))));
+        const sums = rows.map((row) =>
+          columns.map((column) => row.reduce((sum, value, at) => sum + value * column[at], 0)),
+        );
+        assertClose(linear(tensor(rows), weight, { activations: 'int8' }), tensor(sums), 1e-5);
       }
     });
   }

@@ -19,7 +19,7 @@ import { inPlaceOf } from './recycling.js';
 
 type Loaded = Tensor | QuantizedTensor;
 
-const SLAB_BYTES = 1 << 20;
+const SLAB_VALUES = 1 << 20;
 
 export interface ModelWeights {
   readonly shared: Weights;
@@ -121,8 +121,8 @@ export async function readWeight(
   if (entry.use === 'small') return ((await read()) as Tensor).reshape(entry.shape);
   // A vocabulary's table is a large part of a small model, so it is never whole in a dtype that it leaves.
   if (entry.use !== 'table' || target === stored.dtype) return read();
-  const [[count], slabs] = [stored.shape, [] as Loaded[]];
-  const step = Math.ceil((count * SLAB_BYTES) / stored.byteLength);
+  const [[count, columns], slabs] = [stored.shape, [] as Loaded[]];
+  const step = Math.ceil(SLAB_VALUES / columns);
   for (let first = 0; first < count; first += step) slabs.push(await read([first, Math.min(first + step, count)]));
   return concat(slabs as Tensor[]);
 }

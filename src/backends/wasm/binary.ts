@@ -56,6 +56,7 @@ const VECTOR_OPCODES: Record<string, number> = {
   'f32x4.nearest': 0x6a,
   'f64x2.floor': 0x75,
   'i16x8.extadd_pairwise_i8x16_u': 0x7d,
+  'i32x4.extadd_pairwise_i16x8_s': 0x7e,
   'i32x4.extadd_pairwise_i16x8_u': 0x7f,
   'i16x8.extend_low_i8x16_u': 0x89,
   'i16x8.add': 0x8e,

@@ -1,6 +1,15 @@
 import { times } from '../../core/numbers.js';
 import { floatBits } from '../../ir/expressions.js';
-import { isFloat, laneBytes, literalOf, tableIn, type Constant, type Operation, type Type } from '../../ir/nodes.js';
+import {
+  isFloat,
+  laneBytes,
+  literalOf,
+  tableIn,
+  type Constant,
+  type Operation,
+  type Type,
+  type Value,
+} from '../../ir/nodes.js';
 import type { Target } from '../../ir/target.js';
 import type { Writer } from './writer.js';
 
@@ -18,6 +27,9 @@ const EXTENSIONS: Record<number, string> = {
 };
 const ZERO: Constant = { kind: 'constant', type: 'i32', bits: 0n, step: 0n };
 const MINUS_ONE: Constant = { ...ZERO, type: 'f32', bits: floatBits('f32', -1) };
+
+const isEverywhere = (value: Value, bits: bigint): boolean =>
+  value.kind === 'constant' && value.bits === bits && value.step === 0n;
 
 /** Leaves the result of an operation on `int`s on the stack. */
 export function writeScalar(w: Writer, { op, operands: [a, b, mask] }: Operation): Writer {
@@ -107,12 +119,15 @@ export function writeVector(w: Writer, { op, type, operands }: Operation, target
         .get(a)
         .emit('i8x16.swizzle');
     case 'dotI16':
+      // V8 would build the constant anew at each use, in three instructions.
+      if (isEverywhere(c, 0x00010001n)) return w.get(a, b).emit('i32x4.extadd_pairwise_i16x8_s').emit('i32x4.add');
       return w.get(a, b, c).emit('i32x4.dot_i16x8_s').emit('i32x4.add');
     case 'dotU8I8':
     case 'dotI8I8':
       return w.get(c, b, a).emit('i32x4.relaxed_dot_i8x16_i7x16_add_s');
     case 'halfDotsU8I8':
-      return w.get(a, c, b).emit('i16x8.relaxed_dot_i8x16_i7x16_s').emit('i16x8.add');
+      w.get(c, b).emit('i16x8.relaxed_dot_i8x16_i7x16_s');
+      return isEverywhere(a, 0n) ? w : w.get(a).emit('i16x8.add');
     case 'zipLow':
     case 'zipHigh': {
       const source = (lane: number): number => (lane % 2) * 16 + (op === 'zipHigh' ? 8 : 0) + (lane >> 1) * width;
