@@ -31,6 +31,7 @@ export const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; i
   'smaug-bpe': { before: splitting('\\p{N}{1,3}') },
 };
 
+/** A Map is leaner than an object, for a language model's many tokens. */
 const idsByToken = (tokens: readonly string[]): Map<string, number> =>
   tokens.reduce((ids, token, id) => ids.set(token, id), new Map());
 
@@ -46,10 +47,11 @@ function framing(first?: string, last?: string, between: readonly string[] = [])
 const added = (content: string, id: number): object => ({ id, content, special: true, normalized: false });
 
 function wordPiece(tokens: readonly string[], unknown: string, normalizer: object): Definition {
+  const vocab = Object.fromEntries(idsByToken(tokens));
   return {
     normalizer: { type: 'BertNormalizer', clean_text: true, handle_chinese_chars: true, ...normalizer },
     pre_tokenizer: { type: 'BertPreTokenizer' },
-    model: { type: 'WordPiece', vocab: idsByToken(tokens), unk_token: unknown, continuing_subword_prefix: '##' },
+    model: { type: 'WordPiece', vocab, unk_token: unknown, continuing_subword_prefix: '##' },
   };
 }
 

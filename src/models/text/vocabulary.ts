@@ -1,6 +1,6 @@
 /**
- * Gives the library's model its tokens and merges after it is made. Its own way keeps several objects for each, which for a small
- * language model is a fifth of the size of the weights.
+ * Gives the library's model its tokens and merges after it is made. Its own way makes several objects for each, which takes
+ * tens of megabytes for a language model.
  */
 import { times } from '../../core/numbers.js';
 import { isRecord } from '../../io/json.js';
