@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { quantize, randn, tensor, zeros } from '../../src/index.js';
+import { quantize, randn, tensor, zeros, type Tensor } from '../../src/index.js';
 import { load } from '../../src/io/index.js';
 import { folderWith } from '../io/files.js';
 import { saved } from '../io/tensors.js';
@@ -118,6 +118,103 @@ describe('the commands on GGUF', { concurrency: 2 }, () => {
         await saved(expected, { format: 'gguf', metadata: { ...metadata, ...added } }),
       );
     }
+  });
+
+  const weights = {
+    'token_embd.weight': randn([4, 256], { seed: 1 }),
+    'blk.0.attn_norm.weight': randn([256], { seed: 2 }),
+    'blk.0.attn_q.weight': randn([16, 256], { seed: 3 }),
+    'blk.0.attn_k.weight': randn([2, 96], { seed: 4 }),
+    'blk.0.attn_v.weight': randn([2, 40], { seed: 5 }),
+    'blk.0.ffn_down_exps.weight': randn([3, 2, 256], { seed: 6 }),
+  };
+  const model = () =>
+    saved(weights, { format: 'gguf', metadata: { 'general.architecture': 'llama', 'llama.block_count': 1 } });
+
+  it("give a model llama.cpp's mixture, or what is asked for, and label it by what was written", async () => {
+    const folder = folderWith({ in: await model() });
+    for (const [flags, types, label] of [
+      ['--to Q4_K_M', 'q6_k model q4_k q5_0 float16 q6_k', 15],
+      ['--to q4_k', 'q6_k model q4_k q5_0 float16 q6_k', 15],
+      ['--to q4_k --pure', 'q4_k model q4_k q5_0 float16 q4_k', undefined],
+      ['--to q4_k --keep token*', 'keep model q4_k q5_0 float16 q6_k', undefined],
+      ['--to q4_k --type *down*=q4_k', 'q6_k model q4_k q5_0 float16 q4_k', 14],
+      ['--to q4_k --type *down*=q5_k', 'q6_k model q4_k q5_0 float16 q5_k', undefined],
+      [
+        '--to q4_k --type *down*=q4_k --type *_q.*=q5_k --type *down*=q5_k --type *_k.*=q5_k',
+        'q6_k model q5_k q5_1 float16 q5_k',
+        16,
+      ],
+      ['--to q4_0 --type *_q.*=f16 --type blk.*=q8_0', 'q6_k model q8_0 q8_0 float16 q8_0', 7],
+      ['--type *_q.*=bf16', 'same-dtype same-dtype bfloat16 same-dtype same-dtype same-dtype', 32],
+    ] as const) {
+      const report = await reportOf(folder, `convert in out --force ${flags}`);
+      const { metadata } = await load(join(folder, 'out'));
+      assert.deepEqual(
+        [Object.values(outcomes(report)).join(' '), metadata['general.file_type']],
+        [types, label],
+        flags,
+      );
+    }
+    await fails(folder, 'convert in x --to q4_0 --type *norm*=q8_0', /does nothing, since .*as llama.cpp needs it/);
+    await fails(folder, 'convert in x --to q4_0 --type output.*=q8_0', /--type "output.\*" matches no tensor/);
+    await fails(folder, 'convert in x --type q8_0', /GLOB=TYPE/, 2);
+    await fails(folder, 'convert in x --to f16 --pure', /--pure does nothing with --to float16/, 2);
+    await fails(folder, 'convert in x.safetensors --to q3_k_s', /the output is safetensors; --to q3_k gives/);
+    const plain = await reportOf(folder, 'convert in x.safetensors --to f16 --type *_q.*=int4 --block-size 64');
+    assert.equal(outcomes(plain)['blk.0.attn_q.weight'], 'scaled int4');
+    assert.equal((await load(join(folder, 'x.safetensors'))).tensors.get('blk.0.attn_q.weight')!.blockSize, 64);
+  });
+
+  it('price a mixture as convert writes it', async () => {
+    const folder = folderWith({ in: await model() });
+    const { formats, tensors } = await reportOf(folder, 'compare in --to q4_k_m,q4_k:pure');
+    for (const [at, flags] of ['q4_k_m', 'q4_k --pure'].entries()) {
+      const { total } = await reportOf(folder, `convert in out --force --to ${flags}`);
+      assert.equal(formats[at].byteLength, total.bytesAfter);
+      assertClose(formats[at].relativeError, total.relativeError);
+    }
+    assert.deepEqual(
+      tensors[0].costs.map(({ to }) => to),
+      ['q6_k', undefined],
+    );
+  });
+
+  it('weigh each expert by its own part of an importance matrix, and refuse that of another model', async () => {
+    const name = 'blk.0.ffn_down_exps.weight';
+    const means = randn([3, 256], { seed: 7 }).mul(3).exp();
+    const imatrix = (sums: Tensor, owner = name) =>
+      saved(
+        { [`${owner}.in_sum2`]: sums, [`${owner}.counts`]: tensor([[4], [0], [2]]) },
+        { format: 'gguf', metadata: { 'imatrix.datasets': ['/home/me/text.txt'] } },
+      );
+    const folder = folderWith({
+      in: await model(),
+      good: await imatrix(means.mul(tensor([[4], [0], [2]]))),
+      narrow: await imatrix(means.slice(0, 32, { axis: 1 })),
+      other: await imatrix(means, 'w'),
+      negative: await imatrix(means.neg()),
+      cut: Buffer.from(Int32Array.of(1, 2 ** 31 - 1).buffer),
+    });
+    await succeeds(folder, ['convert', 'in', 'out', '--to', 'q4_0', '--imatrix', join(folder, 'good')]);
+    const { tensors, metadata } = await load(join(folder, 'out'));
+    for (const at of [0, 1, 2]) {
+      const importance = at === 1 ? zeros([256]).add(1) : means.slice(at, at + 1).reshape([256]);
+      assertSameQuantized(
+        tensors.get(name)!.slice(at, at + 1),
+        quantize(weights[name].slice(at, at + 1), 'q4_0', { importance }),
+      );
+    }
+    assert.deepEqual([metadata['quantize.imatrix.file'], metadata['quantize.imatrix.dataset']], ['good', 'text.txt']);
+    for (const [flags, message] of [
+      ['q4_0 --imatrix narrow', /has 96 values, but the model's has 768 inputs/],
+      ['q4_0 --imatrix other', /matches no tensor/],
+      ['q4_0 --imatrix negative', /negative or not finite/],
+      ['q4_0 --imatrix cut', /not a whole importance matrix/],
+      ['q4_0 --imatrix in', /is no importance matrix/],
+      ['f16 --imatrix good', /--imatrix does nothing/],
+    ] as const)
+      await fails(folder, `convert in x --to ${flags}`, message);
   });
 
   const bytes = gguf.buildGguf(gguf.AWKWARD_KEYS, [

@@ -121,6 +121,7 @@ function byteLevel(definition: Settings, model: Settings): Metadata {
   return {
     model: 'gpt2',
     pre,
+    add_space_prefix: false,
     merges: mergesOf(model).map((pair) => pair.map((half) => half.replaceAll(' ', 'Ġ')).join(' ')),
     ...(stepOf(definition, 'normalizer', 'NFC') && { 'normalizer.nfc': true }),
   };
