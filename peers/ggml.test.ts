@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
+import { it } from 'node:test';
 import { llama } from '../scripts/setup.js';
-import { concat, fromCodes, full, quantize, tensor, zeros, type Tensor } from '../src/index.js';
+import { concat, fromCodes, full, quantize, randn, tensor, zeros, type Tensor } from '../src/index.js';
 import { ENCODERS, GGML } from '../test/quantized/support/ggml.js';
 import { assertSame } from '../test/quantized/support/numbers.js';
+import { SEARCHED } from '../test/quantized/support/schemes.js';
 import { assertSameBits } from './support/compare.js';
 import { openPeer, peerSuite } from './support/peer.js';
 import { randomBits } from './support/probes.js';
@@ -44,26 +46,39 @@ for (const [scheme, { bytes }] of Object.entries(GGML)) {
   );
 }
 
-function errorOf(input: Tensor, values: Tensor) {
-  const [exact, near] = [input, values].map((each) => each.toFloat32Array());
-  return Math.sqrt(exact.reduce((sum, value, index) => sum + (value - near[index]) ** 2, 0) / exact.length);
+/** The root of the weighted mean square. */
+function errorOf(input: Tensor, values: Tensor, importance: Tensor | number = 1) {
+  const miss = values.to('float64').sub(input);
+  return Math.sqrt(miss.mul(miss).mul(importance).mean().item() as number);
 }
 
-for (const scheme of ['q4_k', 'q6_k']) {
-  for (const name of [...Object.keys(SYNTHETIC), ...TRAINED]) {
-    suite.add(
-      `${scheme} of ${name} weights has an error within 1% of ggml's, or lower`,
-      async () => {
-        const input = await weightsOf(name);
-        const packed = await peer('quantize_in_c', input, scheme, llama());
-        return { input, theirs: errorOf(input, await peer('dequantize', packed, scheme)) };
-      },
-      ({ input, theirs }) => {
-        const ratio = errorOf(input, quantize(input, scheme).to('float32')) / theirs;
-        assert.ok(ratio <= 1.01, `the ratio is ${ratio}`);
-      },
-    );
+/** Mild, as most layers' inputs have it, and with a few columns thousands of times the rest. */
+const IMPORTANCES = [0.5, 2].map((spread) => randn([SHAPE[1]], { seed: 5 }).mul(spread).exp());
+
+// test/quantized/importance.test.ts holds every backend to the same bytes.
+for (const name of [...Object.keys(SYNTHETIC), ...TRAINED]) {
+  async function assertNoWorse(input: Tensor, scheme: string, slack: number, importance?: Tensor) {
+    const packed = await peer('quantize_in_c', input, scheme, llama(), importance ?? null);
+    const theirs = errorOf(input, widened(packed, scheme), importance);
+    const ours = errorOf(input, quantize(input, scheme, { importance }).to('float32'), importance);
+    // Any block holds a constant but for the rounding of its halves, which is luck. q4_k and q6_k do without this.
+    const isLuck = name === 'constant rows' && (importance || !['q4_k', 'q6_k'].includes(scheme));
+    const rounding = isLuck ? 2 ** -11 * errorOf(input, zeros([]), importance) : 0;
+    assert.ok(ours <= Math.max(slack * theirs, rounding), `${scheme}: the ratio is ${ours / theirs}`);
   }
+
+  it(`${name} weights have an error within 1% of ggml's, or lower, in each type that is searched`, async () => {
+    const input = await weightsOf(name);
+    for (const scheme of SEARCHED) await assertNoWorse(input, scheme, 1.01);
+  });
+
+  it(`${name} weights have a weighted error no higher than ggml's with the same importance, in each type`, async () => {
+    const input = (await weightsOf(name)).slice(0, 48);
+    // Values far from zero share a few codes, and leave a search little to choose.
+    const slack = name.startsWith('offset') ? 1.01 : 1;
+    for (const scheme of [...Object.keys(ENCODERS), ...SEARCHED])
+      for (const importance of IMPORTANCES) await assertNoWorse(input, scheme, slack, importance);
+  });
 }
 
 const blockWith = (value: number) => concat([tensor([[value]]), zeros([1, 31])], { axis: 1 });

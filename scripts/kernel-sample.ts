@@ -28,7 +28,7 @@ for (const dtype of ['float64', 'float32', 'float16', 'bfloat16', 'float8_e4m3fn
   for (const rows of [1, 100]) attention(x.slice(0, rows), x, x, { causal: true });
 }
 
-for (const scheme of ['int8', 'int4', 'binary', 'mxfp4', 'nvfp4', 'q8_0', 'q4_0', 'q4_k', 'q6_k']) {
+for (const scheme of ['int8', 'int4', 'binary', 'mxfp4', 'nvfp4', 'q8_0', 'q4_0', 'q4_k', 'q6_k', 'iq4_nl']) {
   const weight = quantize(values([100, 256]), scheme);
   weight.to('float32');
   for (const x of [values([1, 256]), values([20, 256])]) {

@@ -20,12 +20,13 @@ def dequantize(packed, scheme):
     return gguf.dequantize(packed, type_of(scheme))
 
 
-def quantize_in_c(values, scheme, prefix):
-    """What llama-quantize writes, given no importance matrix. gguf-py cannot write the k-quants."""
+def quantize_in_c(values, scheme, prefix, importance=None):
+    """What llama-quantize writes. gguf-py cannot write the k-quants."""
     chunk = ctypes.CDLL(next(Path(prefix, "lib").glob("libggml-base.*"))).ggml_quantize_chunk
     chunk.argtypes = [ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_int64] * 3, ctypes.c_void_p]
     packed = np.empty(gguf.quant_shape_to_byte_shape(values.shape, type_of(scheme)), np.uint8)
-    chunk(type_of(scheme), values.ctypes.data, packed.ctypes.data, 0, *values.shape, None)
+    weights = None if importance is None else importance.ctypes.data
+    chunk(type_of(scheme), values.ctypes.data, packed.ctypes.data, 0, *values.shape, weights)
     return packed
 
 

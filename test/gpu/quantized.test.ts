@@ -6,7 +6,7 @@ import { fakeQuantize } from '../../src/nn/index.js';
 import { matrix, uniform, variedRows } from '../quantized/support/numbers.js';
 import { ALL, fitting, randomQuantized, titleOf, WRITABLE } from '../quantized/support/schemes.js';
 import { seeded } from '../support/random.js';
-import { onGpu, run, SEED, some } from './support.js';
+import { ALL as EVERY_CASE, onGpu, run, SEED, some } from './support.js';
 
 const ALWAYS = ['int8', 'binary', 'q4_0', 'q4_k', 'q6_k', 'mxfp4', 'nvfp4'];
 const OPTIONS = [
@@ -51,6 +51,17 @@ onGpu('quantised tensors', (gpu) => {
       const target = random.pick(['float32', 'float32', 'bfloat16']);
       const fn = (q) => q.take([8, 0, 3]).to(target);
       assert.deepEqual((await run(gpu, fn, quantized)).toBytes(), fn(quantized).toBytes());
+    });
+  }
+
+  // Blocks of 256 take seconds to compile.
+  for (const dtype of some(['q4_1', 'q5_0', 'iq4_nl', ...(EVERY_CASE ? ['q2_k', 'q3_k', 'iq4_xs'] : [])], 3)) {
+    it(`quantize to ${dtype} with importance`, async () => {
+      const x = tensor(variedRows(random, 9, 512));
+      const [importance] = matrix(1, 512, (_, column) => (column < 40 ? 0 : 2 ** (9 * uniform(random) - 120)));
+      const fn = (values, given) => quantize(values, dtype, { importance: given });
+      assert.deepEqual((await run(gpu, fn, x, tensor(importance))).toBytes(), fn(x, tensor(importance)).toBytes());
+      await assert.rejects(run(gpu, fn, x, tensor(importance).neg()), { code: 'INVALID_ARGUMENT' });
     });
   }
 

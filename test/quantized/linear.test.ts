@@ -98,6 +98,16 @@ function linearTests() {
     const block = Uint8Array.of(0x00, 0x3c, ...range(32).map(() => 0x80));
     const weight = fromBytes(block, { dtype: 'q8_0', shape: [1, 32] });
     assert.deepEqual(linear(ones([32]).mul(-127), weight, { activations: 'int8' }).toArray(), [32 * 127 * 128]);
+    for (const [byte, level] of [
+      [0x00, -127],
+      [0xff, 113],
+    ]) {
+      const levels = fromBytes(new Uint8Array(18).fill(byte).fill(0, 0, 1).fill(0x3c, 1, 2), {
+        dtype: 'iq4_nl',
+        shape: [1, 32],
+      });
+      assert.deepEqual(linear(ones([32]).mul(-127), levels, { activations: 'int8' }).toArray(), [-32 * 127 * level]);
+    }
   });
 
   it('takes a bias, an out, any rank and layout of input, and slices of weights', () => {

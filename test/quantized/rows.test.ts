@@ -53,7 +53,7 @@ function rowTests() {
       }
     });
 
-    if (options.scale === 'tensor' || dtype === 'q3_k') continue;
+    if (options.scale === 'tensor') continue;
     it(`${titleOf(dtype, options)} grows in batches to what it is in one`, () => {
       const x = guardedTensor(variedRows(seeded(2), 8, fitting(dtype, 37)));
       const batches = [x.slice(0, 1), x.slice(1, 6), x.slice(6)].map((batch) => quantize(batch, dtype, options));

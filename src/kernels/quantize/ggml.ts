@@ -59,26 +59,42 @@ const fitRange: Fit = (b, layout, elements, block) => {
   return { scale, min };
 };
 
-/** A type with a plain fit searches only when it is given importance. */
+interface Method {
+  /** For a type that is not searched unless it is given importance. */
+  readonly plain?: Fit;
+  readonly search: Search;
+  /** Where uneven importance puts the best scales further afield. */
+  readonly wider?: Search;
+}
+
 // prettier-ignore
-const METHODS: Record<string, Search & { readonly plain?: Fit }> = {
-  q8_0: { plain: fitSigned, sweeps: [[127, 12, -0.5]] },
-  q4_0: { plain: fitCentred, sweeps: [[-7, 11, -0.2], [6.4, 5, 0.3]] },
-  q5_0: { plain: fitCentred, sweeps: [[-14.4, 13, -0.2], [14, 5, 0.3]] },
-  q4_1: { plain: fitRange, sweeps: [[13.6, 21, 0.14]] },
-  q5_1: { plain: fitRange, sweeps: [[29.04, 24, 0.14]] },
-  iq4_nl: { sweeps: [[-113, 6, -5], [101, 6, 5]] },
-  iq4_xs: { sweeps: [[-2, 6, 1], [-3, 6, 1]], widest: [-31, 1, 0] },
-  q2_k: { sweeps: [[2.6, 8, 0.2]] },
-  q3_k: { sweeps: [[-3, 7, 1], [-4, 3, 2]], widest: [-32, 1, 0] },
-  q4_k: { sweeps: [[14, 12, 0.2]] },
-  q5_k: { sweeps: [[29.6, 12, 0.2]] },
-  q6_k: { sweeps: [[-2, 12, 1]], widest: [-128, 2, 9] },
+const METHODS: Record<string, Method> = {
+  q8_0: { plain: fitSigned, search: { sweeps: [[127, 12, -0.5]] } },
+  q4_0: { plain: fitCentred, search: { sweeps: [[-6.4, 10, -0.3], [5.8, 8, 0.3]] } },
+  q5_0: { plain: fitCentred, search: { sweeps: [[-13.9, 11, -0.3], [13.2, 9, 0.3]] } },
+  q4_1: { plain: fitRange, search: { sweeps: [[13.2, 16, 0.2]] } },
+  q5_1: { plain: fitRange, search: { sweeps: [[28.25, 16, 0.25]] } },
+  iq4_nl: { search: { sweeps: [[-113, 4, -7], [101, 4, 7]] }, wider: { sweeps: [[-102, 8, -5], [93, 8, 5]] } },
+  iq4_xs: {
+    search: { sweeps: [[-2, 6, 1], [-3, 6, 1]], widest: [-30, 1, 0] },
+    wider: { sweeps: [[-3, 9, 1], [-4, 9, 1]], widest: [-29, 1, 0] },
+  },
+  q2_k: { search: { sweeps: [[2.6, 8, 0.2]] }, wider: { sweeps: [[2.2, 12, 0.2]] } },
+  q3_k: {
+    search: { sweeps: [[-3, 6, 1], [-3, 2, 2]], widest: [-31, 1, 0] },
+    wider: { sweeps: [[-6, 16, 1], [-9, 15, 1]], widest: [-29, 2, 4] },
+  },
+  q4_k: { search: { sweeps: [[14.1, 8, 0.3]] }, wider: { sweeps: [[13.4, 16, 0.2]] } },
+  q5_k: { search: { sweeps: [[29.8, 8, 0.3]] }, wider: { sweeps: [[28.8, 16, 0.2]] } },
+  q6_k: {
+    search: { sweeps: [[-2, 14, 1]], widest: [-120, 1, 0] },
+    wider: { sweeps: [[-2, 16, 1]], widest: [-128, 2, 9] },
+  },
 };
 
 /** It fails on a block with a non-finite value, or whose halves overflow. */
 export function ggmlEncoder(layout: Layout): Encoder {
-  const method = METHODS[layout.name];
+  const { plain, search, wider = search } = METHODS[layout.name];
   return {
     ...layout,
     fit(b, values, block, weights) {
@@ -86,9 +102,9 @@ export function ggmlEncoder(layout: Layout): Encoder {
       const importance = weights && new Elements(b, weights, layout.size);
       const finite = b.lt(elements.magnitude(), Infinity);
       const { scale, min } =
-        method.plain && !importance
-          ? method.plain(b, layout, elements, block)
-          : searchBlock(b, layout, method, { values: elements, importance }, block);
+        plain && !importance
+          ? plain(b, layout, elements, block)
+          : searchBlock(b, layout, importance ? wider : search, { values: elements, importance }, block);
       const putHalf = (stored: Stored, value: Value): Value => {
         const { codes } = convert(b, { format: FLOAT32, value }, FLOAT16);
         block.put(stored, codes);

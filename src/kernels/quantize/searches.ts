@@ -29,6 +29,8 @@ export interface Search {
 
 /** What a column of no importance still counts for: beside the most important of its group, and of all. */
 const [GROUP_FLOOR, FLOOR] = [powerOfTwo(-16), powerOfTwo(-50)];
+/** How often the best line so far is rounded to and fitted again. */
+const REFINEMENTS = 2;
 const SMALLEST_HALF = powerOfTwo(FLOAT16.minExponent - FLOAT16.mantissaBits);
 
 /** A block that is being fitted. */
@@ -52,9 +54,14 @@ function candidate(b: Builder, [first, , stride]: Sweep, index: Value): Value {
 }
 
 /** Each try gives its error and then what to keep. This gives the first with the least error, or else `sofar`. */
-function bestOf(b: Builder, count: number, sofar: readonly Value[], attempt: (index: Value) => Value[]): Value[] {
+function bestOf(
+  b: Builder,
+  count: number,
+  sofar: readonly Value[],
+  attempt: (index: Value, best: Value[]) => Value[],
+): Value[] {
   return b.fold(0, count, 1, sofar, (index, best) => {
-    const tried = attempt(index);
+    const tried = attempt(index, best);
     const better = b.lt(tried[0], best[0]);
     return tried.map((value, at) => b.select(better, value, best[at]));
   });
@@ -96,10 +103,14 @@ function freeLine(b: Builder, group: Group, [sweep]: Search['sweeps'], allowsPos
   const low = allowsPositiveMin ? lowest : b.min(lowest, 0);
   const [width, top] = [b.sub(highest, low), group.grid.highest];
   const [plain, attempt] = [[b.div(width, top), low], linesOf(b, group, low, allowsPositiveMin)];
-  const [, ...best] = bestOf(b, sweep[1], untried(b, ...plain), (index) => {
+  const swept = bestOf(b, sweep[1], untried(b, ...plain), (index) => {
     const span = candidate(b, sweep, index);
-    return attempt(b.div(width, span), b.mul(b.max(b.sub(span, top), 0), 0.5));
+    // The lowest value lies on the lowest level, then the highest on the highest, in turn.
+    return attempt(b.div(width, span), b.mul(b.sub(span, top), floatOf(b, b.and(index, 1))));
   });
+  const [, ...best] = bestOf(b, REFINEMENTS, swept, (_, [, step, min]) =>
+    attempt(step, quotient(b, b.sub(min, low), step)),
+  );
   return [best, plain];
 }
 
