@@ -15,6 +15,7 @@ function forFlag<Given extends unknown[], T>(parse: (...given: Given) => T): (..
 }
 
 export const parseBlock = forFlag(spellings.parseBlock);
+export const parseBlockSize = forFlag(spellings.parseBlockSize);
 export const parseCount = forFlag(spellings.parseCount);
 export const parseDtype = forFlag(spellings.parseDtype);
 export const parseDtypes = forFlag(spellings.parseDtypes);

@@ -44,7 +44,12 @@ export class Conversion {
   plan(changes: ConversionOptions = {}): Step[] {
     const options = { ...this.options, ...changes };
     const hasImportance = this.imatrix !== undefined || Boolean(options.calibrate);
-    return planSteps(this.whole, options, { chosen: this.file.tensors, format: this.place.format, hasImportance });
+    const steps = planSteps(this.whole, options, {
+      chosen: this.file.tensors,
+      format: this.place.format,
+      hasImportance,
+    });
+    return this.place.adapt?.(steps) ?? steps;
   }
 
   /** The bytes of all that these steps would write. */

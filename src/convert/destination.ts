@@ -8,15 +8,18 @@ import type { OutgoingTensor, Writable } from '../io/format.js';
 import { fileError } from '../io/messages.js';
 import type { Metadata } from '../io/metadata.js';
 import { checkOptions, namesOf, READER_OPTIONS, WRITER_OPTIONS, type WriterOptions } from '../io/options.js';
-import { GGUF } from '../io/registry.js';
+import { GGUF, SAFETENSORS } from '../io/registry.js';
 import { writeFile, type Written } from '../io/writing.js';
-import type { Input } from './input.js';
+import type { Step } from '../reports/planning/plan.js';
+import { promisesFormat, type Input } from './input.js';
 import type { ConversionOptions } from './options.js';
 import { isPartOf, notesOnOlderParts } from './replacing.js';
 
 export interface Place {
   /** The family of the format that is written. */
   readonly format: string;
+  /** For a place that holds only some targets: gives each step its defaults there, and leaves what must stay plain. */
+  adapt?(steps: readonly Step[]): Step[];
   /** `file` is the input, with only the tensors that were chosen. */
   write(file: Input, tensors: readonly OutgoingTensor[], metadata: Metadata): Promise<Written>;
 }
@@ -33,9 +36,18 @@ export function writerOptionsOf(
   return { own: checkOptions('convert', WRITER_OPTIONS, { ...given, format }), shared };
 }
 
+/** A name that ends in a separator, or that of a folder. One that promises a format is a file's, whatever is there. */
+async function isFolder({ name, renamed }: Output): Promise<boolean> {
+  if (!renamed) return false;
+  const { fs, paths } = diskFor(name);
+  if (['/', paths.sep].includes(name.at(-1)!)) return true;
+  return !promisesFormat(name) && (await fs.stat(name).catch(() => undefined))?.isDirectory() === true;
+}
+
 /** Writing would find this out too, but only after text had been parsed or a stream used up. */
-export async function checkFree(input: Source, output: Output, { force, splitSize }: ConversionOptions): Promise<void> {
-  if (force || splitSize || !output.renamed) return;
+export async function checkFree(input: Source, output: Output, options: ConversionOptions): Promise<void> {
+  if (await isFolder(output)) return (await import('./checkpoint/folder.js')).checkFolder(output.name, options);
+  if (options.force || options.splitSize || !output.renamed) return;
   const { fs } = diskFor(output.name);
   const [read, written] = await Promise.all(
     [input, output.name].map((path) => (typeof path === 'string' ? fs.stat(path).catch(() => undefined) : undefined)),
@@ -70,8 +82,10 @@ const extracts = ({ isText }: Input, { holds }: Writable, { field, vespaField }:
   (isText || field !== undefined) && (vespaField !== undefined || !holds?.includes('columns'));
 
 export async function placeFor(input: Input, output: Output, options: ConversionOptions): Promise<Place> {
-  await checkOverlap(input, output, options.force);
   const { own } = writerOptionsOf(output, options);
+  if (await isFolder(output))
+    return (await import('./checkpoint/folder.js')).FolderPlace.open(input, output, options, own);
+  await checkOverlap(input, output, options.force);
   const format = formatToWrite('convert', output.name, own, input.format === GGUF.name ? GGUF : undefined);
   return {
     format: familyOf(format),
@@ -86,9 +100,17 @@ export async function placeFor(input: Input, output: Output, options: Conversion
         splitSize: options.splitSize,
         signal: options.signal,
       });
-      const older =
-        familyOf(format) === GGUF.name && output.renamed ? await notesOnOlderParts(output.name, written.names) : [];
-      return { ...written, notes: [...written.notes, ...older] };
+      const fresh = [...written.names, written.whole ?? []].flat();
+      const older = output.renamed ? await notesOnOlderParts(output.name, familyOf(format), fresh) : [];
+      const isUndescribed =
+        format === SAFETENSORS &&
+        input.location &&
+        input.tensors.some(({ members }) => members) &&
+        !tensors.some(({ members }) => members);
+      const advice = isUndescribed
+        ? ['an output that ends in / is a folder, with a config.json that fits these weights']
+        : [];
+      return { ...written, notes: [...written.notes, ...older, ...advice] };
     },
   };
 }

@@ -3,6 +3,7 @@ import { checkChoice, checkFlag, checkInteger, checkNumber, invalidArgument, rea
 import { option } from '../core/audience.js';
 import { DemitensorError } from '../core/errors.js';
 import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
+import { findScheme, SCALE_DTYPES } from '../formats/schemes.js';
 import { parseType } from '../interop/vespa/type.js';
 import type { Source } from '../io/bytes/source.js';
 import { isRecord } from '../io/json.js';
@@ -101,14 +102,18 @@ function readTypes(given: unknown): ConversionOptions['type'] {
 
 export const hasBudget = ({ size, bits }: ConversionOptions): boolean => (size ?? bits) !== undefined;
 
-function checkTuning(options: ConversionOptions): void {
+function checkTuning(output: string, options: ConversionOptions): void {
   const { to, type, calibrate, imatrix, saveImatrix, rounding } = options;
   const [first, second] = (['size', 'bits', 'to'] as const).filter((name) => options[name] !== undefined);
   if (second) throw misuse(`${option(first)} chooses the types itself, so it contradicts ${option(second)}`);
   if (calibrate && !first && !type)
     throw misuse(`${option('calibrate')} does nothing without ${option('to')} or ${option('size')}`);
-  if (calibrate && to && !type && !targetOf(options)!.scheme)
-    throw misuse(`${option('calibrate')} does nothing with ${option('to', to)}`);
+  if (calibrate && to && !type && !targetOf(options)!.scheme) {
+    const idle = `${option('calibrate')} does nothing with ${option('to', to)}`;
+    if (!findScheme(to)) throw misuse(idle);
+    // A folder gives fp8 its scales unasked.
+    if (!output.endsWith('/')) throw misuse(`${idle} and no scales; give ${option('scale', 'row')}`);
+  }
   if (calibrate && imatrix !== undefined)
     throw misuse(`${option('calibrate')} measures importance itself, so it contradicts ${option('imatrix')}`);
   if (calibrate && rounding !== undefined)
@@ -145,7 +150,11 @@ export function readConversion(output: string, given: ConversionOptions | undefi
   checkGlobs(OPERATION, own);
   for (const name of SWITCHES) checkFlag(OPERATION, name, own[name]);
   if (own.splitSize !== undefined) checkInteger(OPERATION, 'splitSize', own.splitSize, 1);
+  if (Array.isArray(own.blockSize) && own.blockSize.length !== 2)
+    throw invalidArgument(OPERATION, 'blockSize', "one size, or a tile's rows and columns", own.blockSize);
+  for (const each of [own.blockSize ?? []].flat()) checkInteger(OPERATION, 'blockSize', each, 1);
   if (own.rounding !== undefined) checkChoice(OPERATION, 'rounding', own.rounding, ROUNDINGS);
+  if (own.scaleDtype !== undefined) checkChoice(OPERATION, 'scaleDtype', own.scaleDtype, SCALE_DTYPES);
   if (own.overflow !== undefined) checkChoice(OPERATION, 'overflow', own.overflow, OVERFLOWS);
   const to = own.to === undefined ? floatCellsOf(output, own) : spelt(OPERATION, 'to', own.to, parseTargetOrMixture);
   const size = typeof own.size === 'string' ? spelt(OPERATION, 'size', own.size, parseSize) : own.size;
@@ -153,7 +162,7 @@ export function readConversion(output: string, given: ConversionOptions | undefi
   if (own.bits !== undefined) checkNumber(OPERATION, 'bits', own.bits, 0, 64);
   if (own.saveImatrix !== undefined) checkText(OPERATION, 'saveImatrix', own.saveImatrix);
   const options = { ...own, to, size, type: readTypes(own.type), calibrate: checkCalibration(own.calibrate) };
-  checkTuning(options);
+  checkTuning(output, options);
   checkTogether(options);
   return options;
 }

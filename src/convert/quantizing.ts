@@ -46,12 +46,14 @@ async function withCentre({ step: { stored }, reader }: Task, { scheme }: Scheme
 
 /** Batches of rows with their importance. They end where an expert does, since each has its own. */
 async function* batchesOf(
-  { step: { stored }, reader, advance }: Task,
+  { step: { stored, target }, reader, advance }: Task,
   values?: Float32Array,
 ): AsyncGenerator<[Tensor, Tensor?]> {
   const [height, columns] = stored.shape.slice(-2);
   let done = 0;
-  for await (const rows of reader.rowsOf(stored, advance)) {
+  // A tile's rows must be in one batch.
+  const tile = target?.scheme && target.options.blockSize;
+  for await (const rows of reader.rowsOf(stored, advance, Array.isArray(tile) ? tile[0] : 1)) {
     if (!values) yield [rows];
     for (let start = 0; values && start < rows.shape[0];) {
       const expert = Math.floor((done + start) / height);

@@ -2,7 +2,6 @@
 import { option } from '../core/audience.js';
 import { DemitensorError, show } from '../core/errors.js';
 import { diskFor } from '../io/bytes/disk.js';
-import { partName } from '../io/gguf/split.js';
 import type { OpenContents } from '../io/reading.js';
 
 /** Whether the path is the file or one of its shards, by any name. */
@@ -17,13 +16,19 @@ export async function isPartOf(file: Pick<OpenContents, 'name' | 'shards'>, path
   return read.includes(written);
 }
 
+/** What follows a model's name in that of its one file, a part or an index. */
+const MODEL_SUFFIX = /(?:-\d{5}-of-\d{5})?\.(gguf|safetensors)(?:\.index\.json)?$/i;
+
 /** A model that is split anew has other names, so its older files stay. They may be the input, and are not removed. */
-export async function notesOnOlderParts(output: string, written: readonly string[]): Promise<string[]> {
+export async function notesOnOlderParts(output: string, format: string, written: readonly string[]): Promise<string[]> {
   const { fs, paths } = diskFor(output);
-  const modelOf = (path: string): string => partName(paths.basename(path), 0, 1);
+  const modelOf = (path: string): string => paths.basename(path).replace(MODEL_SUFFIX, '');
   const fresh = new Set(written.map((path) => paths.basename(path)));
   const beside = await fs.readdir(paths.dirname(output)).catch(() => []);
-  const older = beside.filter((name) => /\.gguf$/i.test(name) && modelOf(name) === modelOf(output) && !fresh.has(name));
+  const older = beside.filter(
+    (name) =>
+      MODEL_SUFFIX.exec(name)?.[1].toLowerCase() === format && modelOf(name) === modelOf(output) && !fresh.has(name),
+  );
   return older.length > 0 ? [`older files of a model with this name are still beside it: ${show(older)}`] : [];
 }
 

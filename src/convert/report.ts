@@ -30,9 +30,9 @@ export interface TensorReport extends Partial<Figures> {
 export interface ConversionReport {
   /** The file that was read. */
   readonly input: string;
-  /** The file that was written. */
+  /** The file or folder that was written. */
   readonly output: string;
-  /** Empty unless the output was split. Then `output` is the first. */
+  /** Empty unless the output was split. Then `output` is what opens them all: their index or folder, or the first of GGUF's. */
   readonly shards: readonly string[];
   /** In the output's order. */
   readonly tensors: readonly TensorReport[];
@@ -62,16 +62,7 @@ function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
   const notes: [count: number, noun: string, remark: string][] = [
     [total.becameNonFinite, 'finite value', 'became Inf or NaN'],
     [total.nonFiniteChanged, 'value', 'changed from Inf or NaN to something else'],
-    [
-      count(({ kept, stored }) => !kept && stored.members && stored.widen),
-      'scale tensor',
-      'applied to the weights, and left out',
-    ],
-    [
-      count(({ kept, stored }) => !kept && stored.members && !stored.widen),
-      'scale tensor',
-      "applied to the weights, and left out; remove config.json's quantization_config before another tool loads them",
-    ],
+    [count(({ kept, stored }) => !kept && stored.members), 'scale tensor', 'applied to the weights, and left out'],
     [keptFor('scale'), 'tensor', "kept unchanged, as part of another tool's quantisation"],
     [
       count(({ insteadOf }) => insteadOf),
@@ -129,12 +120,12 @@ export function createReport(
     bytesAfter: bytesOf(written.tensors),
     ...figuresOf(totalLoss([...losses.values()]), !quantized),
   };
-  const { names } = written;
+  const { names, whole = names[0] } = written;
   const notes = [
     ...(file.notes ?? []),
     ...notesOnTensors(steps, total),
     ...notesOnFormats(file, written),
     ...written.notes,
   ];
-  return { input: file.name, output: names[0], shards: names.length > 1 ? names : [], tensors, total, notes };
+  return { input: file.name, output: whole, shards: names.length > 1 ? names : [], tensors, total, notes };
 }

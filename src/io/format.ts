@@ -77,7 +77,13 @@ export interface Chunked {
 }
 
 /** Its chunks are exactly `byteLength` bytes. */
-export interface OutgoingTensor extends Entry, Chunked {}
+export interface OutgoingTensor extends Entry, Chunked {
+  /**
+   * safetensors places it as if its elements had so many bytes, which must divide its length. That keeps it before later tensors
+   * of that width or less, whose values are known only once it has been made.
+   */
+  readonly alignment?: number;
+}
 
 /** An id for each row of the tensors whose first axis has `count` of them. */
 export interface RowIds {
@@ -148,7 +154,9 @@ export interface WriteContext {
 export interface FormatWriter {
   /** Throws if the format cannot hold the tensors or the metadata. */
   layOut(file: string, tensors: readonly OutgoingTensor[], context: WriteContext): Layout;
-  /** The same over several files, by their paths, each with at most `size` bytes of tensors or else a single tensor. */
+  /** For a format whose split files are opened through an index: its path, which is among those that `split` gives. */
+  indexOf?(file: string): string;
+  /** As `layOut`, over several files, by their paths, each with at most `size` bytes of tensors or else a single tensor. */
   split?(file: string, tensors: readonly OutgoingTensor[], context: WriteContext, size: number): Map<string, Layout>;
 }
 

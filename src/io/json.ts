@@ -67,9 +67,12 @@ export function decodeUtf8(bytes: Uint8Array, file: string, what: string): strin
 /** A string, or else a bare word or number. A string that is not closed matches too, or the search would be quadratic. */
 const TOKEN = /"[^"\\]*(?:\\[^][^"\\]*)*"?|[\w.+-]+/g;
 
-function quoting(text: string, words: RegExp): string {
-  return text.replace(TOKEN, (token) => (words.test(token) ? `"${token}"` : token));
+/** Changes the words and numbers that match, and nothing inside a string. */
+export function replaceBareTokens(text: string, words: RegExp, change: (token: string) => string): string {
+  return text.replace(TOKEN, (token) => (words.test(token) ? change(token) : token));
 }
+
+const quoting = (text: string, words: RegExp): string => replaceBareTokens(text, words, (token) => `"${token}"`);
 
 /** Python and cereal write NaN and Infinity without quotes. They are given as strings. */
 export function parseWithNonFinite(text: string): unknown {

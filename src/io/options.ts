@@ -80,7 +80,7 @@ export interface SaveOptions {
   columns?: Readonly<Record<string, readonly ColumnValue[]>>;
   /** By default, what the name's extension promises, or safetensors if it has none. */
   format?: FormatName;
-  /** Splits a GGUF model into numbered files, each with at most so many bytes of tensors, or else one tensor. */
+  /** Splits a GGUF or safetensors model into numbered files, each with at most so many bytes of tensors, or else one tensor. */
   splitSize?: number;
   /** Deflates the arrays of an npz file. */
   compress?: boolean;

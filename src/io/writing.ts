@@ -33,6 +33,8 @@ export interface Writing extends Omit<WriteContext, 'note' | 'leaveOut'> {
 export interface Written {
   /** Several only with `splitSize`. */
   readonly names: readonly string[];
+  /** What opens them all, unless the first does: an index, or a folder. */
+  readonly whole?: string;
   /** What the format had no place for. */
   readonly leftOut: readonly Extra[];
   /** What the user should know of the file, such as which columns it lacks. */
@@ -52,7 +54,7 @@ async function layOutFiles(
   tensors: readonly OutgoingTensor[],
   { format, splitSize }: Writing,
   context: WriteContext,
-): Promise<[Output, Layout][]> {
+): Promise<Pick<Written, 'names' | 'whole'> & { files: [Output, Layout][] }> {
   const { name, renamed } = output;
   checkTaken(name, format, context.options, format.writerOptions);
   for (const tensor of tensors) checkHeld(name, format, tensor);
@@ -60,11 +62,16 @@ async function layOutFiles(
   const isGzip = GZIP_EXTENSION.test(name);
   if (splitSize === undefined) {
     const layout = writer.layOut(name, tensors, context);
-    return [[output, isGzip ? [(await import('./bytes/gzip.js')).gzipped(layout)] : layout]];
+    return { names: [name], files: [[output, isGzip ? [(await import('./bytes/gzip.js')).gzipped(layout)] : layout]] };
   }
   if (!writer.split || !renamed || isGzip)
-    throw fileError('INVALID_ARGUMENT', name, 'only GGUF at a path can be split');
-  return Array.from(writer.split(name, tensors, context, splitSize), ([path, layout]) => [renamed(path), layout]);
+    throw fileError('INVALID_ARGUMENT', name, 'only GGUF or safetensors at a path can be split');
+  const layouts = writer.split(name, tensors, context, splitSize);
+  const files = Array.from(layouts, ([path, layout]): [Output, Layout] => [renamed(path), layout]);
+  const whole = layouts.size > 1 ? writer.indexOf?.(name) : undefined;
+  // Loaders would take an older file of the model's name in place of the index.
+  if (whole && output.vacated) files.push([output.vacated(), []]);
+  return { names: [...layouts.keys()].filter((path) => path !== whole), whole, files };
 }
 
 async function pour(layout: Layout, sink: ByteSink, signal?: AbortSignal): Promise<void> {
@@ -152,7 +159,12 @@ export async function writeFile(
     note: (text: string) => void notes.push(text),
     leaveOut,
   };
-  const files = await layOutFiles(output, [...asStored(tensors), ...(added?.tensors ?? [])], writing, context);
+  const { files, ...written } = await layOutFiles(
+    output,
+    [...asStored(tensors), ...(added?.tensors ?? [])],
+    writing,
+    context,
+  );
   await writeLayouts(files, writing.signal);
-  return { names: files.map(([{ name }]) => name), leftOut, notes };
+  return { ...written, leftOut, notes };
 }

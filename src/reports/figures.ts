@@ -10,6 +10,7 @@ export const REASONS: Record<Reason, string> = {
   keep: 'kept: --keep',
   scale: 'kept: a scale',
   model: 'kept: as llama.cpp needs it',
+  'not-linear': 'kept: not a Linear layer',
   empty: 'kept: empty',
   vector: 'kept: not a matrix',
   'partial-block': 'kept: rows do not fill blocks',
@@ -23,6 +24,7 @@ export type Reason =
   | 'keep'
   | 'scale'
   | 'model'
+  | 'not-linear'
   | 'empty'
   | 'vector'
   | 'partial-block'

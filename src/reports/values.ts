@@ -41,13 +41,16 @@ export class ValueReader {
     }
   }
 
-  /** The same as matrices of whole rows along the last axis. An empty tensor gives none. */
-  async *rowsOf(stored: StoredTensor, advance: Advance): AsyncGenerator<Tensor> {
+  /** The same as matrices of whole rows along the last axis. An empty tensor gives none. All but the last have a multiple of `height`. */
+  async *rowsOf(stored: StoredTensor, advance: Advance, height = 1): AsyncGenerator<Tensor> {
     if (product(stored.shape) === 0) return;
-    if (stored.widen) return yield* this.rowsOf(...asFloats(stored, advance));
+    if (stored.widen) return yield* this.rowsOf(...asFloats(stored, advance), height);
     const columns = stored.shape.at(-1) ?? 1;
     const rows = product(stored.shape) / columns;
-    const step = roundUp(Math.ceil(CHUNK_ELEMENTS / columns), columns % ROWS_TO_A_BYTE === 0 ? 1 : ROWS_TO_A_BYTE);
+    const step = roundUp(
+      Math.ceil(CHUNK_ELEMENTS / columns),
+      Math.min(height, rows) * (columns % ROWS_TO_A_BYTE === 0 ? 1 : ROWS_TO_A_BYTE),
+    );
     if (stored.quantization) {
       for (let first = 0; first < rows; first += step) {
         const count = Math.min(step, rows - first);

@@ -323,7 +323,7 @@ describe('a split GGUF model', () => {
 
     const failing = { dtype: 'float32', shape: [4], read: () => Promise.reject(new Error('no more')) };
     await assert.rejects(save(join(folder, 'm.gguf'), { x: zeros([3]), failing }, { splitSize: 12 }), /no more/);
-    await assert.rejects(save(join(folder, 'm.safetensors'), tensors, { splitSize: 12 }), /only GGUF/);
+    await assert.rejects(save(join(folder, 'm.npz'), tensors, { splitSize: 12 }), /only GGUF/);
     assert.deepEqual(contents(), expected);
   });
 });

@@ -2,11 +2,14 @@
 import { Option, type Command } from 'commander';
 import { BIT_ORDERS } from '../../formats/layouts.js';
 import { OVERFLOWS, ROUNDINGS } from '../../formats/rounding.js';
+import { SCALE_DTYPES } from '../../formats/schemes.js';
 import {
   collectGlob,
   collectType,
   parseBits,
+  parseBlockSize,
   parseCount,
+  parseDtype,
   parseScale,
   parseSeed,
   parseSize,
@@ -35,6 +38,9 @@ A model's folder or name on the hub becomes a GGUF file that llama.cpp runs, in
 16 bits without --to, and a GGUF model stays runnable. For both, GGUF's schemes
 stand for llama.cpp's mixtures, as do these:
   q5_k_m  q5_k_s  q4_k_m  q4_k_s  q3_k_l  q3_k_m  q3_k_s
+
+To a folder, a model goes with its config and tokenizer, for transformers and
+vLLM: in f32, f16 or bf16, or with its Linear layers in e4m3, int8 or int4.
 ${GLOBS}
 
 Examples:
@@ -42,6 +48,7 @@ Examples:
   demitensor convert HuggingFaceTB/SmolLM2-135M-Instruct model.gguf --to q4_k_m
   demitensor convert model-f16.gguf small.gguf --size 92M --calibrate text.txt
   demitensor convert model-f16.gguf small.gguf --to q4_0 --type 'output.*=q8_0'
+  demitensor convert HuggingFaceTB/SmolLM2-135M-Instruct int4/ --to int4
   demitensor convert model/ fp8.safetensors --to e4m3 --scale row --keep '*embed*'
   demitensor convert in.safetensors out.safetensors --to int4 --block-size 32
   demitensor convert in.safetensors out.safetensors --to f16 --overflow saturate
@@ -58,7 +65,7 @@ export function defineConvert(command: Command): void {
       'Convert the floating tensors of a model, copy the rest, and report what was lost. Quantised tensors are widened or quantised anew.',
     )
     .argument('<IN>', MODEL_INPUT_HELP)
-    .argument('<OUT>', 'the file to write, or - for standard output')
+    .argument('<OUT>', 'the file to write, a folder that ends in /, or - for standard output')
     .option(
       '--to <DTYPE>',
       'the floating dtype, scheme or mixture; without it, tensors are copied',
@@ -85,12 +92,17 @@ export function defineConvert(command: Command): void {
     )
     .option('--seed <N>', 'the seed that stochastic rounding needs', parseSeed)
     .option('--scale <KIND>', 'a scale for each row (default), tensor or block, or this number', parseScale)
-    .option('--block-size <N>', 'the values that share a scale; 32 with --scale block', parseCount)
+    .option(
+      '--block-size <N>',
+      'the values that share a scale, or a tile such as 128x128; 32 with --scale block',
+      parseBlockSize,
+    )
+    .option('--scale-dtype <DTYPE>', `what scales are kept in: ${SCALE_DTYPES.join(', ')}`, parseDtype)
     .option('--zero-point', 'fit integers to the range, not around zero; default for uint8 and uint4')
     .option('--no-zero-point', 'the opposite')
     .addOption(new Option('--scale-rule <RULE>', 'how MX scales round; floor by default').choices(['floor', 'ceil']))
     .addOption(new Option('--bit-order <ORDER>', 'for binary; little by default').choices(BIT_ORDERS))
-    .option('--split-size <SIZE>', 'split a GGUF output into files of about this size, such as 2G', parseSize)
+    .option('--split-size <SIZE>', 'split GGUF or safetensors into files of about this size, such as 2G', parseSize)
     .option('--drop-ids', "leave out the rows' ids, as a format with no room for them needs")
     .option('--drop-columns', "leave out the rows' other columns, such as their text")
     .option('--force', 'replace OUT if it exists')

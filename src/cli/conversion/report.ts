@@ -21,7 +21,9 @@ export function reportLines({ output, shards, tensors, total, calibration, notes
     `${counted(becameZero, 'value')} became zero`,
   ].join(', ');
   const columns = COLUMNS.filter(({ cell }) => tensors.some((row) => cell(row) !== ''));
-  const others = shards.length > 0 ? ` and ${formatCount(shards.length - 1)} more` : '';
+  const more =
+    shards[0] === output ? ` and ${formatCount(shards.length - 1)} more` : ` with ${counted(shards.length, 'shard')}`;
+  const others = shards.length > 0 ? more : '';
   return [
     ...tableLines(columns, tensors),
     ...(tensors.length > 0 ? [''] : []),

@@ -26,13 +26,15 @@ export interface Output {
   open(signal?: AbortSignal): Promise<ByteSink>;
   /** Another path, under the same rules. A stream has none. */
   renamed?(path: string): Output;
+  /** The same path, for no bytes: finishing removes the file that is there, if that may be replaced. */
+  vacated?(): Output;
 }
 
 /** With a suffix, this many characters of any script still fit a file name. */
 const LONGEST_STEM = 60;
 export const PARTIAL_SUFFIX = /\.[\da-f]{8}\.partial$/;
 
-function partialName(name: string): string {
+export function partialName(name: string): string {
   return `${name.slice(0, LONGEST_STEM)}.${crypto.randomUUID().slice(0, 8)}.partial`;
 }
 
@@ -96,6 +98,13 @@ async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
   };
 }
 
+async function removingSink(path: string, replace: boolean): Promise<ByteSink> {
+  const old = await occupantOf(path, replace);
+  const done = async (): Promise<void> => {};
+  const finish = (): Promise<void> => onDisk('write', path, () => diskFor(path).fs.rm(path, { force: true }));
+  return { write: done, finish: old?.isFile() ? finish : done, abort: done };
+}
+
 function streamSink(stream: WritableStream<Uint8Array<ArrayBuffer>>, signal?: AbortSignal): ByteSink {
   const writer = stream.getWriter();
   return {
@@ -114,6 +123,7 @@ export function outputFor(operation: string, destination: unknown, { replace }: 
       name: path,
       open: () => onDisk('write', path, () => fileSink(path, replace)),
       renamed: (other) => outputFor(operation, other, { replace }),
+      vacated: () => ({ name: path, open: () => onDisk('write', path, () => removingSink(path, replace)) }),
     };
   }
   if (destination instanceof WritableStream && !destination.locked) {

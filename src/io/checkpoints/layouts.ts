@@ -33,6 +33,12 @@ const PACKED_LAYOUTS: readonly { name: string; leaf: RegExp; leastRank?: number 
   { name: 'Quanto', leaf: /^weight\._(data|scale|shift)/ },
 ];
 
+/** transformers' Conv1D has its weight as `[in, out]`. Other models have Linear layers of the same names. */
+export const CONV1D = {
+  layer: /(^|\.)(c_attn|q_attn|c_proj|c_fc)$/,
+  modelTypes: ['gpt2', 'openai-gpt', 'imagegpt', 'decision_transformer', 'clvp'] as readonly unknown[],
+};
+
 /** Tells a tool that the weights have scales, so it must go when they are widened. */
 export const MARKER = /^(scaled_fp8|comfy_quant)$/;
 /** These bear on no weight, and need not stand beside any codes. */

@@ -67,7 +67,7 @@ export function sharingOf(codes: Shape, scales: Shape, stated: readonly Block[])
   return distinct.size === 1 ? byBlocks(codes, scales, fits[0]) : undefined;
 }
 
-/** A row of `side` for each row of the codes, made when it is read. Scales become float32. */
+/** A row of `side` for each row of the codes, made when it is read, in `target`. */
 export function spreadOver(
   codes: Pick<StoredTensor, 'shape'>,
   side: StoredTensor,

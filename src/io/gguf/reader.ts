@@ -8,7 +8,8 @@ import { fileError, quote, tensorError } from '../messages.js';
 import { withOrigin, type Metadata } from '../metadata.js';
 import { ALIGNMENT_KEY, checkAlignment, DEFAULT_ALIGNMENT, FORMAT_NAME } from './layout.js';
 import { parseHeader, type Header, type TensorInfo } from './parsing.js';
-import { isPartName, MOST_PARTS, PART_COUNT_KEY, PART_KEY, partName, SPLIT_KEYS, TENSOR_COUNT_KEY } from './split.js';
+import { isPartName, PART_COUNT_KEY, PART_KEY, partName, SPLIT_KEYS, TENSOR_COUNT_KEY } from './split.js';
+import { MOST_PARTS } from '../stored/splitting.js';
 import { withValues } from './widening.js';
 
 interface Part {

@@ -3,9 +3,10 @@ import { findFormat } from '../../formats/dtypes.js';
 import { describeEntry, dtypeLabel, type Entry, type FormatWriter, type Layout } from '../format.js';
 import { fileError, tensorError } from '../messages.js';
 import { originOf, type Metadata } from '../metadata.js';
+import { groupsOf } from '../stored/splitting.js';
 import { encodeHeader } from './encoding.js';
 import { ALIGNMENT_KEY, checkAlignment, DEFAULT_ALIGNMENT, LATEST_VERSION } from './layout.js';
-import { MOST_PARTS, PART_COUNT_KEY, PART_KEY, partName, SPLIT_KEYS, TENSOR_COUNT_KEY } from './split.js';
+import { PART_COUNT_KEY, PART_KEY, partName, SPLIT_KEYS, TENSOR_COUNT_KEY } from './split.js';
 import { codeOfTensorType } from './tensor-types.js';
 import { typedValues, type Single } from './values.js';
 
@@ -45,20 +46,6 @@ function layOutFile<T extends Entry>(
   ]);
 }
 
-function groupsOf<T extends Entry>(entries: readonly T[], size: number): T[][] {
-  const groups: T[][] = [];
-  let filled = Infinity;
-  for (const entry of entries) {
-    if (filled + entry.byteLength > size) {
-      groups.push([]);
-      filled = 0;
-    }
-    groups.at(-1)!.push(entry);
-    filled += entry.byteLength;
-  }
-  return groups;
-}
-
 /** Without a version: that of the file that the metadata came from, or else the latest. */
 export function ggufWriter(version?: number): FormatWriter {
   const versionFor = (metadata: Metadata): number => version ?? originOf(metadata)?.version ?? LATEST_VERSION;
@@ -77,11 +64,8 @@ export function ggufWriter(version?: number): FormatWriter {
     },
     split(file, entries, context, size) {
       const { metadata } = context;
-      const groups = groupsOf(entries, size);
+      const groups = groupsOf(file, entries, size, ({ byteLength }) => byteLength);
       if (groups.length <= 1) return new Map([[file, this.layOut(file, entries, context)]]);
-      if (groups.length > MOST_PARTS) {
-        throw fileError('TOO_LARGE', file, `would have ${groups.length} parts, over the limit of ${MOST_PARTS}`);
-      }
       const values = [...typedValues(file, metadata)].filter(([key]) => !SPLIT_KEYS.includes(key));
       return new Map(
         groups.map((group, index) => {

@@ -43,3 +43,10 @@ export const DTYPES_BY_TAG: ReadonlyMap<string, DType> = new Map([
 export function bitsOf(dtype: string): number | undefined {
   return dtype === 'C64' ? 64 : findFormat(dtype)?.storageBits;
 }
+
+/** A shard's path in one spelling, unless some system could take it to lead out of the folder. */
+export function pathInside(shard: string): string | undefined {
+  const steps = shard.split(/[/\\]/);
+  if (steps[0] === '' || steps.includes('..') || /[:\0]/.test(shard)) return undefined;
+  return steps.filter((step) => step !== '.' && step !== '').join('/') || undefined;
+}

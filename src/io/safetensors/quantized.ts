@@ -46,6 +46,7 @@ function codesOf(dtype: string, shape: readonly number[]): Pick<Entry, 'dtype' |
 /** One tensor of a file, and where its bytes come from. */
 export interface Member<T> extends Entry {
   readonly piece: T | Uint8Array;
+  readonly alignment?: number;
 }
 
 /**

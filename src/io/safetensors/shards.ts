@@ -7,16 +7,9 @@ import type { Contents, FormatReader } from '../format.js';
 import { isRecord, parseJsonObject } from '../json.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { looksLikeSafetensors, MOST_HEADER_BYTES } from './layout.js';
+import { looksLikeSafetensors, MOST_HEADER_BYTES, pathInside } from './layout.js';
 import { assemble } from './quantized.js';
 import { readSafetensors } from './reader.js';
-
-/** The path in one spelling, unless some system could take it to lead out of the folder. */
-function pathInside(shard: string): string | undefined {
-  const steps = shard.split(/[/\\]/);
-  if (steps[0] === '' || steps.includes('..') || /[:\0]/.test(shard)) return undefined;
-  return steps.filter((step) => step !== '.' && step !== '').join('/') || undefined;
-}
 
 /** The names of the tensors in each shard. */
 export async function readIndex(source: ByteSource): Promise<Map<string, Set<string>>> {

@@ -1,10 +1,12 @@
 import { product, roundUp } from '../../core/numbers.js';
 import { findFormat } from '../../formats/dtypes.js';
-import type { Entry, FormatWriter, OutgoingTensor } from '../format.js';
+import { diskFor } from '../bytes/disk.js';
+import type { Entry, FormatWriter, Layout, OutgoingTensor } from '../format.js';
 import { scanJson } from '../json.js';
 import { fileError, quote, tensorError } from '../messages.js';
 import { textMetadata, type Metadata } from '../metadata.js';
-import { bitsOf, DTYPES_BY_TAG, LENGTH_BYTES, METADATA_KEY, MOST_HEADER_BYTES } from './layout.js';
+import { groupsOf, partSuffix } from '../stored/splitting.js';
+import { bitsOf, DTYPES_BY_TAG, LENGTH_BYTES, METADATA_KEY, MOST_HEADER_BYTES, pathInside } from './layout.js';
 import { DESCRIPTION_PREFIX, disassemble, type Member } from './quantized.js';
 
 const TAGS_BY_DTYPE = new Map(Array.from(DTYPES_BY_TAG, ([tag, dtype]) => [dtype, tag]));
@@ -29,8 +31,8 @@ function checkEntry(file: string, { name, dtype, shape }: Entry): void {
 }
 
 /** An element of unknown width is taken to be as wide as the tensor's length allows. */
-function alignmentOf({ dtype, byteLength }: Entry): number {
-  const widest = (bitsOf(dtype) ?? Infinity) / 8;
+function alignmentOf({ dtype, byteLength, alignment }: Entry & Pick<OutgoingTensor, 'alignment'>): number {
+  const widest = alignment ?? (bitsOf(dtype) ?? Infinity) / 8;
   return [WIDEST_ELEMENT, 4, 2].find((bytes) => bytes <= widest && byteLength % bytes === 0) ?? 1;
 }
 
@@ -71,27 +73,68 @@ function encodeHeader(file: string, members: readonly string[]): Uint8Array {
   return bytes;
 }
 
+/** What stands for a tensor in a file. */
+interface Stored {
+  readonly members: Run<OutgoingTensor>;
+  readonly description?: [key: string, value: string];
+}
+
+function storedOf(entries: readonly OutgoingTensor[]): Stored[] {
+  const names = new Set(entries.map(({ name }) => name));
+  return entries.map((entry) => {
+    const { name, dtype, shape, byteLength, alignment } = entry;
+    if (entry.quantization) return disassemble(entry, names);
+    return { members: [{ name, dtype, shape, byteLength, alignment, piece: entry }] };
+  });
+}
+
+function layOutFile(file: string, stored: readonly Stored[], metadata: Metadata): Layout {
+  const pairs = [
+    ...ownMetadata(file, metadata),
+    ...stored.flatMap(({ description }) => (description ? [description] : [])),
+  ];
+  const runs = stored.map(({ members }) => members);
+  const starts = place(runs);
+  // Joined by hand, since an object would move names such as "2" to the front.
+  const members = runs.flat().map((member) => {
+    checkEntry(file, member);
+    const { name, dtype, shape, byteLength } = member;
+    const start = starts.get(member)!;
+    const fields = { dtype: TAGS_BY_DTYPE.get(dtype) ?? dtype, shape, data_offsets: [start, start + byteLength] };
+    return `${JSON.stringify(name)}:${JSON.stringify(fields)}`;
+  });
+  if (pairs.length > 0) members.unshift(`"${METADATA_KEY}":${JSON.stringify(Object.fromEntries(pairs))}`);
+  return [encodeHeader(file, members), ...Array.from(starts.keys(), ({ piece }) => piece)];
+}
+
+const bytesOf = ({ members }: Stored): number => members.reduce((total, { byteLength }) => total + byteLength, 0);
+const stemOf = (file: string): string => file.replace(/\.safetensors$/i, '');
+const indexOf = (file: string): string => `${stemOf(file)}.safetensors.index.json`;
+
 export const safetensorsWriter: FormatWriter = {
-  layOut(file, entries, { metadata }) {
-    const pairs = ownMetadata(file, metadata);
-    const names = new Set(entries.map(({ name }) => name));
-    const runs = entries.map((entry): Run<OutgoingTensor> => {
-      const { name, dtype, shape, byteLength } = entry;
-      if (!entry.quantization) return [{ name, dtype, shape, byteLength, piece: entry }];
-      const { members, description } = disassemble(entry, names);
-      pairs.push(description);
-      return members;
+  layOut: (file, entries, { metadata }) => layOutFile(file, storedOf(entries), metadata),
+  indexOf,
+  split(file, entries, { metadata }, size) {
+    const stored = storedOf(entries);
+    const groups = groupsOf(file, stored, size, bytesOf);
+    if (groups.length <= 1) return new Map([[file, layOutFile(file, stored, metadata)]]);
+    const shards = groups.map((group, at) => {
+      const path = `${stemOf(file)}${partSuffix(at, groups.length)}.safetensors`;
+      return { group, path, name: diskFor(path).paths.basename(path) };
     });
-    const starts = place(runs);
-    // Joined by hand, since an object would move names such as "2" to the front.
-    const members = runs.flat().map((member) => {
-      checkEntry(file, member);
-      const { name, dtype, shape, byteLength } = member;
-      const start = starts.get(member)!;
-      const fields = { dtype: TAGS_BY_DTYPE.get(dtype) ?? dtype, shape, data_offsets: [start, start + byteLength] };
-      return `${JSON.stringify(name)}:${JSON.stringify(fields)}`;
-    });
-    if (pairs.length > 0) members.unshift(`"${METADATA_KEY}":${JSON.stringify(Object.fromEntries(pairs))}`);
-    return [encodeHeader(file, members), ...Array.from(starts.keys(), ({ piece }) => piece)];
+    if (pathInside(shards[0].name) !== shards[0].name)
+      throw fileError('INVALID_ARGUMENT', file, 'cannot be split, since an index may not name a shard with : or \\');
+    const places = shards.flatMap(({ group, name }) =>
+      group.flatMap(({ members }) => members.map((member) => [member.name, name])),
+    );
+    const index = {
+      metadata: { total_size: stored.reduce((total, each) => total + bytesOf(each), 0) },
+      weight_map: Object.fromEntries(places),
+    };
+    // The index comes last, so that it never names a shard that is not there.
+    return new Map([
+      ...shards.map(({ group, path }) => [path, layOutFile(path, group, metadata)] as const),
+      [indexOf(file), [new TextEncoder().encode(`${JSON.stringify(index, null, 2)}\n`)]],
+    ]);
   },
 };

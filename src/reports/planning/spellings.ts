@@ -93,6 +93,10 @@ export function parseBlock(text: string): [rows: number, columns: number] {
   throw new SpellingError('Use ROWSxCOLUMNS, such as 128x128.');
 }
 
+/** So many neighbours in a row, or a tile. */
+export const parseBlockSize = (text: string): number | number[] =>
+  /[x×,]/i.test(text) ? parseBlock(text) : parseCount(text);
+
 export function parseShape(text: string): number[] {
   const sizes = text.replace(/^\s*[[(]|,?\s*[\])]\s*$/g, '').trim();
   if (sizes === '') return [];

@@ -70,7 +70,7 @@ const givenFlags = (flags: TargetFlags): Flag[] => TARGET_FLAGS.filter((flag) =>
 
 /** It has those of the flags that it takes. An fp8 dtype is a plain cast unless a scale is asked for. */
 export function targetOf(flags: TargetFlags): Target | undefined {
-  const { to, pure, scale, blockSize } = flags;
+  const { to, pure, scale, blockSize, scaleDtype } = flags;
   if (to === undefined) return undefined;
   const mixture = findMixture(to);
   const name = mixture?.base ?? to;
@@ -79,7 +79,7 @@ export function targetOf(flags: TargetFlags): Target | undefined {
     Object.fromEntries(
       givenFlags(flags).flatMap((flag) => (FLAGS[family].includes(flag) ? [[flag, flags[flag]]] : [])),
     );
-  const scaled = scheme && (scale ?? blockSize) !== undefined;
+  const scaled = scheme && (scale ?? blockSize ?? scaleDtype) !== undefined;
   if (format?.kind === 'float' && !scaled) return { name, format, options: optionsFor('cast') };
   return { name, scheme, options: optionsFor(scheme.family), ...(mixture && !pure && { mixture: to }) };
 }

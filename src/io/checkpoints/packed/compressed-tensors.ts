@@ -1,5 +1,5 @@
 /** compressed-tensors' `weight_packed`: integers in int32 words, or 4-bit floats in bytes. */
-import { FLOAT32, INT32, INT8, UINT8 } from '../../../formats/dtypes.js';
+import { findFormat, INT32, INT8, UINT8 } from '../../../formats/dtypes.js';
 import type { StoredTensor } from '../../format.js';
 import { blocksOf, groupsIn, hasTransforms } from '../config.js';
 import { sharingOf, spreadOver } from '../sharing.js';
@@ -58,8 +58,7 @@ async function integers(layer: Layer, codes: StoredTensor): Promise<Decoded[]> {
   });
   if (new Set(readings.map(({ key }) => key)).size !== 1) return [];
   const [{ bits, sharing }] = readings;
-  const spread = (side: StoredTensor, isScale: boolean): Source =>
-    spreadOver({ shape }, side, sharing, isScale ? FLOAT32 : INT8);
+  const spread = (side: StoredTensor): Source => spreadOver({ shape }, side, sharing, findFormat(side.dtype)!);
 
   const arePacked =
     fits(points, INT32.name, [wordsFor(rows, bits), sharing.groups]) && fits(scale, 'float', [rows, sharing.groups]);
@@ -67,8 +66,8 @@ async function integers(layer: Layer, codes: StoredTensor): Promise<Decoded[]> {
   if (indices && !fits(indices, INT32.name, [columns])) return [];
   const groups = indices ? await readGroups(indices, sharing.groups) : (sharing.blockSize ?? columns);
   if (groups === undefined) return [];
-  const scales = spread(scale, true);
-  const zeroPoints = points && (arePacked ? packedZeroPoints(layer, points, rows, bits) : spread(points, false));
+  const scales = spread(scale);
+  const zeroPoints = points && (arePacked ? packedZeroPoints(layer, points, rows, bits) : spread(points));
   const weight = weightOfIntegers(layer, { shape, bits, codes, scales, zeroPoints, groups });
   return [{ weight, label: `PACKED_${bits}BIT`, members: [codes, scale, points, indices, stated] }];
 }

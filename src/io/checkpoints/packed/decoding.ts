@@ -1,7 +1,7 @@
 /** Turns the layers of packed checkpoints into weights under their own names and shapes. */
 import type { StoredTensor } from '../../format.js';
 import type { QuantizationConfig } from '../config.js';
-import { holdsCodes, isCompanion, packedLayoutOf, splitName } from '../layouts.js';
+import { CONV1D, holdsCodes, isCompanion, packedLayoutOf, splitName } from '../layouts.js';
 import { bitsandbytes } from './bitsandbytes.js';
 import { compressedTensors } from './compressed-tensors.js';
 import { gptOss } from './gpt-oss.js';
@@ -11,12 +11,6 @@ import { mlx } from './mlx.js';
 import { Held, tensorIn } from './reading.js';
 
 const DECODERS: readonly Decoder[] = [compressedTensors, gptq, awq, mlx, bitsandbytes, gptOss];
-
-/** transformers' Conv1D has its weight as `[in, out]`. Other models have Linear layers of the same names. */
-export const CONV1D = {
-  layer: /(^|\.)(c_attn|q_attn|c_proj|c_fc)$/,
-  modelTypes: ['gpt2', 'openai-gpt', 'imagegpt', 'decision_transformer', 'clvp'] as readonly unknown[],
-};
 
 /** Some layouts need a small tensor read for each layer, perhaps from a server. */
 const LAYERS_AT_ONCE = 16;

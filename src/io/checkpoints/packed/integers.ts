@@ -1,6 +1,7 @@
 /** Unsigned integers of up to 8 bits with a scale for each group, which is what most tools' layouts come to. */
 import { findFormat, FLOAT32, INT8, UINT8 } from '../../../formats/dtypes.js';
 import { integerFormat } from '../../../formats/format.js';
+import { SCALE_DTYPES, type ScaleDType } from '../../../formats/schemes.js';
 import type { Role, StoredTensor } from '../../format.js';
 import { unpack } from '../../stored/elements.js';
 import type { Layer, Weight } from './layer.js';
@@ -98,10 +99,10 @@ export function withSignsFlipped(bytes: Uint8Array, bits: number, result: Uint8A
 export function weightOfIntegers({ name, isTransposed, held }: Layer, integers: Integers): Weight {
   const { shape, bits, scales, zeroPoints, biases, groups } = integers;
   if (isTransposed) return held.transposed(asFloats(integers));
-  if (biases || typeof groups !== 'number') return asFloats(integers);
+  const isOurs = !biases && typeof groups === 'number' && SCALE_DTYPES.includes(scales.dtype as ScaleDType);
+  if (!isOurs) return asFloats(integers);
   const { name: dtype, bits: width } = findFormat(bits <= 4 ? 'int4' : INT8.name)!;
-  const wide = madeInUnits(FLOAT32.name, scales.shape, (first, count) => sidesIn(scales, first, count));
-  const companions = new Map<Role, StoredTensor>([['scales', { ...wide, name }]]);
+  const companions = new Map<Role, StoredTensor>([['scales', { ...scales, name }]]);
   if (zeroPoints) companions.set('zeroPoints', { ...zeroPoints, name });
   const blockSize = scales.shape.at(-1)! > 1 ? groups : undefined;
   return { ...signedRows(integers, width), dtype, shape, quantization: { blockSize, companions } };
