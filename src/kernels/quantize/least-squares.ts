@@ -11,6 +11,8 @@ import type { Grid } from './grid.js';
 
 /** How strongly a fitted step is drawn to the one that was tried. That settles it where all codes are equal. */
 const DAMPING = powerOfTwo(-12);
+/** An error, in steps squared, that every line is charged. Of lines that all fit exactly, the finest wins in each group. */
+const LEAST_ERROR = powerOfTwo(-14);
 
 export interface Group {
   readonly grid: Grid;
@@ -80,24 +82,26 @@ export function stepsOf(b: Builder, group: Group): (trial: Value) => [error: Val
   };
 }
 
-/** The same with a min. The trial's lowest level lies `overhang` steps above `low`. */
+/** The same with a min. Sums are taken from the group's `lowest` value, so that equal values have no variance at all. */
 export function linesOf(
   b: Builder,
   group: Group,
-  low: Value,
+  lowest: Value,
   allowsPositiveMin: boolean,
-): (trial: Value, overhang: Value) => [error: Value, step: Value, min: Value] {
-  const [total, sum, squares] = momentsOf(b, group, low);
+): (trial: Value, trialMin: Value) => [error: Value, step: Value, min: Value] {
+  const [total, sum, squares] = momentsOf(b, group, lowest);
   const mean = b.div(sum, total);
   const variance = b.sub(squares, b.mul(mean, sum));
-  return (trial, overhang) => {
+  return (trial, trialMin) => {
     const inverse = quotient(b, 1, trial);
-    const [rests, cross, rest] = residualsOf(b, group, inverse, low, overhang);
+    const overhang = b.mul(b.sub(trialMin, lowest), inverse);
+    const [rests, cross, rest] = residualsOf(b, group, inverse, lowest, overhang);
     const meanRest = b.div(rest, total);
     const centred = [variance, b.sub(rests, b.mul(meanRest, rest)), b.sub(cross, b.mul(mean, rest))];
-    const { error, step, spread } = regress(b, [trial, inverse], centred, total);
+    const { error: own, step, spread } = regress(b, [trial, inverse], centred, total);
+    const error = b.add(own, b.mul(b.mul(total, LEAST_ERROR), b.mul(trial, trial)));
     const meanCode = b.sub(b.sub(b.mul(mean, inverse), overhang), meanRest);
-    const min = b.add(b.sub(mean, b.mul(step, meanCode)), low);
+    const min = b.add(b.sub(mean, b.mul(step, meanCode)), lowest);
     if (allowsPositiveMin) return [error, step, min];
     // The best line that starts no higher than zero.
     const codes = b.mul(total, meanCode);

@@ -102,15 +102,15 @@ function freeLine(b: Builder, group: Group, [sweep]: Search['sweeps'], allowsPos
   const [lowest, highest] = group.values.range();
   const low = allowsPositiveMin ? lowest : b.min(lowest, 0);
   const [width, top] = [b.sub(highest, low), group.grid.highest];
-  const [plain, attempt] = [[b.div(width, top), low], linesOf(b, group, low, allowsPositiveMin)];
+  const [plain, attempt] = [[b.div(width, top), low], linesOf(b, group, lowest, allowsPositiveMin)];
   const swept = bestOf(b, sweep[1], untried(b, ...plain), (index) => {
     const span = candidate(b, sweep, index);
+    const step = b.div(width, span);
     // The lowest value lies on the lowest level, then the highest on the highest, in turn.
-    return attempt(b.div(width, span), b.mul(b.sub(span, top), floatOf(b, b.and(index, 1))));
+    const overhang = b.mul(b.sub(span, top), floatOf(b, b.and(index, 1)));
+    return attempt(step, b.add(low, b.mul(overhang, step)));
   });
-  const [, ...best] = bestOf(b, REFINEMENTS, swept, (_, [, step, min]) =>
-    attempt(step, quotient(b, b.sub(min, low), step)),
-  );
+  const [, ...best] = bestOf(b, REFINEMENTS, swept, (_, [, step, min]) => attempt(step, min));
   return [best, plain];
 }
 
