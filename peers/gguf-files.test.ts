@@ -128,7 +128,7 @@ describe('llama.cpp', () => {
   for (const scheme of SCHEMES) {
     it(`runs our ${scheme} with the perplexity of its own`, async (test) => {
       const [ours, theirs] = [`ours-${scheme}.gguf`, `theirs-${scheme}.gguf`];
-      await convert('f16.gguf', ours, '--to', scheme);
+      await convert('f16.gguf', ours, '--to', scheme, '--pure');
       tool('quantize', '--pure', 'f16.gguf', theirs, scheme, '1');
       assert.deepEqual(await peer('read', join(folder, ours)), await peer('read', join(folder, theirs)));
       const { tensors, metadata } = await load(join(folder, theirs));
@@ -145,7 +145,7 @@ describe('llama.cpp', () => {
     const matrix = randn([2, 32], { seed: 1 });
     for (const name of await peer('tensor_names')) if (!tensors.has(name)) tensors.set(name, matrix);
     await save(join(folder, 'all.gguf'), tensors, { metadata });
-    await convert('all.gguf', 'our-all.gguf', '--to', 'q8_0');
+    await convert('all.gguf', 'our-all.gguf', '--to', 'q8_0', '--pure');
     tool('quantize', '--pure', 'all.gguf', 'their-all.gguf', 'q8_0', '1');
     const [ours, theirs] = [
       await peer('read', join(folder, 'our-all.gguf')),

@@ -13,6 +13,7 @@ sys.modules["torchao"] = None
 import transformers  # noqa: E402
 from sentence_transformers import CrossEncoder, SentenceTransformer  # noqa: E402
 from sentence_transformers.sentence_transformer import modules  # noqa: E402
+from transformers.convert_slow_tokenizer import generate_merges  # noqa: E402
 from wire import serve  # noqa: E402
 
 transformers.utils.logging.disable_progress_bar()
@@ -69,6 +70,13 @@ def save_random(folder, class_name, tokenizer_name, settings, shard_size="1GB"):
     tokenizer.save_pretrained(folder)
 
 
+def save_sentencepiece(folder, tokens, scores):
+    """Llama 2's tokenizer, as transformers makes it of SentencePiece's tokens and scores."""
+    vocabulary = {token: at for at, token in enumerate(tokens)}
+    merges = generate_merges(vocabulary, list(zip(tokens, scores, strict=True)))
+    transformers.LlamaTokenizer(vocab=vocabulary, merges=merges, add_bos_token=True).save_pretrained(folder)
+
+
 def save_sentence_model(folder, encoder, modes, include_prompt):
     first = modules.Transformer(encoder, max_seq_length=40)
     pooling = modules.Pooling(first.get_embedding_dimension(), modes, include_prompt=include_prompt)
@@ -85,12 +93,15 @@ def convert_to_gguf(source, folder, output, kind):
     """Runs llama.cpp's own converter here, which saves importing PyTorch again."""
     sys.argv = ["convert_hf_to_gguf.py", folder, "--outfile", output, "--outtype", kind]
     sys.path.insert(0, source)
+    from conversion.gpt2 import GPT2Model
     from conversion.qwen import Qwen2Model
 
     # It knows a tokenizer by the ids of a text, and a random Qwen has another model's vocabulary.
     Qwen2Model.get_vocab_base_pre = lambda *_: "qwen2"
+    # It fails on the attention masks that the published GPT-2 stores.
+    GPT2Model.filter_tensors = staticmethod(lambda item: None if item[0].endswith(".attn.bias") else item)
     runpy.run_path(f"{source}/convert_hf_to_gguf.py", run_name="__main__")
 
 
 torch.set_num_threads(1)
-serve(embed, score, tokenize, generate, save_random, save_sentence_model, convert_to_gguf)
+serve(embed, score, tokenize, generate, save_random, save_sentencepiece, save_sentence_model, convert_to_gguf)
