@@ -67,7 +67,7 @@ async function* batchesOf(
 
 export function outgoingQuantized(task: Task, target: SchemeTarget, weights?: Float32Array): OutgoingTensor {
   const { file, step, addLoss } = task;
-  const { name, shape } = step.stored;
+  const { name } = step.stored;
   async function* pieces(): AsyncGenerator<QuantizedTensor> {
     const options = await (target.scheme.family === 'rotated' ? withCentre : withSharedScale)(task, target);
     let done = 0;
