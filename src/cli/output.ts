@@ -1,5 +1,5 @@
 /** Reports on stdout. Whatever a file holds reaches the terminal as text. */
-import { getBorderCharacters, table } from 'table';
+import stringWidth from 'string-width';
 import { toJson } from '../io/json.js';
 import { abridged, printable } from '../io/messages.js';
 import type { Column } from '../reports/text.js';
@@ -31,18 +31,26 @@ export function printJson(report: object, stream?: NodeJS.WritableStream): void 
   printLines([toJson({ version: REPORT_VERSION, ...report })], stream);
 }
 
+/** The cells that it takes in a terminal. */
+const widthOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
+
 export function tableLines<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): string[] {
   if (rows.length === 0) return [];
-  const cells = rows.map((row) => columns.map(({ cell }) => printable(abridged(cell(row)))));
-  const text = table([columns.map(({ title }) => title), ...cells], {
-    border: getBorderCharacters('void'),
-    columns: columns.map(({ alignment }) => ({ alignment: alignment ?? 'left', paddingLeft: 0, paddingRight: 2 })),
-    drawHorizontalLine: () => false,
+  const padded = columns.map(({ title, alignment, cell }) => {
+    const texts = [title, ...rows.map((row) => printable(abridged(cell(row))))];
+    const widths = texts.map(widthOf);
+    const widest = widths.reduce((most, width) => Math.max(most, width));
+    return texts.map((text, at) => {
+      const padding = ' '.repeat(widest - widths[at]);
+      return alignment === 'right' ? padding + text : text + padding;
+    });
   });
-  return text
-    .trimEnd()
-    .split('\n')
-    .map((line) => line.trimEnd());
+  return padded[0].map((_, line) =>
+    padded
+      .map((column) => column[line])
+      .join('  ')
+      .trimEnd(),
+  );
 }
 
 /** Set off from what goes before. */

@@ -2,6 +2,7 @@
 import type { ErrorCode } from '../core/errors.js';
 import { product, roundUp } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
+import { rowBytesOf } from '../formats/schemes.js';
 import type { OutgoingTensor, StoredTensor } from '../io/format.js';
 import { blaming, tensorError } from '../io/messages.js';
 import { outgoingPieces } from '../io/outgoing.js';
@@ -9,6 +10,7 @@ import { takesImportance, type SchemeTarget } from '../reports/planning/target.j
 import { statisticsOf } from '../reports/statistics.js';
 import { tensor } from '../tensor/creation.js';
 import { concat } from '../tensor/joining.js';
+import { encodeMeasuring } from '../tensor/measured-encoding.js';
 import { quantize, quantizeRows } from '../tensor/quantize.js';
 import type { QuantizeOptions } from '../tensor/scaling.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
@@ -65,7 +67,28 @@ async function* batchesOf(
   }
 }
 
+/** ggml's blocks hold their own scales, so they go straight into the buffers that are written. */
+function outgoingBlocks(task: Task, { name: dtype, scheme }: SchemeTarget, weights?: Float32Array): OutgoingTensor {
+  const { file, step, results, addLoss } = task;
+  const { name, shape } = step.stored;
+  const rowBytes = rowBytesOf(scheme, shape.at(-1)!);
+  async function* chunks(): AsyncGenerator<Uint8Array> {
+    let firstRow = 0;
+    for await (const [rows, importance] of batchesOf(task, weights)) {
+      const bytes = results.next(rows.shape[0] * rowBytes);
+      addLoss(
+        blaming(file, name, undefined, () => encodeMeasuring('convert', scheme, { rows, firstRow, importance }, bytes)),
+      );
+      firstRow += rows.shape[0];
+      yield bytes;
+    }
+  }
+  const quantization = { companions: new Map() };
+  return { name, dtype, shape, byteLength: product(shape.slice(0, -1)) * rowBytes, quantization, chunks };
+}
+
 export function outgoingQuantized(task: Task, target: SchemeTarget, weights?: Float32Array): OutgoingTensor {
+  if (target.scheme.family === 'ggml') return outgoingBlocks(task, target, weights);
   const { file, step, addLoss } = task;
   const { name } = step.stored;
   async function* pieces(): AsyncGenerator<QuantizedTensor> {

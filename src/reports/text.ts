@@ -15,10 +15,9 @@ export function formatBytes(bytes: number): string {
   return prettyBytes(bytes);
 }
 
-const WITH_COMMAS = new Intl.NumberFormat('en-US');
-
+/** Whole numbers do without `Intl`, whose first use takes longer than a small conversion. */
 export function formatCount(count: number): string {
-  return WITH_COMMAS.format(count);
+  return Number.isSafeInteger(count) ? String(count).replace(/\B(?=(\d{3})+$)/g, ',') : count.toLocaleString('en-US');
 }
 
 export function counted(count: number, noun: string, plural = `${noun}s`): string {
@@ -33,16 +32,12 @@ export function formatError(error: number): string {
   return error === 0 ? '0' : error.toExponential(2);
 }
 
-const PERCENT = new Intl.NumberFormat('en-US', {
-  style: 'percent',
-  minimumSignificantDigits: 3,
-  maximumSignificantDigits: 3,
-});
+const PERCENT = { style: 'percent', minimumSignificantDigits: 3, maximumSignificantDigits: 3 } as const;
 
 /** To three digits, and with an exponent only where there would be too many zeros to count. */
 export function formatPercent(ratio: number): string {
   if (ratio === 0) return '0%';
-  return ratio < 1e-8 || ratio >= 1e4 ? `${(100 * ratio).toExponential(2)}%` : PERCENT.format(ratio);
+  return ratio < 1e-8 || ratio >= 1e4 ? `${(100 * ratio).toExponential(2)}%` : ratio.toLocaleString('en-US', PERCENT);
 }
 
 export function formatShare(part: number, whole: number): string {

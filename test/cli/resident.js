@@ -16,6 +16,8 @@ process.on('message', ({ folder, args }) => {
   process.chdir(folder);
   process.argv = [process.execPath, main, ...args];
   process.exitCode = undefined;
+  // A run that failed has left one, to keep its status.
+  process.removeAllListeners('exit');
   // A run has ended when nothing but the channel would keep the process alive.
   process.channel.unref();
   process.once('beforeExit', () => {

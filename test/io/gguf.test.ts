@@ -168,6 +168,30 @@ describe('GGUF metadata', () => {
     });
   });
 
+  it('keeps each token of a long vocabulary, whatever its neighbours', async () => {
+    const odd = [
+      '',
+      '\0',
+      '\0'.repeat(7),
+      'a\0\0\0',
+      '\0'.repeat(6),
+      '\ufffd',
+      '\udcc3',
+      '\ufeff',
+      '\x7f\x80\u07ff\u0800😀',
+    ];
+    odd.push(...[24, 25, 26, 127, 128, 256].map((length) => 'x'.repeat(length)), 'é'.repeat(64));
+    // Far enough apart for each to be the only odd one among those that are decoded together.
+    const tokens = odd.flatMap((token) => [...Array.from({ length: 1100 }, (_, at) => `Ġ${at}`), token]).concat(odd);
+    const bytes = Buffer.from(await asGguf({}, { tokens }));
+    const stored = tokens.flatMap((token) => {
+      const text = token === '\udcc3' ? Buffer.of(0xc3) : Buffer.from(token);
+      return [Buffer.from(BigUint64Array.of(BigInt(text.length)).buffer), text];
+    });
+    assert.ok(bytes.includes(Buffer.concat(stored)));
+    assert.deepEqual((await load(bytes)).metadata.tokens, tokens);
+  });
+
   it('survives a rewrite byte for byte, in both versions', async () => {
     for (const version of [2, 3]) {
       const bytes = buildGguf(AWKWARD_KEYS, TENSORS, { version });

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { chmodSync, existsSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync } from 'node:fs';
+import { open as openFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { pathToFileURL } from 'node:url';
@@ -186,6 +187,20 @@ describe('a save that fails midway', () => {
       await assert.rejects(save(join(folder, 'm'), { x, y }, { signal: controller.signal }), expected);
       assert.deepEqual([readdirSync(folder), readFileSync(join(folder, 'm'), 'utf8')], [['m'], 'old']);
     }
+  });
+
+  it('fails with a flush in the background, though the later ones succeed', async (t) => {
+    const folder = folderWith({ old: 'old' });
+    const handle = await openFile(join(folder, 'old'));
+    await handle.close();
+    const sync = t.mock.method(Object.getPrototypeOf(handle), 'sync', async () => {});
+    sync.mock.mockImplementationOnce(() => Promise.reject(new Error('bad sector')));
+    const large = zeros([1 << 22]);
+    await assert.rejects(save(join(folder, 'old'), { a: large, b: large }), {
+      code: 'IO_ERROR',
+      message: /bad sector/,
+    });
+    assert.deepEqual([readdirSync(folder), readFileSync(join(folder, 'old'), 'utf8')], [['old'], 'old']);
   });
 
   it('aborts a stream, even a stalled one', async () => {

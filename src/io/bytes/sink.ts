@@ -47,8 +47,21 @@ export async function removePartials(path: string): Promise<void> {
   }
 }
 
-function writerTo(handle: FileHandle, path: string): ByteSink['write'] {
-  return (bytes) => writeFully(handle, path, bytes);
+const FLUSH_BYTES = 1 << 24;
+
+/** Has the disk take what is written while more is worked out, so that little is left to wait for at the end. */
+function flushingWriter(handle: FileHandle, path: string): { write: ByteSink['write']; flushed(): Promise<void> } {
+  let [unflushed, isBusy, flushing] = [0, false, Promise.resolve()];
+  return {
+    async write(bytes) {
+      await writeFully(handle, path, bytes);
+      if ((unflushed += bytes.length) < FLUSH_BYTES || isBusy) return;
+      [unflushed, isBusy] = [0, true];
+      // The system tells of a failure only once, so after one no other flush may take this one's place.
+      flushing = inBackground(sync(handle).then(() => void (isBusy = false)));
+    },
+    flushed: () => flushing,
+  };
 }
 
 /** What is at the path now, if it may be written over. */
@@ -77,18 +90,24 @@ async function fileSink(path: string, replace: boolean): Promise<ByteSink> {
   if (old && !old.isFile()) {
     // Renaming would put a file in the place of the device or pipe.
     const device = await fs.open(path, 'w');
-    return { write: writerTo(device, path), finish: () => device.close(), abort: () => device.close() };
+    return {
+      write: (bytes) => writeFully(device, path, bytes),
+      finish: () => device.close(),
+      abort: () => device.close(),
+    };
   }
   const final = await behindLinks(path);
   const partial = paths.join(paths.dirname(final), partialName(paths.basename(final)));
   const handle = await fs.open(partial, 'wx', old?.mode);
+  const { write, flushed } = flushingWriter(handle, path);
   return {
-    write: writerTo(handle, path),
+    write,
     prepare: () =>
       onDisk('write', path, async () => {
         // The umask may have taken some permissions. Not every file system has any.
         if (old) await handle.chmod(old.mode).catch(() => {});
         // Otherwise a power cut could leave the name on a file that lacks its bytes.
+        await flushed();
         await sync(handle);
         await handle.close();
         await occupantOf(path, replace);

@@ -1,13 +1,14 @@
 /** Reads a header, whose length is not stated, from start to end through a window. */
-import { clamp } from '../../core/numbers.js';
+import { clamp, times } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError } from '../messages.js';
 import { Tally } from './layout.js';
-import { decodeText } from './text.js';
+import { decodeRun, decodeText, LONGEST_IN_RUN } from './text.js';
 
 /** The window grows with the header, so that a long one takes few reads and a short one reads little past its end. */
 const READ_AHEAD = [1 << 12, 1 << 20] as const;
 export const LENGTH_BYTES = 8;
+const MOST_IN_RUN = 1024;
 
 export class Cursor {
   /** What is being read, for messages. */
@@ -66,10 +67,28 @@ export class Cursor {
     return this.uint32() + this.uint32() * 2 ** 32;
   }
 
+  /** Takes as many of the next strings as are short and in the window, up to `most`. */
+  #shortStrings(most: number): string[] {
+    const [window, view, start] = [this.#window, this.#view, this.#at];
+    let [count, end] = [0, start];
+    for (; count < most && end + LENGTH_BYTES + LONGEST_IN_RUN <= window.length; count++) {
+      const length = view.getUint32(end, true);
+      if (length === 0 || length > LONGEST_IN_RUN || view.getUint32(end + 4) !== 0) break;
+      end += LENGTH_BYTES + length;
+    }
+    const run = count > 0 ? decodeRun(window.subarray(start, end), count) : undefined;
+    if (!run) return times(count, () => decodeText(this.bytes(this.uint64())));
+    this.#at = end;
+    return run;
+  }
+
   /** Waits only where the window ends, since a vocabulary has a great many. */
   async strings(count: number): Promise<string[]> {
     const strings: string[] = [];
     while (strings.length < count) {
+      const run = this.#shortStrings(Math.min(count - strings.length, MOST_IN_RUN));
+      strings.push(...run);
+      if (run.length > 0) continue;
       if (this.#at + LENGTH_BYTES > this.#window.length) await this.need(LENGTH_BYTES);
       const length = this.uint64();
       if (this.#at + length > this.#window.length) await this.need(length);

@@ -61,10 +61,12 @@ class HeaderEncoder {
 
   string(text: string): void {
     this.#reserve(8 + text.length, 8 + 3 * text.length);
-    const length = encodeText(text, this.#bytes.subarray(this.#length + 8));
+    const length = encodeText(text, this.#bytes, this.#length + 8);
     if (length === undefined) throw this.#invalid('is not valid Unicode');
-    this.uint64(length);
-    this.#length += length;
+    // The room is there already, and a vocabulary has a great many.
+    this.#view.setUint32(this.#length, length, true);
+    this.#view.setUint32(this.#length + 4, 0, true);
+    this.#length += 8 + length;
   }
 
   /** The type, the count unless this is a key's one value, and the elements. */

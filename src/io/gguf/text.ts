@@ -24,6 +24,22 @@ function pointAt(bytes: Uint8Array, at: number): [point: number, length: number]
   return valid ? [point, length] : [ESCAPES + lead, 1];
 }
 
+/** The longest string whose 8 bytes of length read as text: one ASCII character, and `LENGTH_END`. */
+export const LONGEST_IN_RUN = 127;
+const LENGTH_END = '\0'.repeat(7);
+
+/**
+ * Decodes strings with their lengths, none of them empty, in one call, since a call costs more than a token's characters do. It
+ * gives nothing if one has stray bytes, or seven zeros of its own.
+ */
+export function decodeRun(bytes: Uint8Array, count: number): string[] | undefined {
+  const text = decoder.decode(bytes);
+  if (text.includes('\ufffd')) return undefined;
+  // Each piece ends with the next string's length, for which the last is given a stand-in.
+  const pieces = `${text} `.split(LENGTH_END).slice(1);
+  return pieces.length === count ? pieces.map((piece) => piece.slice(0, -1)) : undefined;
+}
+
 export function decodeText(bytes: Uint8Array): string {
   const plain = decoder.decode(bytes);
   if (!plain.includes('\ufffd')) return plain;
@@ -40,8 +56,22 @@ export function decodeText(bytes: Uint8Array): string {
   return text;
 }
 
+/** Up to this length, a loop costs less than a call of the host's encoder. */
+const SHORT_TEXT = 24;
+
 /** Gives the number of bytes, at most three a unit, or `undefined` for a lone surrogate that stands for no byte. */
-export function encodeText(text: string, target: Uint8Array): number | undefined {
+export function encodeText(text: string, target: Uint8Array, start = 0): number | undefined {
+  let end = start;
+  for (let at = 0; at < text.length; at++) {
+    const unit = text.charCodeAt(at);
+    if (unit >= 0x800 || at > SHORT_TEXT) return encodeAny(text, target.subarray(start));
+    if (unit >= 0x80) target[end++] = 0xc0 | (unit >> 6);
+    target[end++] = unit < 0x80 ? unit : 0x80 | (unit & 0x3f);
+  }
+  return end - start;
+}
+
+function encodeAny(text: string, target: Uint8Array): number | undefined {
   if (text.isWellFormed()) return encoder.encodeInto(text, target).written;
   let written = 0;
   for (const piece of text.split(ESCAPE)) {

@@ -38,7 +38,12 @@ export function identityOf(b: Expressions, { name, format }: Pick<ReduceTerm, 'n
 }
 
 /** Combines all lanes, and leaves the result in each. */
-export function acrossLanes(b: Builder, { name, format }: ReduceTerm, lanes: Value, laneType: IntegerLanes): Value {
+export function acrossLanes(
+  b: Builder,
+  { name, format }: Pick<ReduceTerm, 'name' | 'format'>,
+  lanes: Value,
+  laneType: IntegerLanes,
+): Value {
   const zips = Math.log2(16 / (b.target.vectorBytes / b.lanes(laneType)));
   let total = lanes;
   for (let round = 0; round < Math.log2(b.lanes(laneType)); round++) {
