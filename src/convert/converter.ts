@@ -1,5 +1,5 @@
 /** Turns the steps of a plan into tensors to write, and keeps what each has lost. */
-import { BufferRing } from '../io/chunks.js';
+import { BufferRing, ChunkReader } from '../io/chunks.js';
 import type { OutgoingTensor } from '../io/format.js';
 import type { Step } from '../reports/planning/plan.js';
 import type { SchemeTarget } from '../reports/planning/target.js';
@@ -16,6 +16,8 @@ export class Converter {
   readonly losses = new Map<Step, Loss>();
   readonly #shared: Omit<Task, 'step' | 'addLoss'>;
   readonly #importance?: Importance;
+  /** Not the values' reader, which may go over a whole tensor while a copy's last chunk is still being written. */
+  readonly #copier = new ChunkReader();
 
   constructor(file: string, advance: Advance, importance?: Importance) {
     this.#importance = importance;
@@ -44,8 +46,8 @@ export class Converter {
   }
 
   #copy({ stored }: Step): OutgoingTensor {
-    const { reader, advance } = this.#shared;
-    const copy = reader.bytes.copyOf(stored);
+    const { advance } = this.#shared;
+    const copy = this.#copier.copyOf(stored);
     async function* chunks(): AsyncGenerator<Uint8Array> {
       for await (const chunk of copy.chunks()) {
         advance(chunk.length);

@@ -77,6 +77,8 @@ async function layOutFiles(
 async function pour(layout: Layout, sink: ByteSink, signal?: AbortSignal): Promise<void> {
   let writing = Promise.resolve();
   for (const piece of layout) {
+    // Padding of no bytes must not keep the next tensor from being read while this one is written.
+    if (piece instanceof Uint8Array && piece.length === 0) continue;
     for await (const chunk of piece instanceof Uint8Array ? [piece] : piece.chunks()) {
       await writing;
       signal?.throwIfAborted();

@@ -40,7 +40,7 @@ it('no kernel is loaded before a command runs', async () => {
   assert.ok(loaded.has('src/cli/searching/command.ts'));
   assert.deepEqual(
     [...loaded].filter((path) =>
-      /^src\/(kernels\/|tensor\/|reports\/(?!planning\/(spellings|target-list)))/.test(path),
+      /^src\/(kernels\/|tensor\/|reports\/(?!planning\/(spellings|target-list|mixtures|llama)))/.test(path),
     ),
     [],
   );

@@ -1,0 +1,34 @@
+/** A conversion reuses its buffers while earlier ones are being written. */
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
+import { convertTo } from '../../src/convert/convert.js';
+import { randn } from '../../src/index.js';
+import { saved } from '../io/tensors.js';
+
+const ids = randn([1 << 20], { seed: 1 })
+  .mul(1e6)
+  .to('int32');
+const large = randn([3 << 10, 1 << 10], { seed: 2 }).to('float16');
+const small = large.slice(0, 8);
+
+for (const [name, options] of [
+  ['out.safetensors', { to: 'int8', scale: 'tensor' }],
+  ['out.gguf', { to: 'q8_0' }],
+] as const) {
+  it(`a slow disk gets the bytes that it was given, for ${name}`, async () => {
+    const input = await saved({ ids, large, a: small, b: small.neg(), more: ids.neg(), c: small });
+    const done = async () => {};
+    async function write(bytes: Uint8Array) {
+      const given = Buffer.from(bytes);
+      await setTimeout(30);
+      assert.ok(given.equals(bytes));
+    }
+    const { total } = await convertTo(
+      input,
+      { name, open: async () => ({ write, finish: done, abort: done }) },
+      options,
+    );
+    assert.equal(total.converted, 4);
+  });
+}
