@@ -51,7 +51,7 @@ const layerRules = LAYERS.map((layer, position) => {
 });
 
 export default defineConfig(
-  { ignores: ['dist/', '.cache/', '**/node_modules/'] },
+  { ignores: ['dist/', '.cache/', '.bundles/', '**/node_modules/'] },
   js.configs.recommended,
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },

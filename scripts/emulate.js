@@ -86,7 +86,7 @@ if (os === 'win32') {
   if (!fs.existsSync(env.WINEPREFIX)) run('wine', ['winecfg', '-v', 'win10'], { env });
 }
 
-// The loader of TypeScript is native code too, so the tests are bundled here.
+// A loader of TypeScript is native code too, so the tests are bundled here.
 const shares = new Map(
   Object.entries(machine.tests).map(([test, oneIn]) => [join(ROOT, 'test', `${test}.test.ts`), oneIn]),
 );
