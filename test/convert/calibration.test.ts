@@ -79,7 +79,10 @@ describe('calibration', () => {
       await assert.rejects(convert(model, at('refused.gguf'), options), message);
     assert.ok(!existsSync(at('refused.gguf')));
     const onProgress = () => assert.fail('it began');
-    await assert.rejects(convert(llama, at('no/such.gguf'), { to: 'q4_0', calibrate, onProgress }), /no such file/i);
+    await assert.rejects(
+      convert(llama, at('no/such.gguf'), { to: 'q4_0', calibrate, onProgress }),
+      /its folder does not exist/,
+    );
     await assert.rejects(
       convert(llama, at('lone.safetensors'), { to: 'q4_0', calibrate, onProgress }),
       /exists already/,

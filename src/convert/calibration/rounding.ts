@@ -1,4 +1,5 @@
 /** Chooses the codes of one matrix from what calibration saw of its inputs, and checks them on held-out tokens. */
+import { clamp } from '../../core/numbers.js';
 import { paced } from '../../core/pacing.js';
 import type { SchemeTarget } from '../../reports/planning/target.js';
 import { linear } from '../../tensor/linear.js';
@@ -33,22 +34,59 @@ export type Method = 'compensated' | 'damped' | 'importance';
 interface Attempt {
   readonly method: Method;
   readonly damping: number;
-  /** How much of the drift the matrix is moved to take back. */
-  readonly correction: number;
+  /** Whether the matrix is first moved to take back the drift. */
+  readonly corrects: boolean;
 }
 
 const ATTEMPTS: readonly Attempt[] = [
-  { method: 'compensated', damping: Number(process.env.X_DAMP ?? 0.05), correction: Number(process.env.X_CORR ?? 1) },
-  { method: 'damped', damping: 1, correction: 0 },
+  { method: 'compensated', damping: Number(process.env.X_DAMP ?? 0.05), corrects: !process.env.X_NOCORR },
+  { method: 'damped', damping: 1, corrects: false },
 ];
 export const USUAL_DAMPING = ATTEMPTS[0].damping;
 /** A table's rows are also looked up, and then errors that make up for each other only add up. */
 export const TIED_DAMPING = Number(process.env.X_TIED ?? 0.3);
 const MOST_CHECKED_ROWS = 2048;
 
+const outputsOf = (x: Tensor, matrix: Tensor): Tensor => linear(x, matrix.to(x.dtype), { dtype: 'float32' });
+
+/** Holds changes of a matrix to the held-out tokens, in some of its rows. */
+class HeldOut {
+  readonly #step: number;
+  /** The change in the outputs that would give the original model's. */
+  readonly #wanted: Tensor;
+
+  constructor(
+    private readonly observed: Observed,
+    private readonly weight: Tensor,
+  ) {
+    const { drifts } = observed.heldOut;
+    this.#step = Math.ceil(weight.shape[0] / MOST_CHECKED_ROWS);
+    this.#wanted = observed.isOfSum
+      ? drifts.slice(0, undefined, { axis: 1, step: this.#step })
+      : outputsOf(drifts, this.#some(weight));
+  }
+
+  /** How far the outputs are from the original model's. */
+  errorOf(rounded: QuantizedTensor): number {
+    const change = this.#some(rounded).to('float32').sub(this.#some(this.weight));
+    return outputsOf(this.observed.heldOut.inputs, change).sub(this.#wanted).norm().item() as number;
+  }
+
+  /** The share of a change that brings them closest. The rest was fitted to noise. */
+  bestShareOf(change: Tensor): number {
+    const effect = outputsOf(this.observed.heldOut.inputs, this.#some(change));
+    const [along, whole] = [this.#wanted, effect].map((each) => effect.mul(each).sum().item() as number);
+    return clamp(along / whole || 0, 0, 1);
+  }
+
+  #some<T extends Tensor | QuantizedTensor>(matrix: T): T {
+    return matrix.slice(0, undefined, { step: this.#step }) as T;
+  }
+}
+
 export class Rounder {
   readonly #hessians = new Map<number, Hessian>();
-  readonly #solved = new Map<string, Tensor>();
+  #solved?: Tensor;
 
   /** For all the matrices that share these inputs. */
   constructor(
@@ -66,14 +104,15 @@ export class Rounder {
     const plain = await paced(signal, () => quantizeWith(weight, target, this.observed.importance));
     const group = groupOf(target, weight.shape[1]);
     if (group === undefined) return { rounded: plain, method: 'importance' };
-    const toBeat = await paced(signal, () => this.#heldOutError(weight, plain));
-    for (const usual of ATTEMPTS) {
-      const attempt = isTied ? { ...usual, damping: Math.max(usual.damping, TIED_DAMPING), correction: 0 } : usual;
-      const hessian = this.#hessianFor(attempt.damping);
-      const rounded = await quantizeCompensated(await this.#corrected(weight, attempt, group), target, hessian, signal);
-      const error = await paced(signal, () => this.#heldOutError(weight, rounded));
-      if (process.env.X_LOG) console.error(weight.shape, target.name, attempt.method, (error / toBeat).toFixed(3));
-      if (error < toBeat) return { rounded, method: attempt.method };
+    const heldOut = await paced(signal, () => new HeldOut(this.observed, weight));
+    const toBeat = await paced(signal, () => heldOut.errorOf(plain));
+    for (const { method, damping, corrects } of ATTEMPTS) {
+      const hessian = this.#hessianFor(Math.max(damping, isTied ? TIED_DAMPING : 0));
+      const start = corrects && !isTied ? await this.#corrected(weight, hessian, group, heldOut) : weight;
+      const rounded = await quantizeCompensated(start, target, hessian, signal);
+      const error = await paced(signal, () => heldOut.errorOf(rounded));
+      if (process.env.X_LOG) console.error(weight.shape, target.name, method, (error / toBeat).toFixed(3));
+      if (error < toBeat) return { rounded, method };
     }
     return { rounded: plain, method: 'importance' };
   }
@@ -85,24 +124,13 @@ export class Rounder {
   }
 
   /** The least-squares change that gives the original model's outputs from the quantised model's inputs. */
-  async #corrected(weight: Tensor, { damping, correction }: Attempt, group: number): Promise<Tensor> {
-    if (correction === 0) return weight;
-    const [{ crossMoments, isOfSum }, key] = [this.observed, `${damping}`];
-    if (!this.#solved.has(key)) this.#solved.set(key, await this.#hessianFor(damping).divide(crossMoments, group));
-    const solved = this.#solved.get(key)!;
-    return paced(this.signal, () => (isOfSum ? solved : weight.matmul(solved)).mulAdd(correction, weight));
-  }
-
-  /** How far the outputs are from the original model's. */
-  #heldOutError(whole: Tensor, rounded: QuantizedTensor): number {
-    const {
-      isOfSum,
-      heldOut: { inputs, drifts },
-    } = this.observed;
-    const step = Math.ceil(whole.shape[0] / MOST_CHECKED_ROWS);
-    const [weight, values] = [whole.slice(0, undefined, { step }), rounded.slice(0, undefined, { step }).to('float32')];
-    const times = (x: Tensor, matrix: Tensor): Tensor => linear(x, matrix.to(x.dtype), { dtype: 'float32' });
-    const wanted = isOfSum ? drifts.slice(0, undefined, { axis: 1, step }) : times(drifts, weight);
-    return times(inputs, values.sub(weight)).sub(wanted).norm().item() as number;
+  async #corrected(weight: Tensor, hessian: Hessian, group: number, heldOut: HeldOut): Promise<Tensor> {
+    const solved = (this.#solved ??= await hessian.divide(this.observed.crossMoments, group));
+    return paced(this.signal, () => {
+      const change = this.observed.isOfSum ? solved : weight.matmul(solved);
+      const share = heldOut.bestShareOf(change);
+      if (process.env.X_LOG) console.error('share', share.toFixed(2));
+      return change.mulAdd(share, weight);
+    });
   }
 }
