@@ -1,8 +1,8 @@
-/** llama.cpp's programs, compiled for this CPU, and the models that its own tools make. */
+/** llama.cpp's programs, compiled for this CPU, and the models that they are run on. */
 import { existsSync, mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { downloadModel } from '../dist/models/index.js';
-import { ggml, llamaSource, python, ROOT, run } from '../scripts/setup.js';
+import { convert } from '../dist/convert/index.js';
+import { ggml, ROOT, run } from '../scripts/setup.js';
 
 export const MODELS = {
   'SmolLM2-135M': 'HuggingFaceTB/SmolLM2-135M-Instruct',
@@ -30,7 +30,7 @@ export async function cached(name: string, make: (path: string) => unknown): Pro
 export function ggufOf(model: string, type: string): Promise<string> {
   return cached(`${model}-${type}.gguf`, async (path) => {
     if (type !== 'f16') return run(llamaProgram('llama-quantize'), [await ggufOf(model, 'f16'), path, type]);
-    const folder = await downloadModel(MODELS[model as keyof typeof MODELS]);
-    run(python(), [join(llamaSource(), 'convert_hf_to_gguf.py'), folder, '--outtype', type, '--outfile', path]);
+    // The peer tests hold this to llama.cpp's own converter, which fails on the published GPT-2.
+    await convert(MODELS[model as keyof typeof MODELS], path, { to: 'float16', outFormat: 'gguf' });
   });
 }

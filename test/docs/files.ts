@@ -52,6 +52,8 @@ const WRITERS: Record<string, (path: string) => unknown> = {
   'embeddings.jsonl': documents,
   'questions.jsonl': documents,
   'passages.txt': text('A cat sat on the mat.\nStocks fell today.\n'),
+  'calibration.txt': text('A cat sat on the mat, and stocks fell today.\n'.repeat(25)),
+  'test.txt': text('A red chair stood by a blue table.\n'.repeat(20)),
   'passages.csv': text('sku,description\na1,A red chair\nb2,A blue table\n'),
   'mnist.npz': samples,
   'train.npz': samples,

@@ -29,6 +29,7 @@ export const JOB = `async function job() {
 }`;
 
 const TYPED = `import { tensor, type QuantizedTensor, type Tensor } from 'demitensor';
+import { compare, convert } from 'demitensor/convert';
 import { openGpu } from 'demitensor/gpu';
 import { load } from 'demitensor/io';
 import { openMpi } from 'demitensor/mpi';
@@ -39,6 +40,8 @@ export const train = (w: Tensor): number =>
   new Trainer({ params: { w }, loss: (x: Tensor, context) => context.weight('w').mul(x), optimizer: sgd({ rate: 1 }), seed: 1, group: openMpi() }).step(w).loss;
 export const parsed: Tensor = parseLiteral('1').values;
 export const year = async (): Promise<number> => (await VectorIndex.inMemory<{ year: number }>({ dimensions: 1 }).search([1]))[0].data.year;
+export const shrunk = async (): Promise<number> => (await convert('a', 'b', { size: '1M', calibrate: { text: '' } })).total.bytesAfter;
+export const same = async (): Promise<boolean> => (await compare('a', 'b')).same;
 export const narrow: Tensor = tensor([1]).to('bfloat16');
 export const first = async (): Promise<Tensor | QuantizedTensor | undefined> => (await load('a')).tensors.get('x');
 export const back = async (): Promise<Tensor> => (await openGpu()).compile((x: Tensor) => x.gelu())(narrow).read();

@@ -1,0 +1,69 @@
+/** Holds `compare` with a text to `llama-perplexity`, and has that judge what calibration gains on a real model. */
+import assert from 'node:assert/strict';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { before, it } from 'node:test';
+import { nouns } from '../examples/support/wordnet.js';
+import { llamaSource } from '../scripts/setup.js';
+import { compare, convert, type PredictionQuality } from '../src/convert/index.js';
+import { temporaryFolder } from '../test/package/support.js';
+import { llamaPrints, llamaTool } from './support/llama.js';
+
+const root = temporaryFolder();
+const at = (name: string) => join(root, name);
+const CONTEXT = 256;
+const TEXT = readFileSync(join(llamaSource(), 'CONTRIBUTING.md'), 'utf8');
+const CHUNK = ['-c', `${CONTEXT}`, '-b', `${CONTEXT}`, '--chunks', '1', '--kl-divergence-base', 'base'];
+
+function judged(model: string) {
+  const printed = llamaPrints(/(Mean PPL\(Q\)[^]*Same top p:.*%)/, root, 'perplexity', [
+    '-m',
+    model,
+    ...CHUNK,
+    '--kl-divergence',
+  ]);
+  const [kl, perplexity, referencePerplexity, percent] = [
+    /Mean +KLD/,
+    /Mean PPL\(Q\)/,
+    /Mean PPL\(base\)/,
+    /Same top p/,
+  ].map(({ source }) => Number(new RegExp(`${source} *: +([\\d.]+)`).exec(printed)![1]));
+  return { kl, perplexity, referencePerplexity, sameTop: percent / 100 };
+}
+
+before(async () => {
+  writeFileSync(at('text'), TEXT);
+  await convert('openai-community/gpt2', at('f16.gguf'), { to: 'f16' });
+  llamaTool(root, 'perplexity', ['-m', 'f16.gguf', '-f', 'text', ...CHUNK, '--threads', '1', '--no-warmup']);
+});
+
+it("gives llama-perplexity's figures", async () => {
+  await convert(at('f16.gguf'), at('plain.gguf'), { to: 'q4_0' });
+  const ours = (await compare(at('f16.gguf'), at('plain.gguf'), {
+    text: TEXT,
+    context: CONTEXT,
+    chunks: 1,
+  })) as PredictionQuality;
+  const theirs = judged('plain.gguf');
+  assert.equal(ours.tokens, CONTEXT / 2 - 1);
+  // Each side rounds a quantised matrix's inputs to 8 bits, and they do not round alike.
+  const TOLERANCES = { referencePerplexity: 0.003, perplexity: 0.03, kl: 0.1, sameTop: 0.08 };
+  for (const [name, tolerance] of Object.entries(TOLERANCES))
+    assert.ok(Math.abs(ours[name] / theirs[name] - 1) < tolerance, `${name}: ${ours[name]} and ${theirs[name]}`);
+});
+
+it('calibrates a file that loses less in llama.cpp, on another kind of text, than its own does with the importance matrix', async (t) => {
+  const text = nouns(100)
+    .map(({ text }) => text)
+    .join('\n');
+  await convert(at('f16.gguf'), at('ours.gguf'), {
+    to: 'q3_k_m',
+    calibrate: { text, tokens: 2048 },
+    saveImatrix: at('imatrix.gguf'),
+  });
+  llamaTool(root, 'quantize', ['--imatrix', 'imatrix.gguf', 'f16.gguf', 'theirs.gguf', 'q3_k_m', '2']);
+  assert.ok(statSync(at('ours.gguf')).size <= statSync(at('theirs.gguf')).size);
+  const [ours, theirs] = ['ours.gguf', 'theirs.gguf'].map((name) => judged(name).kl);
+  t.diagnostic(`KL ${ours} against ${theirs}`);
+  assert.ok(ours < 0.9 * theirs, `${ours} against ${theirs}`);
+});
