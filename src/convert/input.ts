@@ -3,7 +3,7 @@ import { nodeProcess } from '../core/host.js';
 import { diskFor } from '../io/bytes/disk.js';
 import type { Source } from '../io/bytes/source.js';
 import { READABLE } from '../io/choosing.js';
-import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
+import { checkOptions, namesOf, READER_OPTIONS, type OpenOptions } from '../io/options.js';
 import { contentsOf, openContents, type OpenContents, type Opening } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import { parseHubName } from '../models/files/hub.js';
@@ -12,7 +12,7 @@ import { checkDownload, DOWNLOAD_OPTIONS, type DownloadOptions } from '../models
 import { advancing, type WatchOptions } from './progress.js';
 
 /** How an input is found and read. */
-export interface InputOptions extends ReaderOptions, Pick<DownloadOptions, 'revision' | 'offline'>, WatchOptions {}
+export interface InputOptions extends OpenOptions, Pick<DownloadOptions, 'revision' | 'offline'>, WatchOptions {}
 
 export const INPUT_OPTIONS = [...new Set([...namesOf(READER_OPTIONS), ...DOWNLOAD_OPTIONS])];
 

@@ -7,7 +7,7 @@ import { findScheme, SCALE_DTYPES } from '../formats/schemes.js';
 import { parseType } from '../interop/vespa/type.js';
 import type { Source } from '../io/bytes/source.js';
 import { isRecord } from '../io/json.js';
-import { namesOf, WRITER_OPTIONS, type FormatName, type WriterOptions } from '../io/options.js';
+import { namesOf, WRITER_OPTIONS, type FormatName, type SaveOptions } from '../io/options.js';
 import { TBF } from '../io/registry.js';
 import { checkText } from '../models/options.js';
 import { parseSize, parseTarget, parseTargetOrMixture, SpellingError } from '../reports/planning/spellings.js';
@@ -16,7 +16,8 @@ import { checkCalibration, type CalibrationOptions } from './calibration/options
 import { checkInput, INPUT_OPTIONS, type InputOptions } from './input.js';
 
 /** For `convert`. Each is the command's flag of that name, and one that would do nothing is an error. */
-export interface ConversionOptions extends InputOptions, TargetFlags, Omit<WriterOptions, 'format'> {
+export interface ConversionOptions
+  extends InputOptions, TargetFlags, Omit<SaveOptions, 'format' | 'metadata' | 'ids' | 'columns'> {
   /** Writes only the tensors that match these globs. */
   tensor?: string | readonly string[];
   /** Leaves the tensors that match these globs as they are. */

@@ -3,9 +3,9 @@ import { existsSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
 import { compare, convert, type ConversionOptions } from 'demitensor/convert';
 import { load, save } from 'demitensor/io';
-import { randn } from 'demitensor';
+import { randn, tensor, type Tensor } from 'demitensor';
 import { fails, reportOf, succeeds } from '../cli/command.js';
-import { writeBert, writeLlama } from '../models/tiny.js';
+import { WIDTH, writeBert, writeLlama } from '../models/tiny.js';
 import { at, bert, folder, llama, textOf } from './support.js';
 
 const [text, other] = [textOf(1, 600), textOf(2, 600)];
@@ -127,6 +127,30 @@ describe('a budget', () => {
     assert.ok(loss < 0.9 * even.loss, `${loss} against ${even.loss}`);
     const types = report.tensors.filter(({ name }) => /blk\.1\.ffn_(up|gate|down)/.test(name)).map(({ to }) => to);
     assert.ok(types.length === 3 && types.every((type) => /^i?q4_(0|nl)$/.test(type)), `${types}`);
+  });
+
+  it('keeps blocks short where one large input would coarsen the others in int8', async () => {
+    const model = await writeLlama(at('wide'), (config, shapes) => {
+      config.hidden_size = 4 * WIDTH;
+      for (const [name, shape] of Object.entries(shapes))
+        shapes[name] = shape.map((size) => (WIDTH % size === 0 ? 4 * size : size));
+    });
+    const keep = ['blk.*', 'token_embd.weight'];
+    await convert(model, at('wide.gguf'), { to: 'q6_k', pure: true, keep });
+    const options = { size: statSync(at('wide.gguf')).size, keep, calibrate: { text, tokens: 1024 }, force: true };
+    const typeOfHead = async () =>
+      (await convert(model, at('wide.gguf'), options)).tensors.find(({ name }) => name === 'output.weight')!.to;
+    assert.equal(await typeOfHead(), 'q6_k');
+
+    // The same model, with one input of its head a hundred times as large.
+    const tensors = (await load(model)).tensors as Map<string, Tensor>;
+    const factors = tensor(Array.from({ length: 4 * WIDTH }, (_, column) => (column === 0 ? 100 : 1)));
+    tensors.set('model.norm.weight', tensors.get('model.norm.weight')!.mul(factors));
+    await save(
+      `${model}/model.safetensors`,
+      tensors.set('lm_head.weight', tensors.get('lm_head.weight')!.div(factors)),
+    );
+    assert.match(await typeOfHead(), /^q5_[01]$/);
   });
 
   it('is never exceeded, in either format, and respects the types that are given', async () => {

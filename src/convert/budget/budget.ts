@@ -38,7 +38,7 @@ const TYPES = [
   'float16',
 ];
 /** Enough to rank the tensors, whose sensitivities differ a hundredfold. */
-const MEASURED_BATCHES = Number(process.env.X_MEAS ?? 6);
+const MEASURED_BATCHES = 4;
 
 function bytesOf({ stored, target }: Step): number {
   if (!target) return describeEntry(stored).byteLength;
@@ -133,16 +133,6 @@ export async function planWithin(file: Input, options: ConversionOptions, planne
   const unmeasured = optionsOf(planner);
   await checkRoom(unmeasured);
   const all = await measured(file, unmeasured, planner, options);
-  if (process.env.X_LOG)
-    for (const own of all)
-      if (own.length > 1)
-        console.error(
-          own[0].step.stored.name,
-          own
-            .slice(1)
-            .map((o) => `${o.step.target!.name}:${(o.loss / 2 / 512 / MEASURED_BATCHES).toExponential(1)}`)
-            .join(' '),
-        );
   // Padding and headers depend a little on the types.
   for (let overhead = await checkRoom(all); ;) {
     const chosen = allocate(all, Math.max(limit - overhead, leastBytes(all)));

@@ -14,7 +14,7 @@ import { quantizeWith } from '../calibration/compensation.js';
 import type { Sensitivity } from '../calibration/sensitivity.js';
 
 /** The loss is `factor` times the sum of the rows' squared errors, each weighted by its column's importance. */
-export interface Sample {
+export interface Sample extends Pick<Sensitivity, 'inputRounding'> {
   readonly rows: Tensor;
   readonly importance?: Tensor;
   readonly factor: number;
@@ -23,14 +23,14 @@ export interface Sample {
 const SAMPLED_ROWS = 64;
 
 /** Each row is drawn as often as it matters, at even steps along their running sum. */
-export function sampleBySensitivity(weight: Tensor, { rows, columns }: Sensitivity): Sample {
+export function sampleBySensitivity(weight: Tensor, { rows, columns, inputRounding }: Sensitivity): Sample {
   const sums = rows.to('float64').cumsum().data as Float64Array;
   let row = 0;
   const drawn = times(SAMPLED_ROWS, (at) => {
     while (row < sums.length - 1 && sums[row] < ((at + 0.5) * sums.at(-1)!) / SAMPLED_ROWS) row++;
     return row;
   });
-  return { rows: weight.take(drawn).to('float32'), importance: columns, factor: 1 / SAMPLED_ROWS };
+  return { rows: weight.take(drawn).to('float32'), importance: columns, inputRounding, factor: 1 / SAMPLED_ROWS };
 }
 
 const weighted = (values: Tensor, importance?: Tensor): number => {
@@ -61,7 +61,7 @@ export async function sampleEvenly(
 export function lossOf(
   file: string,
   name: string,
-  { rows, importance, factor }: Sample,
+  { rows, importance, inputRounding, factor }: Sample,
   target: Target,
   signal?: AbortSignal,
 ): Promise<number> {
@@ -70,7 +70,8 @@ export function lossOf(
       const rounded = target.scheme
         ? blaming(file, name, undefined, () => quantizeWith(rows, target, importance))
         : rows.to(target.name, CLAMPING);
-      return factor * weighted(rounded.to('float32').sub(rows), importance);
+      const ofInputs = (target.scheme && inputRounding?.get(target.scheme.layout.size)) ?? 0;
+      return factor * (weighted(rounded.to('float32').sub(rows), importance) + ofInputs * weighted(rows));
     } catch (error) {
       if (error instanceof DemitensorError && error.code === 'OVERFLOW') return Infinity;
       throw error;

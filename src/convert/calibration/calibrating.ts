@@ -5,17 +5,16 @@
 import { paced } from '../../core/pacing.js';
 import type { StoredTensor } from '../../io/format.js';
 import { tensorError } from '../../io/messages.js';
-import type { Weight, Weights } from '../../models/architectures/layers.js';
+import type { Weight } from '../../models/architectures/layers.js';
 import type { SchemeTarget } from '../../reports/planning/target.js';
-import { zeros } from '../../tensor/creation.js';
-import { concat } from '../../tensor/joining.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import { measureChange, type Loss } from '../../tensor/statistics.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { advancing, type WatchOptions } from '../progress.js';
 import type { Corpus } from './corpus.js';
-import type { LayeredModel, Matrix, Operands, State } from './layered.js';
-import { Rounder, type Method, type Tokens } from './rounding.js';
+import type { LayeredModel, Matrix } from './layered.js';
+import { Passages } from './passages.js';
+import { Rounder, type Method } from './rounding.js';
 import type { Shelf, Shelved } from './shelf.js';
 
 export interface Rounded {
@@ -30,76 +29,6 @@ export interface Calibrated {
   readonly importance: Map<string, Float32Array>;
 }
 
-/** One batch on its way through both models. */
-interface Passage {
-  readonly isHeldOut: boolean;
-  readonly shared: unknown;
-  original: Tensor;
-  quantized: Tensor;
-  /** For each turn of the present block, what the drift is measured against, and the quantised model's operands. */
-  references: (Tensor | undefined)[];
-  known: (Operands | undefined)[];
-}
-
-/** Second moments need no more, and some processors multiply it faster. */
-const MOMENTS_DTYPE = 'bfloat16';
-
-export const asRows = (x: Tensor): Tensor => x.reshape([-1, x.shape.at(-1)!]);
-export const momentsOf = (left: Tensor, right: Tensor): Tensor => left.transpose().matmul(right, { dtype: 'float32' });
-
-function stepsOf(layered: LayeredModel) {
-  const { device } = layered;
-  return {
-    original: device.compile({}, (_, weights: Weights, state: State, isHead: boolean) => {
-      const modules = layered.watch(weights);
-      const next = layered.forward(modules, state, isHead);
-      const seen = Array.from(modules.seen);
-      const squares = seen.map((each) => each && asRows(each.input.mul(each.input)).sum({ axis: 0 }));
-      return {
-        next: isHead ? undefined : next,
-        references: seen.map((each) => each && (each.residual ? each.output : each.input)),
-        squares,
-      };
-    }),
-    observe: device.compile(
-      {},
-      (
-        _,
-        weights: Weights,
-        state: State,
-        isHead: boolean,
-        known: Passage['known'],
-        turn: number,
-        reference: Tensor,
-      ) => {
-        const modules = layered.watch(weights, known);
-        layered.forward(modules, state, isHead);
-        const { input, residual, output } = modules.seen[turn];
-        // A norm follows the sum, so a token's error counts against its size. A few tokens are thousands of times larger.
-        const share =
-          residual && !process.env.X_FLAT
-            ? reference.mul(reference).mean({ axis: -1, keepDims: true }).add(1e-12).rsqrt()
-            : 1;
-        const [inputs, drifts] = [input, reference.sub(residual ? output : input)].map((each) =>
-          asRows(each.mul(share)).to(MOMENTS_DTYPE),
-        );
-        return { operands: { input: input.to(MOMENTS_DTYPE), residual }, tokens: { inputs, drifts } };
-      },
-    ),
-    accumulate: device.compile(
-      {},
-      (_, [moments, cross]: Tensor[], { inputs, drifts }: Tokens) => [
-        momentsOf(inputs, inputs).add(moments),
-        momentsOf(drifts, inputs).add(cross),
-      ],
-      [0],
-    ),
-    finish: device.compile({}, (_, weights: Weights, state: State, known: Passage['known']) =>
-      layered.forward(layered.watch(weights, known), state, false),
-    ),
-  };
-}
-
 /** From the order that a matrix runs in to that of its file. */
 function asStored({ entry }: Matrix, rounded: QuantizedTensor): QuantizedTensor {
   if (!entry.rowOrder) return rounded;
@@ -111,7 +40,7 @@ function asStored({ entry }: Matrix, rounded: QuantizedTensor): QuantizedTensor 
 /** `targets` has the matrices to round. What they become waits on the shelf. */
 export async function calibrate(
   layered: LayeredModel,
-  { fitted, heldOut }: Corpus,
+  corpus: Corpus,
   targets: ReadonlyMap<StoredTensor, SchemeTarget>,
   shelf: Shelf,
   options: WatchOptions,
@@ -119,67 +48,11 @@ export async function calibrate(
   const {
     device,
     signal,
-    open: { file, model },
+    open: { file },
   } = layered;
-  const [steps, result] = [
-    stepsOf(layered),
-    { rounded: new Map<StoredTensor, Rounded>(), importance: new Map<string, Float32Array>() },
-  ];
-  const tokenCount = fitted.flat(2).length;
+  const result = { rounded: new Map<StoredTensor, Rounded>(), importance: new Map<string, Float32Array>() };
   const advance = advancing(options, 'calibrate', layered.blocks.flatMap((block) => layered.matrices(block)).length);
-  const passages: Passage[] = [];
-  {
-    const embeddings = await layered.read(undefined);
-    for (const batch of [...fitted, ...heldOut]) {
-      const [x, shared] = await layered.begin(embeddings, layered.inputsOf(batch));
-      passages.push({
-        isHeldOut: heldOut.includes(batch),
-        shared,
-        original: x,
-        quantized: x,
-        references: [],
-        known: [],
-      });
-    }
-  }
-
-  /** Gives the mean squares of each turn's inputs. */
-  async function runOriginal(weights: Weights, isHead: boolean): Promise<Tensor[]> {
-    const sums: Tensor[] = [];
-    for (const passage of passages) {
-      signal?.throwIfAborted();
-      const { next, references, squares } = await steps.original(weights, [passage.original, passage.shared], isHead);
-      Object.assign(passage, { original: next, references, known: [] });
-      if (!passage.isHeldOut) squares.forEach((each, turn) => each && (sums[turn] = sums[turn]?.add(each) ?? each));
-    }
-    return sums.map((sum) => sum.div(tokenCount));
-  }
-
-  async function rounderFor(weights: Weights, isHead: boolean, turn: number, importance: Tensor): Promise<Rounder> {
-    let sums = [importance.size, model.width].map((rows) => device.settle(zeros([rows, importance.size])));
-    const held: Tokens[] = [];
-    for (const passage of passages) {
-      signal?.throwIfAborted();
-      const { quantized, shared, known, references } = passage;
-      const { operands, tokens } = await steps.observe(
-        weights,
-        [quantized, shared],
-        isHead,
-        [...known],
-        turn,
-        references[turn]!,
-      );
-      [known[turn], references[turn]] = [operands, undefined];
-      if (passage.isHeldOut) held.push(tokens);
-      else sums = await steps.accumulate(sums, tokens);
-    }
-    const [inputs, drifts] = (['inputs', 'drifts'] as const).map((part) => concat(held.map((each) => each[part])));
-    const isOfSum = passages[0].known[turn]!.residual !== undefined;
-    return new Rounder(
-      { moments: sums[0], crossMoments: sums[1], isOfSum, importance, heldOut: { inputs, drifts } },
-      signal,
-    );
-  }
+  const passages = await Passages.of(layered, corpus);
 
   async function round(matrix: Matrix, original: Weight, rounder: Rounder): Promise<Weight> {
     const [{ stored, entry }, weight] = [matrix, (original as Tensor).to('float32')];
@@ -195,7 +68,7 @@ export async function calibrate(
       layered.matrices(block),
       block === undefined,
     ];
-    const importances = await runOriginal(weights, isHead);
+    const importances = await passages.enter(weights, isHead);
     for (const turn of new Set(matrices.map((each) => each.turn).sort())) {
       const own = matrices.filter((each) => each.turn === turn);
       if (!importances[turn].isFinite().all().item())
@@ -210,16 +83,16 @@ export async function calibrate(
         const { stored, entry } = matrix;
         result.importance.set(stored.name, importances[turn].data as Float32Array);
         if (targets.has(stored)) {
-          rounder ??= await rounderFor(weights, isHead, turn, importances[turn]);
+          rounder ??= new Rounder(
+            { ...(await passages.observe(weights, isHead, turn)), importance: importances[turn] },
+            signal,
+          );
           weights[entry.name] = await round(matrix, weights[entry.name], rounder);
         }
         advance(1);
       }
     }
-    for (const passage of isHead ? [] : passages) {
-      signal?.throwIfAborted();
-      passage.quantized = await steps.finish(weights, [passage.quantized, passage.shared], passage.known);
-    }
+    if (!isHead) await passages.leave(weights);
   }
   return result;
 }

@@ -71,7 +71,7 @@ async function textBatches(layered: LayeredModel, text: string, tokens: number):
 }
 
 async function sampledBatches(layered: LayeredModel, tokens: number, options: WatchOptions): Promise<Batch[]> {
-  const length = Math.min(Number(process.env.X_LEN ?? SAMPLE_LENGTH), layered.open.model.positions);
+  const length = Math.min(SAMPLE_LENGTH, layered.open.model.positions);
   const [batches, each] = [Math.floor(tokens / BATCH_TOKENS), Math.floor(BATCH_TOKENS / length)];
   const sequences = await sampleText(layered, batches * each, length, options);
   return times(batches, (batch) => sequences.slice(batch * each, (batch + 1) * each));

@@ -45,11 +45,7 @@ export class Hessian {
     const [[size], diagonal] = [moments.shape, diagonalOf(moments)];
     const sorted = (diagonal.data as Float32Array).toSorted();
     this.#unit = Math.max(sorted[size >> 1], 1e-9 * sorted[size - 1]) || 1;
-    const added = diagonal
-      .div(this.#unit)
-      .mul(Number(process.env.X_DIAG ?? 1))
-      .add(Number(process.env.X_MED ?? 1))
-      .mul(damping);
+    const added = diagonal.div(this.#unit).add(1).mul(damping);
     this.#damped = moments.div(this.#unit).reshape([-1]).scatterAdd(diagonalPlaces(size), added).reshape([size, size]);
   }
 

@@ -54,7 +54,7 @@ export class Watched extends Modules {
 
   override dense(module: string, x: Tensor, added?: Tensor): Tensor {
     const turn = TURNS.findIndex((modules) => modules.includes(module));
-    const { input, residual } = this.known[turn] ?? { input: x, residual: added };
+    const { input = x, residual = added } = this.known[turn] ?? {};
     const output = super.dense(module, input, residual);
     this.seen[turn] = { input, residual, output };
     return output;

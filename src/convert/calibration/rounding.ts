@@ -16,13 +16,13 @@ import { Hessian } from './hessian.js';
 export interface Tokens {
   readonly inputs: Tensor;
   readonly drifts: Tensor;
+  readonly isOfSum: boolean;
 }
 
 export interface Observed {
   /** inputsᵀ·inputs and driftsᵀ·inputs, over the fitted tokens. */
   readonly moments: Tensor;
   readonly crossMoments: Tensor;
-  readonly isOfSum: boolean;
   /** The mean square of each input in the original model. */
   readonly importance: Tensor;
   readonly heldOut: Tokens;
@@ -39,13 +39,13 @@ interface Attempt {
 }
 
 const ATTEMPTS: readonly Attempt[] = [
-  { method: 'compensated', damping: Number(process.env.X_DAMP ?? 0.05), corrects: !process.env.X_NOCORR },
+  { method: 'compensated', damping: 0.05, corrects: true },
   { method: 'damped', damping: 1, corrects: false },
 ];
 export const USUAL_DAMPING = ATTEMPTS[0].damping;
 /** A table's rows are also looked up, and then errors that make up for each other only add up. */
-export const TIED_DAMPING = Number(process.env.X_TIED ?? 0.3);
-const MOST_CHECKED_ROWS = 2048;
+export const TIED_DAMPING = 0.3;
+const MOST_CHECKED_ROWS = 512;
 
 const outputsOf = (x: Tensor, matrix: Tensor): Tensor => linear(x, matrix.to(x.dtype), { dtype: 'float32' });
 
@@ -61,7 +61,7 @@ class HeldOut {
   ) {
     const { drifts } = observed.heldOut;
     this.#step = Math.ceil(weight.shape[0] / MOST_CHECKED_ROWS);
-    this.#wanted = observed.isOfSum
+    this.#wanted = observed.heldOut.isOfSum
       ? drifts.slice(0, undefined, { axis: 1, step: this.#step })
       : outputsOf(drifts, this.#some(weight));
   }
@@ -111,7 +111,6 @@ export class Rounder {
       const start = corrects && !isTied ? await this.#corrected(weight, hessian, group, heldOut) : weight;
       const rounded = await quantizeCompensated(start, target, hessian, signal);
       const error = await paced(signal, () => heldOut.errorOf(rounded));
-      if (process.env.X_LOG) console.error(weight.shape, target.name, method, (error / toBeat).toFixed(3));
       if (error < toBeat) return { rounded, method };
     }
     return { rounded: plain, method: 'importance' };
@@ -127,10 +126,8 @@ export class Rounder {
   async #corrected(weight: Tensor, hessian: Hessian, group: number, heldOut: HeldOut): Promise<Tensor> {
     const solved = (this.#solved ??= await hessian.divide(this.observed.crossMoments, group));
     return paced(this.signal, () => {
-      const change = this.observed.isOfSum ? solved : weight.matmul(solved);
-      const share = heldOut.bestShareOf(change);
-      if (process.env.X_LOG) console.error('share', share.toFixed(2));
-      return change.mulAdd(share, weight);
+      const change = this.observed.heldOut.isOfSum ? solved : weight.matmul(solved);
+      return change.mulAdd(heldOut.bestShareOf(change), weight);
     });
   }
 }

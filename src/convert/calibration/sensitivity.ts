@@ -12,9 +12,10 @@ import { categorical, randn } from '../../tensor/random.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { valueAndGrad } from '../../tensor/transforms.js';
 import { advancing, type WatchOptions } from '../progress.js';
-import { asRows, momentsOf } from './calibrating.js';
 import { diagonalOf, Hessian } from './hessian.js';
-import type { Batch, Block, LayeredModel, State } from './layered.js';
+import { inputMomentsOf, inputRoundingOf, inputsOf, type Inputs } from './inputs.js';
+import type { Batch, Block, LayeredModel, Matrix, State } from './layered.js';
+import { asRows } from './moments.js';
 import { TIED_DAMPING, USUAL_DAMPING } from './rounding.js';
 import { withShelf, type Shelved } from './shelf.js';
 
@@ -24,6 +25,8 @@ export interface Sensitivity {
   readonly rows: Tensor;
   /** With what error compensation leaves of each. */
   readonly columns: Tensor;
+  /** By a type's block size, what rounding the inputs to int8 in such blocks costs for each squared weight of a row. */
+  readonly inputRounding?: ReadonlyMap<number, number>;
 }
 
 /** Is given each matrix as it runs, in floats. */
@@ -40,18 +43,28 @@ function addTo(sums: Tensor[], more: readonly (Tensor | undefined)[]): void {
   more.forEach((each, at) => each && (sums[at] = sums[at]?.add(each) ?? each));
 }
 
-function stepsOf(layered: LayeredModel) {
+interface Steps {
+  forward(weights: Weights, state: State): Promise<Tensor>;
+  /** The sums are the logits' variances, and then the head's `Inputs`. */
+  fromLogits(weights: Weights, x: Tensor, seed: Tensor): Promise<{ gradient: Tensor; sums: Tensor[] }>;
+  fromVectors(x: Tensor, seed: Tensor): Promise<Tensor>;
+  /** The inputs are by turn, and the sums of squared gradients by matrix. */
+  backward(
+    weights: Weights,
+    matrices: Record<string, Tensor>,
+    state: State,
+    later: Tensor,
+  ): Promise<{ gradient: Tensor; seen: Inputs[]; rows: Tensor[]; columns: Tensor[] }>;
+}
+
+function stepsOf(layered: LayeredModel): Steps {
   const { device } = layered;
-  const inputMoments = (input: Tensor): Tensor => {
-    const rows = asRows(input).to('bfloat16');
-    return momentsOf(rows, rows);
-  };
   return {
     forward: device.compile({}, (_, weights: Weights, state: State) =>
       layered.forward(layered.watch(weights), state, false),
     ),
     fromLogits: device.compile({}, (_, weights: Weights, given: Tensor, seed: Tensor) => {
-      const [[, variances, moments], gradient] = valueAndGrad((x: Tensor) => {
+      const [[, ...sums], gradient] = valueAndGrad((x: Tensor) => {
         const modules = layered.watch(weights);
         const logs = layered.forward(modules, [x, undefined], true).logSoftmax();
         const [labels, chances] = [categorical(logs, { seed }).reshape([-1, 1]), logs.stopGradient().exp()];
@@ -59,10 +72,10 @@ function stepsOf(layered: LayeredModel) {
         return [
           logs.gather(labels, { axis: 1 }).sum(),
           chances.sub(squared(chances)).sum({ axis: 0 }),
-          inputMoments(input.stopGradient()),
+          ...inputsOf(input),
         ];
       })(given);
-      return { gradient, sums: [variances, moments] };
+      return { gradient, sums };
     }),
     fromVectors: device.compile({}, (_, given: Tensor, seed: Tensor) => {
       const [texts, tokens] = given.shape;
@@ -75,17 +88,17 @@ function stepsOf(layered: LayeredModel) {
     backward: device.compile(
       {},
       (_, weights: Weights, matrices: Record<string, Tensor>, [given, shared]: State, later: Tensor) => {
-        const [[, moments], gradients] = valueAndGrad(
-          ({ x, own }: { x: Tensor; own: typeof matrices }): [Tensor, Tensor[]] => {
+        const [[, seen], gradients] = valueAndGrad(
+          ({ x, own }: { x: Tensor; own: typeof matrices }): [Tensor, Inputs[]] => {
             const modules = layered.watch({ ...weights, ...own });
             const loss = layered.forward(modules, [x, shared], false).mul(later).sum();
-            return [loss, modules.seen.map(({ input }) => inputMoments(input.stopGradient()))];
+            return [loss, modules.seen.map(({ input }) => inputsOf(input))];
           },
         )({ x: given, own: matrices });
         const squares = Object.values(gradients.own).map(squared);
         return {
           gradient: gradients.x,
-          moments,
+          seen,
           rows: squares.map((each) => each.sum({ axis: 1 })),
           columns: squares.map((each) => each.sum({ axis: 0 })),
         };
@@ -145,20 +158,21 @@ export function measureSensitivity(
   ): Promise<void> {
     const [weights, matrices] = [await layered.read(block, 'float32'), layered.matrices(block)];
     const own = Object.fromEntries(matrices.map(({ entry: { name } }) => [name, weights[name] as Tensor]));
-    const [moments, rows, columns]: Tensor[][] = [[], [], []];
+    const [seen, rows, columns]: [Tensor[][], Tensor[], Tensor[]] = [[], [], []];
     for (const [at, [, shared]] of states.entries()) {
       const result = await steps.backward(weights, own, [device.settle(await inputs[at]()), shared], gradients[at]);
       gradients[at] = result.gradient;
-      addTo(moments, result.moments);
+      result.seen.forEach((each, turn) => addTo((seen[turn] ??= []), each));
       addTo(rows, result.rows);
       addTo(columns, result.columns);
       advance(4);
     }
-    const hessians = moments.map((each) => new Hessian(each, USUAL_DAMPING, signal));
+    const hessians = seen.map((each) => new Hessian(inputMomentsOf(each), USUAL_DAMPING, signal));
     for (const [at, { stored, entry, turn }] of matrices.entries())
       await visit(stored, own[entry.name], {
         rows: rows[at],
         columns: columns[at].mul(await hessians[turn].sharesLeft(USUAL_GROUP)),
+        inputRounding: inputRoundingOf(seen[turn], columns[at]),
       });
   }
 
@@ -166,19 +180,20 @@ export function measureSensitivity(
   async function visitEnds(
     weights: Weights,
     gradients: readonly Tensor[],
-    [variances, moments]: readonly Tensor[],
+    [variances, ...seen]: readonly Tensor[],
   ): Promise<void> {
     const squares = squared(concat(gradients.map(asRows)));
     const rows = zeros([model.vocabulary]).scatterAdd(batches.flat(2), squares.sum({ axis: 1 }));
-    const found = new Map([[table.stored, { ...table, rows, columns: squares.sum({ axis: 0 }) }]]);
+    const found = new Map<StoredTensor, Omit<Matrix, 'turn'> & Sensitivity>([
+      [table.stored, { ...table, rows, columns: squares.sum({ axis: 0 }) }],
+    ]);
     if (layered.isDecoder) {
       const [head] = layered.matrices(undefined);
-      const lookup = found.get(head.stored);
+      const [lookup, moments] = [found.get(head.stored), inputMomentsOf(seen)];
       const left = await new Hessian(moments, lookup ? TIED_DAMPING : USUAL_DAMPING, signal).sharesLeft(USUAL_GROUP);
-      const columns = diagonalOf(moments).mul(left).mul(variances.sum().div(squares.shape[0]));
-      if (process.env.X_LOG)
-        console.error('head', columns.sum().item(), 'left', left.mean().item(), 'lookup', lookup?.columns.sum().item());
-      found.set(head.stored, { ...head, rows: variances, columns: lookup?.columns.add(columns) ?? columns });
+      const whole = diagonalOf(moments).mul(variances.sum().div(squares.shape[0]));
+      const columns = whole.mulAdd(left, lookup?.columns ?? 0);
+      found.set(head.stored, { ...head, rows: variances, columns, inputRounding: inputRoundingOf(seen, whole) });
     }
     for (const { stored, entry, ...sensitivity } of found.values())
       await visit(stored, weights[entry.name] as Tensor, sensitivity);
