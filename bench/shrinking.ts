@@ -3,7 +3,8 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { open } from '../dist/io/index.js';
+import { ones, randn } from '../dist/index.js';
+import { open, save } from '../dist/io/index.js';
 import { MIXTURES } from '../src/reports/planning/mixtures.js';
 import { pathOf } from './child.js';
 import { timeCommand } from './commands.js';
@@ -159,8 +160,54 @@ function calibratedRow(model: string, mixture: string, hasText: boolean): Row {
   };
 }
 
-export const SHRINKING_ROWS: readonly Row[] = Object.keys(MODELS).flatMap((model) => [
+/** SmolLM2-135M's shapes and tokenizer, with random float32 weights in so many layers. */
+async function writeRandomModel(path: string, layers: number): Promise<void> {
+  const file = await open(await ggufOf('SmolLM2-135M', 'f16'));
+  await file.close();
+  const shapes = file.entries.flatMap(({ name, shape }) => {
+    const count = name.startsWith('blk.0.') ? layers : Number(!name.startsWith('blk.'));
+    return Array.from({ length: count }, (_, layer) => ({ name: name.replace('blk.0.', `blk.${layer}.`), shape }));
+  });
+  const tensors = shapes.map(({ name, shape }, seed) => [
+    name,
+    shape.length > 1 ? randn(shape, { seed, std: 0.02 }) : ones(shape),
+  ]);
+  await save(path, Object.fromEntries(tensors), { metadata: { ...file.metadata, 'llama.block_count': layers } });
+}
+
+const SHALLOW = 'a tenth of the layers';
+const depthRow: Row = {
+  name: 'calibrate a random model of 2 GB, and its memory',
+  rounds: 1,
+  targets: [
+    {
+      against: [SHALLOW],
+      text: 'under 1.25x its memory',
+      meets: (own, other) => own.peakBytes! < 1.25 * other.peakBytes!,
+    },
+  ],
+  async prepare(settings) {
+    const [input, output] = ['random', 'ours'].map((name) => join(settings.folder, `${name}.gguf`));
+    const entrants: Entrant[] = [];
+    for (const [name, layers] of [
+      ['demitensor', 140],
+      [SHALLOW, 14],
+    ] as const) {
+      await writeRandomModel(input, layers);
+      const cost = timeCommand(
+        ours(input, output, '--bits', '5', '--calibrate', '--calibration-tokens', '1024'),
+        settings,
+      );
+      entrants.push({ name, round: async () => cost });
+    }
+    return { entrants };
+  },
+};
+
+const MODEL_ROWS = Object.keys(MODELS).flatMap((model) => [
   ...MIXTURES.map(({ name }) => mixtureRow(model, name)),
   ...['q3_k_m', 'iq4_nl', 'q4_k_m'].map((mixture) => calibratedRow(model, mixture, true)),
   calibratedRow(model, 'iq4_nl', false),
 ]);
+
+export const SHRINKING_ROWS: readonly Row[] = [...MODEL_ROWS, depthRow];
