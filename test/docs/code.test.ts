@@ -52,9 +52,13 @@ for (const { path, line, language, code, file } of modules) {
     if (path.endsWith('.md')) await writeFilesFor(code, folder);
     process.chdir(folder);
     configure(settings);
+    writeFileSync(
+      `${folder}.mjs`,
+      ts.transpile(source.text, { target: ts.ScriptTarget.ES2023, module: ts.ModuleKind.ESNext }),
+    );
     const log = mock.method(console, 'log', () => {});
     try {
-      await import(pathToFileURL(file).href);
+      await import(pathToFileURL(`${folder}.mjs`).href);
     } finally {
       log.mock.restore();
       process.chdir(ROOT);
