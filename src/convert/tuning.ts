@@ -51,7 +51,9 @@ function writeCalibrated(
     const { rounded, importance } = await calibrate(layered, corpus, targets, shelf, options);
     const { textTokens, sampledTokens, fitted, heldOut } = corpus;
     if (options.saveImatrix !== undefined) {
-      const measured = { importance, tokens: fitted.flat(2).length, chunkSize: fitted[0].flat().length, datasets: [] };
+      // llama-quantize crashes on a file that names none.
+      const datasets = [textTokens > 0 ? 'text' : 'samples'];
+      const measured = { importance, tokens: fitted.flat(2).length, chunkSize: fitted[0].flat().length, datasets };
       await writeImatrix(options.saveImatrix, measured, options);
     }
     const report = await conversion.write(steps, rounded);
