@@ -33,23 +33,29 @@ function judged(model: string) {
 
 before(async () => {
   writeFileSync(at('text'), TEXT);
-  await convert('openai-community/gpt2', at('f16.gguf'), { to: 'f16' });
+  await convert('HuggingFaceTB/SmolLM2-135M-Instruct', at('f16.gguf'), { to: 'f16' });
   llamaTool(root, 'perplexity', ['-m', 'f16.gguf', '-f', 'text', ...CHUNK, '--threads', '1', '--no-warmup']);
 });
 
 it("gives llama-perplexity's figures", async () => {
-  await convert(at('f16.gguf'), at('plain.gguf'), { to: 'q4_0' });
-  const ours = (await compare(at('f16.gguf'), at('plain.gguf'), {
-    text: TEXT,
-    context: CONTEXT,
-    chunks: 1,
-  })) as PredictionQuality;
-  const theirs = judged('plain.gguf');
-  assert.equal(ours.tokens, CONTEXT / 2 - 1);
-  // Each side rounds a quantised matrix's inputs to 8 bits, and they do not round alike.
-  const TOLERANCES = { referencePerplexity: 0.003, perplexity: 0.03, kl: 0.1, sameTop: 0.08 };
-  for (const [name, tolerance] of Object.entries(TOLERANCES))
-    assert.ok(Math.abs(ours[name] / theirs[name] - 1) < tolerance, `${name}: ${ours[name]} and ${theirs[name]}`);
+  await convert(at('f16.gguf'), at('packed.gguf'), { to: 'q4_0' });
+  await convert(at('packed.gguf'), at('widened.gguf'), { to: 'f16' });
+  const theirs = judged('widened.gguf');
+  const TOLERANCES = { referencePerplexity: 0.003, perplexity: 0.003, kl: 0.01, sameTop: 0.02 };
+  // The inputs of a quantised matrix are also rounded, to 8 bits.
+  for (const [file, slack] of [
+    ['widened.gguf', 1],
+    ['packed.gguf', 5],
+  ] as const) {
+    const options = { text: TEXT, context: CONTEXT, chunks: 1 };
+    const ours = (await compare(at('f16.gguf'), at(file), options)) as PredictionQuality;
+    assert.equal(ours.tokens, CONTEXT / 2 - 1);
+    for (const [name, tolerance] of Object.entries(TOLERANCES))
+      assert.ok(
+        Math.abs(ours[name] / theirs[name] - 1) < slack * tolerance,
+        `${name} of ${file}: ${ours[name]} and ${theirs[name]}`,
+      );
+  }
 });
 
 it('calibrates a file that loses less in llama.cpp, on another kind of text, than its own does with the importance matrix', async (t) => {
@@ -57,11 +63,11 @@ it('calibrates a file that loses less in llama.cpp, on another kind of text, tha
     .map(({ text }) => text)
     .join('\n');
   await convert(at('f16.gguf'), at('ours.gguf'), {
-    to: 'q3_k_m',
-    calibrate: { text, tokens: 2048 },
+    to: 'iq4_nl',
+    calibrate: { text, tokens: 1024 },
     saveImatrix: at('imatrix.gguf'),
   });
-  llamaTool(root, 'quantize', ['--imatrix', 'imatrix.gguf', 'f16.gguf', 'theirs.gguf', 'q3_k_m', '2']);
+  llamaTool(root, 'quantize', ['--imatrix', 'imatrix.gguf', 'f16.gguf', 'theirs.gguf', 'iq4_nl', '1']);
   assert.ok(statSync(at('ours.gguf')).size <= statSync(at('theirs.gguf')).size);
   const [ours, theirs] = ['ours.gguf', 'theirs.gguf'].map((name) => judged(name).kl);
   t.diagnostic(`KL ${ours} against ${theirs}`);

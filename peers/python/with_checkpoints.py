@@ -33,7 +33,7 @@ def save_random(folder, class_name, settings, dtype):
 def run(folder, class_name, ids):
     """What loading found amiss, and the first output."""
     kind = getattr(transformers, class_name)
-    model, found = kind.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    model, found = kind.from_pretrained(folder, dtype=torch.float32, use_kernels=False, output_loading_info=True)
     amiss = sorted(str(each) for listed in found.values() for each in listed)
     is_quantized = "quantization_config" in json.loads(Path(folder, "config.json").read_text())
     return {"amiss": amiss, "isQuantized": is_quantized, "output": model(torch.tensor([ids]))[0][0].numpy()}

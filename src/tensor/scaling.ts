@@ -48,12 +48,10 @@ function largest({ operation, x }: Request, measure: 'abs' | 'neg' | 'relu', sha
   const { blockSize, isWhole } = sharing;
   const shape = isWhole ? [1] : x.shape.with(-1, blockSize ? Math.ceil(x.shape.at(-1)! / blockSize) : 1);
   if (x.size === 0) return zeros(shape);
-  const peaks = fused(operation, [measure, isWhole], [isWhole ? x : inBlocks(x, sharing)], (values) =>
-    as(values, FLOAT32)
-      [measure]()
-      .max(isWhole ? {} : { axis: -1 })
-      .relu(),
-  );
+  const peaks = fused(operation, [measure, isWhole], [isWhole ? x : inBlocks(x, sharing)], (values) => {
+    const measured = as(values, FLOAT32)[measure]();
+    return measured.max(isWhole ? {} : { axis: -1 }).relu();
+  });
   return acrossRows(peaks.reshape(shape), 'max', sharing);
 }
 

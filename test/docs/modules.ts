@@ -8,6 +8,8 @@ import type { Snippet } from './snippets.js';
 const INPUTS_PATH = fileURLToPath(new URL('inputs.js', import.meta.url));
 const EXPECTATION = /^\/\/ => (.+)/;
 
+Object.assign(globalThis, { $inputs: INPUTS });
+
 function visitAll(node: ts.Node, visit: (node: ts.Node) => void): void {
   visit(node);
   node.forEachChild((child) => visitAll(child, visit));
@@ -47,6 +49,8 @@ export function moduleOf({ path, code }: Snippet, exports: Export[]): string {
         .map(({ name, isValue, specifier }) => `import ${isValue ? '' : 'type '}{ ${name} } from '${specifier}';`);
   const header = ["import { deepStrictEqual as $equal } from 'node:assert';", ...own, ...implied];
   if (given.length > 0)
-    header.push(`import { INPUTS as $inputs } from '${INPUTS_PATH}'; const { ${given} } = $inputs['${path}']();`);
+    header.push(
+      `declare const $inputs: typeof import('${INPUTS_PATH}').INPUTS; const { ${given} } = $inputs['${path}']();`,
+    );
   return `${header.join(' ')} { ${body}}\n`;
 }

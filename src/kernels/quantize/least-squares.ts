@@ -48,7 +48,7 @@ function residualsOf(b: Builder, group: Group, inverse: Value, origin?: Value, o
 export function errorsOf(b: Builder, group: Group): (step: Value, min?: Value) => Value {
   const [total, sum, squares] = momentsOf(b, group);
   return (step, min) => {
-    const [rests, cross] = residualsOf(b, group, quotient(b, 1, step), min);
+    const [rests] = residualsOf(b, group, quotient(b, 1, step), min);
     const flat = min ? b.add(squares, b.mul(min, b.sub(b.mul(min, total), b.add(sum, sum)))) : squares;
     return b.select(b.eq(step, 0), flat, b.mul(rests, b.mul(step, step)));
   };
