@@ -63,7 +63,7 @@ it('calibrates a file that loses less in llama.cpp, on another kind of text, tha
     .map(({ text }) => text)
     .join('\n');
   await convert(at('f16.gguf'), at('ours.gguf'), {
-    to: 'iq4_nl',
+    size: '91.5M',
     calibrate: { text, tokens: 1024 },
     saveImatrix: at('imatrix.gguf'),
   });
@@ -71,5 +71,5 @@ it('calibrates a file that loses less in llama.cpp, on another kind of text, tha
   assert.ok(statSync(at('ours.gguf')).size <= statSync(at('theirs.gguf')).size);
   const [ours, theirs] = ['ours.gguf', 'theirs.gguf'].map((name) => judged(name).kl);
   t.diagnostic(`KL ${ours} against ${theirs}`);
-  assert.ok(ours < 0.9 * theirs, `${ours} against ${theirs}`);
+  assert.ok(ours < 0.7 * theirs, `${ours} against ${theirs}`);
 });
