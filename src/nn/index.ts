@@ -1,3 +1,4 @@
+export { adaDelta, adaGrad, rmsProp, type AdaGradOptions, type RmsPropOptions } from './adaptive.js';
 export { batchNorm, type BatchNormOptions, type BatchNormResult } from './batch-norm.js';
 export { batches, type BatchOptions } from './batches.js';
 export { Context, type ContextOptions, type PrecisionOptions, type TrainingDType } from './context.js';

@@ -13,7 +13,7 @@ export interface UpdateInfo {
   readonly decayMultiplier: number;
 }
 
-/** What `sgd`, `adamW` and `parseSolver` give, for a `Trainer`. Nothing else makes one. */
+/** What `sgd`, `adamW` and the like give, or `parseSolver`, for a `Trainer`. Nothing else makes one. */
 export interface Optimizer {
   /** Checkpoints record it. */
   readonly name: string;
@@ -65,11 +65,11 @@ export function optimizerOf(rule: Rule): Optimizer {
 
 export function ruleOf(operation: string, optimizer: unknown): Rule {
   const rule = rules.get(optimizer as Optimizer);
-  if (!rule) throw invalidArgument(operation, 'optimizer', 'what sgd or adamW gives', optimizer);
+  if (!rule) throw invalidArgument(operation, 'optimizer', 'what sgd or adamW gives, or one of their kin', optimizer);
   return rule;
 }
 
-function readRate(operation: string, rate: unknown): Schedule {
+export function readRate(operation: string, rate: unknown): Schedule {
   if (typeof rate === 'function') return (step) => checkNumber(operation, `the rate at step ${step}`, rate(step), 0);
   const fixed = checkNumber(operation, 'rate', rate, 0);
   return () => fixed;

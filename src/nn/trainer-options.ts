@@ -39,7 +39,7 @@ export interface TrainerOptions<Batch = unknown> extends PrecisionOptions {
   frozen?: NamedTensors;
   /** Gives one floating value. It is compiled, so a batch is a tensor or a tree of them. */
   loss: (batch: Batch, context: Context) => Tensor;
-  /** From `sgd` or `adamW`. */
+  /** From `sgd`, `adamW`, `adaGrad`, `rmsProp` or `adaDelta`. */
   optimizer: Optimizer;
   /** For dropout and stochastic rounding. */
   seed: number;
@@ -49,6 +49,8 @@ export interface TrainerOptions<Batch = unknown> extends PrecisionOptions {
   lossScale?: boolean | LossScaleOptions;
   /** Scales the gradients down together, where their joint L2 norm is larger. */
   clipNorm?: number;
+  /** Cuts each batch along its first axis into so many equal parts, and averages their gradients, to save memory. 1 by default. */
+  microBatches?: number;
   /** Gives the factors for a parameter, by its name. */
   multipliers?: (name: string) => Multipliers | undefined;
   /** The processes that share each step. All start from the variables of rank 0. */
@@ -67,11 +69,13 @@ export interface Settings<Batch> extends Pick<TrainerOptions<Batch>, 'loss' | 's
   readonly storedDtype: string;
   readonly lossScale?: Required<LossScaleOptions>;
   readonly clipNorm: number;
+  readonly microBatches: number;
   multipliers(name: string): Required<Multipliers>;
   readonly gradientDtype: GradientDType;
 }
 
 const OPERATION = 'Trainer';
+export const MOST_MICRO_BATCHES = 1 << 16;
 export const LARGEST_LOSS_SCALE = 2 ** 64;
 
 function readLossScale(asked: boolean | LossScaleOptions): Required<LossScaleOptions> | undefined {
@@ -101,6 +105,7 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
     'lossScale',
     'fakeQuantize',
     'clipNorm',
+    'microBatches',
     'multipliers',
     'group',
     'gradientDtype',
@@ -133,6 +138,7 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
     storedDtype: checkFlag(OPERATION, 'masterWeights', masterWeights) ? 'float32' : precision.dtype,
     lossScale: readLossScale(asked.lossScale ?? precision.dtype === 'float16'),
     clipNorm: clipNorm === undefined ? Infinity : checkNumber(OPERATION, 'clipNorm', clipNorm, Number.MIN_VALUE),
+    microBatches: checkInteger(OPERATION, 'microBatches', asked.microBatches ?? 1, 1, MOST_MICRO_BATCHES),
     multipliers(name) {
       const { rate = 1, weightDecay = 1 } = readOptions<Multipliers>('multipliers', multipliers(name), [
         'rate',

@@ -14,6 +14,7 @@ import { compile, valueAndGrad } from '../tensor/transforms.js';
 import { loadCheckpoint, saveCheckpoint, slotName, type Checkpoint, type Progress } from './checkpoint.js';
 import { Context, type ContextOptions } from './context.js';
 import { atRoot, broadcastJson } from './group.js';
+import { inMicroBatches, type Outcome } from './micro-batches.js';
 import { seedFrom } from './seeds.js';
 import {
   LARGEST_LOSS_SCALE,
@@ -35,13 +36,6 @@ export interface StepResult {
   rate: number;
   /** Whether the gradients overflowed, so that nothing changed but the loss scale. */
   skipped: boolean;
-}
-
-/** Its gradients last until the next step. */
-interface Outcome {
-  readonly loss: Tensor;
-  readonly gradients: Tensor[];
-  readonly newState: ReadonlyMap<string, Tensor>;
 }
 
 /** The loss scale is undone first, since squares of scaled gradients could overflow. */
@@ -81,7 +75,11 @@ export class Trainer<Batch = unknown> {
   readonly #tensors = new Map<string, Tensor>();
   readonly #updaters: { name: string; multipliers: Required<Multipliers>; update: ReturnType<typeof updater> }[];
   /** Each step's gradients take the memory of the last one's. */
-  readonly #differentiate = compile<[Batch, Tensor[]], Outcome>((batch) => this.#outcomeOf(batch), { donate: [1] });
+  readonly #differentiate = compile<[Batch, Outcome['newState'], Tensor[]], Outcome>(
+    (batch, carried) => this.#outcomeOf(batch, carried),
+    { donate: [2] },
+  );
+  readonly #differentiateAll: (batch: Batch) => Outcome;
   #gradients?: Tensor[];
   readonly #normOf = compile((gradients: Tensor[]) => normOf(gradients, this.#scale));
   /** The compiled functions capture them, and each step writes them in place. */
@@ -100,6 +98,12 @@ export class Trainer<Batch = unknown> {
     this.#updaters = Array.from(this.params, ([name, value]) => {
       const slots = optimizer.slots.map((slot) => this.#keep(slotName(name, slot), zeros(value.shape, { dtype })));
       return { name, multipliers: settings.multipliers(name), update: updater(optimizer, [value, ...slots]) };
+    });
+    this.#differentiateAll = inMicroBatches(settings.microBatches, (batch, part, carried) => {
+      const seed = seedFrom(this.seed, this.steps);
+      this.#seed.data[0] = BigInt(part === 0 ? seed : seedFrom(seed, part));
+      this.#gradients ??= Array.from(this.params.values(), ({ shape, dtype }) => zeros(shape, { dtype }));
+      return this.#differentiate(batch, carried, this.#gradients);
     });
     group?.broadcast([...this.params.values(), ...this.state.values()]);
     this.#progress = broadcastJson(group, {
@@ -146,10 +150,8 @@ export class Trainer<Batch = unknown> {
     const { optimizer, group, gradientDtype, clipNorm } = this.#settings;
     const { steps: step, seed } = this.#progress;
     const [rate, scale] = [optimizer.rate(step), this.lossScale];
-    this.#seed.data[0] = BigInt(seedFrom(seed, step));
     this.#scale.data[0] = scale;
-    this.#gradients ??= Array.from(this.params.values(), ({ shape, dtype }) => zeros(shape, { dtype }));
-    const outcome = this.#differentiate(batch, this.#gradients);
+    const outcome = this.#differentiateAll(batch);
     const { gradients, newState } = outcome;
     group?.average(gradients, { dtype: gradientDtype });
     group?.average([outcome.loss, ...newState.values()].filter((value) => valueIn(value)!.format.kind === 'float'));
@@ -218,11 +220,16 @@ export class Trainer<Batch = unknown> {
     return new Context({ ...precision, params: new Map([...frozen, ...params]), state: this.state, ...options });
   }
 
-  #outcomeOf(batch: Batch): Outcome {
+  #outcomeOf(batch: Batch, carried: Outcome['newState']): Outcome {
     const [seed, scale] = [this.#seed, this.#scale];
     const { group, lossScale, loss: lossOf } = this.#settings;
     const [[, loss, newState], gradients] = valueAndGrad((params: ReadonlyMap<string, Tensor>) => {
-      const context = this.#contextOf(params, { seed, training: true, group });
+      const context = this.#contextOf(params, {
+        state: new Map([...this.state, ...carried]),
+        seed,
+        training: true,
+        group,
+      });
       const own = lossOf(batch, context);
       if (valueIn(own)?.format.kind !== 'float' || own.size !== 1) {
         const given = valueIn(own) ? `${own.dtype} of shape ${show(own.shape)}` : show(own);
