@@ -47,3 +47,25 @@ def run_checkpoint(path, data):
     net = tagger().eval()
     net.load_state_dict({key: values for key, values in load_file(path).items() if not key.startswith("optimizer/")})
     return to_numpy(net(to_torch(data)).detach())
+
+
+def caffe_node(name, data, label):
+    """The loss of one of Caffe's nodes, from PyTorch's own operations, and its gradient."""
+    functional, x, y = nn.functional, to_torch(data).double().requires_grad_(), to_torch(label).double()
+    if name == "across channels":
+        loss = functional.mse_loss(functional.local_response_norm(x, 5, 0.8, 0.6, 2), y, reduction="sum") / 2 / len(x)
+    elif name == "within a channel":
+        out = x / (1 + 0.8 * functional.avg_pool2d(x * x, 3, 1, 1)) ** 0.6
+        loss = functional.mse_loss(out, y, reduction="sum") / 2 / len(x)
+    elif name.endswith("contrastive"):
+        distances, signs = functional.pairwise_distance(*x.chunk(2, 1), eps=0), 2 * y - 1
+        if name == "contrastive":
+            loss = functional.hinge_embedding_loss(distances, signs, 2.5, reduction="none").square().mean() / 2
+        else:
+            loss = functional.hinge_embedding_loss(distances.square(), signs, 6) / 2
+    elif name == "sigmoid":
+        loss = functional.binary_cross_entropy_with_logits(x, y, reduction="sum") / len(x)
+    else:
+        loss = functional.binary_cross_entropy_with_logits(x[y >= 0], y[y >= 0])
+    loss.backward()
+    return to_numpy(loss.detach().float()), to_numpy(x.grad.float())

@@ -1,7 +1,7 @@
 import torch
 from torch_arrays import to_numpy, to_torch
 from torch_autograd import differentiate, evaluate, train
-from torch_trainers import run_checkpoint, train_net
+from torch_trainers import caffe_node, run_checkpoint, train_net
 from wire import serve, with_canonical_nan
 
 OPERATIONS = {
@@ -29,4 +29,4 @@ def call_in(dtype, name, *operands):
 
 # On such small work, more threads only spin.
 torch.set_num_threads(1)
-serve(cast, call, call_in, evaluate, differentiate, train, train_net, run_checkpoint)
+serve(cast, call, call_in, evaluate, differentiate, train, train_net, run_checkpoint, caffe_node)

@@ -154,3 +154,19 @@ describe('train', { concurrency: 2 }, () => {
     assert.match(stdout, /\nOn a made-up batch: loss 0\.\d+, accuracy \d+\.\d\d%\nNothing was saved/);
   });
 });
+
+it('train takes a solver that holds its net, an iter_size, and weights to start from', async () => {
+  const held = (net: string) => `base_lr: 0.01 iter_size: 3 max_iter: 20 net_param { ${net} }`;
+  const folder = folderWith({
+    ...FILES,
+    both: held(NET),
+    wider: held(NET.replace('num_output: 2', 'num_output: 3')),
+    renamed: held(NET.replace('../out', 'other')),
+  });
+  const first = await reportOf(folder, 'train both --train train.csv --out run');
+  assert.deepEqual([first.batchSize, first.accuracy, first.warnings], [24, 1, []]);
+  const from = '--train train.csv --weights run/model.safetensors --max-iter 0 --seed 9';
+  assert.equal((await reportOf(folder, `train both ${from}`)).loss, first.loss);
+  await fails(folder, `train wider ${from}`, /weight" has shape \[2, 2\], but the net needs \[3, 2\]/);
+  await fails(folder, `train renamed ${from}`, /has none of the net's variables/);
+});

@@ -140,7 +140,7 @@ describe('the text format', () => {
   it('names the line of each fault', () => {
     const convolution = (settings: string) => layer('Convolution', `convolution_param { ${settings} }`);
     const cases: [string, RegExp][] = [
-      ['layer {\ntype: "LRN" }', /^net: line 3: unknown node type "LRN"; use one of Accuracy, /],
+      ['layer {\ntype: "PReLU" }', /^net: line 3: unknown node type "PReLU"; use one of Accuracy, /],
       ['layer {\ntype: "\\033[2J" }', /line 3: unknown node type "\\u001b\[2J"/],
       [layer('Eltwise', '\nbottom: "z"'), /line 3: "n" reads "z", which no earlier node of the train phase/],
       [
@@ -178,7 +178,13 @@ describe('the text format', () => {
       ['layer { name: "n }\n"', /line 2: a string has no closing quote/],
       ['layer { name: “n” }', /line 2: expected a value for name, not "“"/],
       ['node {}', /line 2: the net mixes/],
-      ['layers {}', /line 2: this is Caffe's oldest form/],
+      ['layers {}', /line 2: the net mixes Caffe's layer with the older layers/],
+      [layer('LRN', 'lrn_param {\nlocal_size: 4 }'), /line 3: local_size must be odd/],
+      [layer('Slice', 'slice_param {\nslice_point: 1 }'), /line 3: 1 tops need 0 of slice_point/],
+      [
+        layer('Slice', 'top: "z" slice_param { slice_point: 99 }'),
+        /line 2: "n": an axis of \d+ cannot be cut at \[99\]/,
+      ],
       [INPUT.replace('"in"', '"second"'), /line 2: the train phase has a second data node/],
       ['n\0a\0m\0e\0', /^net: is binary or UTF-16/],
     ];

@@ -55,6 +55,25 @@ describe('rates', () => {
 describe('updates', () => {
   const HALVING = 'base_lr: 0.5 lr_policy: "exp" gamma: 0.5 momentum: 0.5';
 
+  it('AdaGrad, RMSProp and AdaDelta divide by the root of past squares', () => {
+    const weightAfter = (text: string, gradients: number[]) => trained(text, gradients).slice(0, 1);
+    assertNear(weightAfter('base_lr: 0.5 type: "AdaGrad"', [3, 4]), [1 - 0.5 - (0.5 * 4) / 5]);
+    // The L1 penalty makes the gradient 4.
+    assertNear(
+      weightAfter('base_lr: 1 solver_type: ADAGRAD delta: 4 weight_decay: 7 regularization_type: "L1"', [-3]),
+      [0.5],
+    );
+    assertNear(weightAfter('base_lr: 0.125 type: "RMSProp" rms_decay: 0.75', [4, 2]), [1 - 4 / 2 / 8 - 2 / 2 / 8]);
+    assertNear(weightAfter('base_lr: 0.5 type: "AdaDelta" momentum: 0.5 delta: 1', [4]), [1 - (0.5 * 4) / 3]);
+  });
+
+  it('iter_size takes the mean gradient of so many batches', () => {
+    const { batchSize, trainerOptions } = parseSolver('base_lr: 0.5 iter_size: 4', NET);
+    const trainer = new Trainer({ ...NET.init({ seed: 1 }), ...trainerOptions, seed: 1 });
+    trainer.step({ data: tensor([[1], [2], [4], [9]]) });
+    assert.deepEqual([batchSize, trainer.params.get('f.weight')!.item()], [4, 1 - 0.5 * 4]);
+  });
+
   it('SGD keeps the rate inside the momentum, and adds the decay to the gradient', () => {
     const first = 0.5 * (3 + 0.25);
     const second = 0.5 * first + 0.25 * (2 + 0.25 * (1 - first));
@@ -144,8 +163,9 @@ describe('the file', () => {
     const cases: [string, RegExp][] = [
       ['base_lr: 1\nmomentun: 0.9', /line 2: momentun is unknown/],
       ['base_lr: 1\nweights: "a.caffemodel"', /line 2: weights is unknown or not supported/],
-      ['base_lr: 1\niter_size: 4', /line 2: iter_size is not supported.*batch size of 4/],
-      ['base_lr: 1\ntype: "AdaGrad"', /line 2: type must be one of SGD, /],
+      ['base_lr: 1\niter_size: 0', /line 2: iter_size must be a whole number from 1/],
+      ['base_lr: 1\ntype: "LBFGS"', /line 2: type must be one of SGD, /],
+      ['base_lr: 1 type: "AdaGrad"\nmomentum: 0.9', /line 2: momentum must be a number from 0 to 0/],
       ['base_lr: 1\nmomentum: 9', /line 2: momentum must be a number from 0 to 1, not "9"/],
       ['base_lr: 1 lr_policy: "step" gamma: 0.1', /stepsize is missing/],
       ['\nbase_lr: -1', /line 2: base_lr must be a number from 0 up/],

@@ -36,7 +36,7 @@ function parseSampleShape(text: string): number[] {
   throw new InvalidArgumentError('Use sizes from 1 up, such as 3x32x32.');
 }
 
-async function train(net: string, solver: string, flags: TrainFlags, command: Command): Promise<void> {
+async function train(net: string, solver: string | undefined, flags: TrainFlags, command: Command): Promise<void> {
   if (flags.out === undefined) refuseFlags(command, ['resume', 'force', 'checkpointEvery'], 'without --out');
   if ((flags.train ?? flags.test) === undefined)
     refuseFlags(command, ['field', 'label', 'sampleShape', 'header'], 'without --train or --test');
@@ -46,19 +46,20 @@ async function train(net: string, solver: string, flags: TrainFlags, command: Co
   if (flags.resume) refuseFlags(command, ['force'], 'with --resume');
   if (!flags.fakeQuantize) refuseFlags(command, ['keep'], 'without --fake-quantize');
   if (!flags.mpi) refuseFlags(command, ['gradientDtype'], 'without --mpi');
-  await (await import('./train.js')).train(net, solver, flags);
+  await (await import('./train.js')).train(net, solver ?? net, flags);
 }
 
 export function defineTrain(command: Command): void {
   command
     .summary("train a network from Caffe's or GxM's prototxt")
     .description("Train a network in mixed precision, from a net and a solver in Caffe's or GxM's prototxt.")
-    .argument('<NET>', 'the layers or nodes')
-    .argument('<SOLVER>', 'the rate, its schedule and when to stop')
+    .argument('<NET>', 'the layers or nodes, or a solver that holds them')
+    .argument('[SOLVER]', 'the rate, its schedule and when to stop')
     .option('--train <FILE>', 'the data to train on; a net with DummyData needs none')
     .option('--test <FILE>', 'the data to measure loss and accuracy on')
+    .option('--weights <FILE>', 'start from its tensors, such as those of an earlier model.safetensors')
     .option('--max-iter <N>', "stop at this step, and not the solver's; the schedule stays", parseSeed)
-    .option('--batch-size <N>', "the rows that each process takes at a step, in place of the net's", parseCount)
+    .option('--batch-size <N>', "the rows that each process takes at once, in place of the net's", parseCount)
     .option('--seed <N>', "for weights, order and dropout; the solver's, or else 0", parseSeed)
     .option('--out <DIR>', 'the folder for checkpoint.safetensors and model.safetensors')
     .option('--checkpoint-every <N>', "steps between checkpoints, in place of the solver's", parseCount)

@@ -13,6 +13,7 @@ import { sameShape } from '../../ops/shapes.js';
 import { selectTensors } from '../../convert/globs.js';
 import { readSamples, type Note, type SampleFile, type Samples } from './data.js';
 import { checkAlike, checkLabels, fitted } from './fitting.js';
+import { withWeights } from './weights.js';
 import type { TrainerOptions } from '../../nn/trainer-options.js';
 import type { DataFlags } from './data.js';
 
@@ -89,7 +90,8 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
   const seed = flags.seed ?? solver.seed ?? 0;
   const dtype = flags.dtype ?? solver.trainerOptions.dtype ?? 'float32';
   if (!flags.masterWeights && dtype === 'float32') notes.push('--no-master-weights does nothing in float32');
-  const variables = net.init({ seed, data: train?.data });
+  const fresh = net.init({ seed, data: train?.data });
+  const variables = flags.weights === undefined ? fresh : await withWeights(fresh, flags.weights, notes);
   const tensors = Array.from(variables.params.keys(), (name) => ({ name }));
   const keep = selectTensors({ name: netPath, tensors }, '--keep', flags.keep ?? []).map(({ name }) => name);
   const trainer = new Trainer({
@@ -118,6 +120,7 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
 export interface TrainFlags extends DataFlags, Pick<TrainerOptions<NetBatch>, 'dtype' | 'gradientDtype'> {
   readonly train?: string;
   readonly test?: string;
+  readonly weights?: string;
   readonly sampleShape?: readonly number[];
   readonly maxIter?: number;
   readonly batchSize?: number;

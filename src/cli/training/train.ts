@@ -55,7 +55,7 @@ export async function train(netPath: string, solverPath: string, flags: TrainFla
       'does not say how many steps to take; add max_iter, or give --max-iter',
     );
 
-  const batchSize = net.batchSize.train * ranks;
+  const batchSize = solver.batchSize * ranks;
   const { fakeQuantize, lossScale } = flags;
   const settings = { batchSize, rows: samples?.data.shape[0], dtype: setup.dtype, fakeQuantize, lossScale };
   const metadata = metadataOf(settings);
@@ -73,7 +73,7 @@ export async function train(netPath: string, solverPath: string, flags: TrainFla
     );
 
   const end = Math.max(steps, trainer.steps);
-  const batchAt = samples ? batches(samples, { size: net.batchSize.train, seed: trainer.seed, group }) : () => ({});
+  const batchAt = samples ? batches(samples, { size: solver.batchSize, seed: trainer.seed, group }) : () => ({});
   const evaluate = evaluator(net, trainer, group);
   const checkpoint = async (): Promise<void> => files && trainer.save(files.checkpoint, { metadata });
   const isDue = (interval = Infinity): boolean => trainer.steps % interval === 0 && trainer.steps < end;

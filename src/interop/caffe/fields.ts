@@ -5,6 +5,7 @@ import { full } from '../../tensor/creation.js';
 import type { SeedOptions } from '../../tensor/options.js';
 import { rand, randn } from '../../tensor/random.js';
 import type { Tensor } from '../../tensor/tensor.js';
+import { where } from '../../tensor/where.js';
 import type { Message } from './message.js';
 
 export type Filler = (shape: readonly number[], noise: () => SeedOptions) => Tensor;
@@ -49,7 +50,14 @@ export function readFiller(block: Message): Filler {
   if (type === 'constant') return constant(block.number('value', 0));
   if (type === 'gaussian' || type === 'caffe') {
     const [mean, std] = [block.number('mean', 0), block.number('std', 1, 0)];
-    return (shape, noise) => randn(shape, { ...noise(), mean, std });
+    const sparse = block.integer('sparse', -1, -1);
+    return (shape, noise) => {
+      const values = randn(shape, { ...noise(), mean, std });
+      if (sparse < 0) return values;
+      // As in Caffe, so many outputs of each input are not zero, on average. The draws come after those of the values.
+      const { seed, offset = 0 } = noise();
+      return where(rand(shape, { seed, offset: offset + 2 * values.size }).lt(sparse / shape[0]), values, 0);
+    };
   }
   if (type !== 'xavier' && type !== 'msra') {
     const [min, max] = type === 'uniform' ? [block.number('min', 0), block.number('max', 1)] : [0, 1];

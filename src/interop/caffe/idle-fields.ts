@@ -12,7 +12,7 @@ const ANYWHERE = [
   // GxM's stored borders, and the place where it applies a ReLU's gradient.
   'physical_padding ipad ipad_h ipad_w mpad mpad_h mpad_w opad opad_h opad_w relu_bwd',
   // These are read wherever another field gives them a meaning.
-  'max_iter test_interval snapshot gamma power stepsize stepvalue step_values warmup_epochs momentum2 delta',
+  'max_iter test_interval snapshot gamma power stepsize stepvalue step_values warmup_epochs momentum2 delta rms_decay',
   'bias_filler value min max mean std variance_norm',
 ].flatMap((names) => names.split(' '));
 

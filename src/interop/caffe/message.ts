@@ -59,6 +59,16 @@ export class Message {
     return this.#single(name, this.blocks(name), new Message(this.source, `${this.path}${name}.`, this.line, []));
   }
 
+  /** The same message without a field, which is read elsewhere. */
+  without(name?: string): Message {
+    return new Message(
+      this.source,
+      this.path,
+      this.line,
+      this.fields.filter((field) => field.name !== name),
+    );
+  }
+
   texts(name: string): string[] {
     return this.#values(name, 'a word or a string', (text) => text);
   }

@@ -10,10 +10,10 @@ import { trace } from '../../runtime/trace.js';
 import { zeros } from '../../tensor/creation.js';
 import { valueOf, type Tensor } from '../../tensor/tensor.js';
 import { MEAN_SAMPLE } from './data-nodes.js';
+import { accuracyOf } from './loss-nodes.js';
 import { Message } from './message.js';
 import { toOuter, type NetBatch } from './node.js';
-import { accuracyOf } from './plain-nodes.js';
-import { PHASES, readNodes, type NetNode, type Phase } from './reading.js';
+import { netIn, PHASES, readNodes, type NetNode, type Phase } from './reading.js';
 import { runNodes, type Declaration, type Outcome, type RunSettings } from './running.js';
 
 /** The options of `parseNet`. */
@@ -56,6 +56,8 @@ export interface Net {
 
 /** What a solver and the command need to know of a net, and users do not. */
 export interface NetDetails {
+  /** The text of the solver that it is a part of. */
+  readonly holder?: string;
   /** What labels may be, if it classifies. */
   readonly classes?: number;
   /** A label that every node passes over. */
@@ -138,7 +140,7 @@ export interface DataDescription {
 
 /** Throws if the net cannot be trained. */
 export function describeData(text: string, file: string): DataDescription {
-  const nodes = readNodes(Message.parse(OPERATION, text, file));
+  const nodes = readNodes(netIn(Message.parse(OPERATION, text, file)));
   if (nodes.train.every(({ lossWeights }) => lossWeights.every((weight) => weight === 0)))
     throw withoutLoss('train', nodes);
   const [{ source, tops }] = nodes.train;
@@ -152,7 +154,7 @@ export function describeData(text: string, file: string): DataDescription {
 }
 
 /**
- * Reads a network in Caffe's or GxM's prototxt.
+ * Reads a network in Caffe's or GxM's prototxt, or the one that a solver holds.
  * @example
  * ```ts
  * const net = parseNet(`
@@ -168,7 +170,8 @@ export function parseNet(text: string, options?: NetOptions): Net {
   const [sampleShape, labelShape] = [asked.sampleShape, asked.labelShape].map(
     (shape) => shape && readShape(OPERATION, shape),
   );
-  const message = Message.parse(OPERATION, text, asked.file ?? 'the net');
+  const whole = Message.parse(OPERATION, text, asked.file ?? 'the net');
+  const message = netIn(whole);
   const nodes = readNodes(message);
   const declared = new Map<string, Declaration>();
 
@@ -241,6 +244,7 @@ export function parseNet(text: string, options?: NetOptions): Net {
     },
   };
   details.set(net, {
+    holder: message === whole ? undefined : text,
     classes: ignored.size > 0 ? Math.min(train.classes, test.classes) : undefined,
     ignoredLabel: ignored.size === 1 ? [...ignored][0] : undefined,
     dtypes: dtype

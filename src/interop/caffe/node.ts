@@ -30,19 +30,21 @@ export interface Scope {
   classifies(logits: Tensor, labels: Tensor, use: { isLoss: boolean; ignoreLabel?: number }): void;
 }
 
-export type Run = (bottoms: Tensor[], scope: Scope) => Tensor;
+/** Gives a value for each top, or one for all. */
+export type Run<Tops = Tensor> = (bottoms: Tensor[], scope: Scope) => Tops;
 
 export interface NodeKind {
   /** The name of its block of settings. */
   readonly block: string;
   /** How few and how many. One by default. */
   readonly bottoms?: readonly [number, number];
+  readonly hasManyTops?: true;
   readonly isLoss?: true;
   /** It multiplies by a weight. */
   readonly multiplies?: true;
   /** It moves a window over images. */
   readonly slides?: true;
-  read(block: Message, dialect: Dialect, node: Message): Run;
+  read(block: Message, dialect: Dialect, node: Message): Run<Tensor | Tensor[]>;
 }
 
 export const toInner = (x: Tensor): Tensor => (x.shape.length === 4 ? x.transpose([0, 2, 3, 1]) : x);

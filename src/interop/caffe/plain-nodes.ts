@@ -1,7 +1,6 @@
-/** The nodes that have no parameters. */
+/** The nodes that have no parameters, and are no loss. */
 import { show } from '../../core/errors.js';
-import { product } from '../../core/numbers.js';
-import { crossEntropy, meanSquaredError, oneHot } from '../../nn/losses.js';
+import { times } from '../../core/numbers.js';
 import { avgPool2d, maxPool2d } from '../../nn/pooling.js';
 import { invalidShape, readAxis, sameShape } from '../../ops/shapes.js';
 import { concat } from '../../tensor/joining.js';
@@ -10,26 +9,14 @@ import { where } from '../../tensor/where.js';
 import { readPair } from './fields.js';
 import { asImages, innerAxis, toInner, toOuter, type NodeKind } from './node.js';
 
-/** Scores with the classes last, and a label for each row of them. */
-function byClass(scores: Tensor, labels: Tensor, axis: number): [logits: Tensor, labels: Tensor] {
-  const classAxis = innerAxis(scores, axis);
-  const others = scores.shape.flatMap((_, each) => (each === classAxis ? [] : [each]));
-  const logits = scores.transpose([...others, classAxis]);
-  if (labels.size !== product(logits.shape.slice(0, -1)))
-    throw invalidShape(
-      'node',
-      `scores of shape ${show(toOuter(scores).shape)} need ${product(logits.shape.slice(0, -1))} labels, each a class's number, not ${labels.size}`,
-    );
-  return [logits, labels.reshape(logits.shape.slice(0, -1))];
-}
-
-/** As in Caffe, a class that ties with the right one counts against it. */
-export function accuracyOf(logits: Tensor, labels: Tensor, topK: number, ignoreLabel?: number): Tensor {
-  const { hot, counted } = oneHot('Accuracy', labels, logits.shape.at(-1)!, ignoreLabel);
-  const scores = logits.stopGradient().to('float32');
-  const right = where(hot, scores, 0).sum({ axis: -1, keepDims: true });
-  const among = scores.lt(right).not().sum({ axis: -1, dtype: 'float32' }).le(topK).and(counted);
-  return among.sum({ dtype: 'float32' }).div(counted.sum({ dtype: 'float32' }).maximum(1));
+/** Over the channels that are at most `reach` away. */
+function sumOfNeighbours(images: Tensor, reach: number): Tensor {
+  const channels = images.shape[3];
+  const margin = Math.min(reach, channels - 1);
+  const padded = images.pad([...times(3, (): [number, number] => [0, 0]), [margin, margin]]);
+  return times(2 * margin + 1, (at) => padded.slice(at, at + channels, { axis: 3 })).reduce((sum, each) =>
+    sum.add(each),
+  );
 }
 
 const elementwise = (block: string, apply: (x: Tensor) => Tensor): NodeKind => ({
@@ -68,7 +55,7 @@ export const PLAIN_NODES: Record<string, NodeKind> = {
   Sigmoid: elementwise('sigmoid_param', (x) => x.sigmoid()),
   TanH: elementwise('tanh_param', (x) => x.tanh()),
   // Its tops are one value, whose gradient `valueAndGrad` sums in float32 and rounds once.
-  Split: elementwise('split_param', (x) => x),
+  Split: { ...elementwise('split_param', (x) => x), hasManyTops: true },
   Dropout: {
     block: 'dropout_param',
     read(block) {
@@ -132,46 +119,44 @@ export const PLAIN_NODES: Record<string, NodeKind> = {
       return ([x]) => x.softmax({ axis: innerAxis(x, axis) });
     },
   },
-  SoftmaxWithLoss: {
-    block: 'softmax_param',
-    bottoms: [2, 2],
-    isLoss: true,
-    read(block, _, node) {
-      const axis = block.integer('axis', -32, 1);
-      const loss = node.block('loss_param');
-      const ignoreLabel = loss.optionalInteger('ignore_label', 1 - 2 ** 31);
-      const older = loss.flag('normalize', true) ? 'VALID' : 'BATCH_SIZE';
-      const normalization = loss.choice('normalization', ['VALID', 'FULL', 'BATCH_SIZE', 'NONE'], older);
-      return ([scores, given], scope) => {
-        const [logits, labels] = byClass(scores, given, axis);
-        scope.classifies(logits, labels, { isLoss: true, ignoreLabel });
-        if (normalization === 'VALID') return crossEntropy(logits, labels, { ignoreLabel });
-        const { shape } = toOuter(scores);
-        const batchSize = product(shape.slice(0, readAxis('axis', axis, shape.length)));
-        const count = { FULL: labels.size, BATCH_SIZE: batchSize, NONE: 1 }[normalization];
-        return crossEntropy(logits, labels, { ignoreLabel, reduction: 'sum' }).div(Math.max(count, 1));
+  LRN: {
+    block: 'lrn_param',
+    read(block) {
+      const size = block.integer('local_size', 1, 5);
+      if (size % 2 === 0) throw block.error('local_size must be odd', block.lineOf('local_size'));
+      const [alpha, beta, k] = [block.number('alpha', 1), block.number('beta', 0.75), block.number('k', 1)];
+      const isAcross =
+        block.choice('norm_region', ['ACROSS_CHANNELS', 'WITHIN_CHANNEL'], 'ACROSS_CHANNELS') === 'ACROSS_CHANNELS';
+      return ([x]) => {
+        if (x.shape.length !== 4) throw invalidShape('node', `its bottom must be images, not ${show(x.shape)}`);
+        const wide = x.to('float32');
+        const squares = wide.mul(wide);
+        // Within a channel, Caffe takes no notice of k.
+        const scales = isAcross
+          ? sumOfNeighbours(squares, size >> 1).mulAdd(alpha / size, k)
+          : avgPool2d(squares, size, { stride: 1, padding: size >> 1, layout: 'NHWC' }).mulAdd(alpha, 1);
+        return wide.mul(scales.pow(-beta)).to(x.dtype);
       };
     },
   },
-  EuclideanLoss: {
-    block: 'loss_param',
-    bottoms: [2, 2],
-    isLoss: true,
-    read: () => (bottoms) => {
-      const [x, y] = bottoms.map((bottom) => toOuter(bottom).reshape([bottom.shape[0], -1]));
-      return meanSquaredError(x, y, { reduction: 'sum' }).div(2 * x.shape[0]);
-    },
-  },
-  Accuracy: {
-    block: 'accuracy_param',
-    bottoms: [2, 2],
-    read(block) {
-      const [axis, topK] = [block.integer('axis', -32, 1), block.integer('top_k', 1, 1)];
-      const ignoreLabel = block.optionalInteger('ignore_label', 1 - 2 ** 31);
-      return ([scores, given], scope) => {
-        const [logits, labels] = byClass(scores, given, axis);
-        scope.classifies(logits, labels, { isLoss: false, ignoreLabel });
-        return accuracyOf(logits, labels, topK, ignoreLabel);
+  Slice: {
+    block: 'slice_param',
+    hasManyTops: true,
+    read(block, _, node) {
+      const axis = block.integer(block.has('slice_dim') ? 'slice_dim' : 'axis', -32, 1);
+      const [points, count] = [block.integers('slice_point', 1), node.texts('top').length];
+      if (points.length > 0 && points.length !== count - 1)
+        throw block.error(`${count} tops need ${count - 1} of slice_point, or none`, block.lineOf('slice_point'));
+      return ([x]) => {
+        const inner = innerAxis(x, axis);
+        const size = x.shape[inner];
+        const edges = [0, ...(points.length > 0 ? points : times(count - 1, (at) => ((at + 1) * size) / count)), size];
+        if (edges.some((edge, at) => !Number.isInteger(edge) || edge <= edges[at - 1]))
+          throw invalidShape(
+            'node',
+            `an axis of ${size} cannot be cut ${points.length > 0 ? `at ${show(points)}` : `into ${count} equal parts`}`,
+          );
+        return times(count, (at) => x.slice(edges[at], edges[at + 1], { axis: inner }));
       };
     },
   },

@@ -1,10 +1,12 @@
 /** From a net's file to a list of nodes for each phase, wired and checked but not yet run. */
+import { times } from '../../core/numbers.js';
 import { quote } from '../../io/messages.js';
 import type { TrainingDType } from '../../nn/context.js';
 import { DATA_NODES, declaredInput, type DataNode } from './data-nodes.js';
 import { readDtype } from './fields.js';
+import { LOSS_NODES } from './loss-nodes.js';
 import type { Message } from './message.js';
-import type { Dialect, NodeKind, Run } from './node.js';
+import type { Dialect, NodeKind } from './node.js';
 import { PLAIN_NODES } from './plain-nodes.js';
 import { WEIGHTED_NODES } from './weighted-nodes.js';
 
@@ -31,10 +33,10 @@ export interface NetNode {
   /** It has this, or else the two below. */
   readonly source?: DataNode;
   readonly kind?: NodeKind;
-  readonly run?: Run;
+  readonly run?: ReturnType<NodeKind['read']>;
 }
 
-const COMPUTE_NODES: Record<string, NodeKind> = { ...WEIGHTED_NODES, ...PLAIN_NODES };
+const COMPUTE_NODES: Record<string, NodeKind> = { ...WEIGHTED_NODES, ...PLAIN_NODES, ...LOSS_NODES };
 const TYPES = [...Object.keys(COMPUTE_NODES), ...Object.keys(DATA_NODES)].sort();
 const MOST_NODES = 10_000;
 
@@ -69,9 +71,28 @@ function checkCount(node: Message, field: string, count: number, [fewest, most]:
   throw node.error(`a ${node.text('type')} node takes ${accepted} of ${field}, not ${count}`);
 }
 
-function readNode(message: Message, dialect: Dialect): NetNode {
+function readParams(node: Message, isOlder: boolean): ParamBlock[] {
+  if (!isOlder)
+    return node.blocks('param').map((param) => ({
+      shared: param.text('name', ''),
+      rate: param.number('lr_mult', 1, 0),
+      decay: param.number('decay_mult', 1, 0),
+    }));
+  const [names, rates, decays] = [node.texts('param'), node.numbers('blobs_lr', 0), node.numbers('weight_decay', 0)];
+  return times(Math.max(names.length, rates.length, decays.length), (at) => ({
+    shared: names[at] ?? '',
+    rate: rates[at] ?? 1,
+    decay: decays[at] ?? 1,
+  }));
+}
+
+/** Caffe's older `layers` have types such as INNER_PRODUCT, and lists in place of `param` blocks. */
+function readNode(message: Message, dialect: Dialect, isOlder: boolean): NetNode {
+  if (isOlder && message.has('layer'))
+    throw message.error("this is Caffe's oldest form; upgrade_net_proto_text turns its layers into the current one");
   const typed = message.text('type');
-  const type = TYPES.find((each) => each.toLowerCase() === typed.toLowerCase());
+  const spelt = isOlder ? typed.replace(/^softmax_loss$/i, 'SoftmaxWithLoss').replaceAll('_', '') : typed;
+  const type = TYPES.find((each) => each.toLowerCase() === spelt.toLowerCase());
   if (!type)
     throw message.error(`unknown node type ${quote(typed)}; use one of ${TYPES.join(', ')}`, message.lineOf('type'));
   const [bottoms, named] = [message.texts('bottom'), message.texts('top')];
@@ -79,7 +100,7 @@ function readNode(message: Message, dialect: Dialect): NetNode {
   const kind = COMPUTE_NODES[type] as NodeKind | undefined;
   const tops = named.length === 0 && kind?.isLoss ? [name] : named;
   checkCount(message, 'bottom', bottoms.length, kind ? (kind.bottoms ?? [1, 1]) : [0, 0]);
-  checkCount(message, 'top', tops.length, [1, !kind ? 2 : type === 'Split' ? Infinity : 1]);
+  checkCount(message, 'top', tops.length, [1, !kind ? 2 : kind.hasManyTops ? Infinity : 1]);
   const [flags, weights] = [message.flags('propagate_down'), message.numbers('loss_weight')];
   if (flags.length > 1 && flags.length !== bottoms.length)
     throw message.error('give propagate_down once, or once for each bottom', message.lineOf('propagate_down'));
@@ -93,11 +114,7 @@ function readNode(message: Message, dialect: Dialect): NetNode {
     tops,
     propagates: bottoms.map((_, at) => flags[at] ?? flags[0] ?? true),
     lossWeights: tops.map((_, at) => weights[at] ?? Number(kind?.isLoss ?? false)),
-    params: message.blocks('param').map((param) => ({
-      shared: param.text('name', ''),
-      rate: param.number('lr_mult', 1, 0),
-      decay: param.number('decay_mult', 1, 0),
-    })),
+    params: readParams(message, isOlder),
     dtype: block && type !== 'Split' ? readDtype(block) : source?.dtype,
     source,
     kind,
@@ -126,9 +143,12 @@ function readOuterInput(net: Message): NetNode[] {
 
 function checkWiring(nodes: readonly NetNode[], phase: Phase): void {
   const [names, made] = [new Set<string>(), new Set<string>()];
-  for (const { name, message, bottoms, tops } of nodes) {
-    if (names.has(name)) throw message.error(`a second node is named ${quote(name)}`, message.lineOf('name'));
-    names.add(name);
+  for (const { name, message, bottoms, tops, kind } of nodes) {
+    // Variables and noise go by a node's name, and a loss has neither.
+    if (!kind?.isLoss) {
+      if (names.has(name)) throw message.error(`a second node is named ${quote(name)}`, message.lineOf('name'));
+      names.add(name);
+    }
     const dangling = bottoms.findIndex((bottom) => !made.has(bottom));
     if (dangling >= 0) {
       const problem = `${quote(name)} reads ${quote(bottoms[dangling])}, which no earlier node of the ${phase} phase has as a top`;
@@ -145,27 +165,39 @@ function checkWiring(nodes: readonly NetNode[], phase: Phase): void {
   }
 }
 
+const HELD_NETS = ['net_param', 'train_net_param'];
+/** The field of a solver that holds its net. */
+export const heldIn = (solver: Message): string | undefined => HELD_NETS.find((field) => solver.has(field));
+
+export function netIn(file: Message): Message {
+  const field = heldIn(file);
+  return field ? file.block(field) : file;
+}
+
 export function readNodes(net: Message): Record<Phase, NetNode[]> {
-  if (net.has('layers'))
+  const [field = 'layer', other] = ['layer', 'layers', 'node'].filter((each) => net.has(each));
+  if (other)
     throw net.error(
-      "this is Caffe's oldest form; upgrade_net_proto_text turns its layers into the current one",
-      net.lineOf('layers'),
+      `the net mixes Caffe's ${field} with ${other === 'node' ? "GxM's" : 'the older'} ${other}`,
+      net.lineOf(other),
     );
-  if (net.has('layer') && net.has('node'))
-    throw net.error("the net mixes Caffe's layer with GxM's node", net.lineOf('node'));
-  const dialect = net.has('node') ? 'gxm' : 'caffe';
-  const blocks = net.blocks(dialect === 'gxm' ? 'node' : 'layer');
+  const [dialect, blocks] = [field === 'node' ? ('gxm' as const) : ('caffe' as const), net.blocks(field)];
   if (blocks.length === 0) throw net.error('there is no layer or node, so this is not a net; might it be a solver?');
   if (blocks.length > MOST_NODES)
     throw net.error(`a net has at most ${MOST_NODES} nodes`, blocks[MOST_NODES].line, 'TOO_LARGE');
   const all = [
     ...readOuterInput(net).map((node) => ({ node, phases: [...PHASES] })),
-    ...blocks.map((block) => ({ node: readNode(block, dialect), phases: phasesOf(block) })),
+    ...blocks.map((block) => ({ node: readNode(block, dialect, field === 'layers'), phases: phasesOf(block) })),
   ];
   const inPhase = (phase: Phase): NetNode[] => {
     const members = all.filter(({ phases }) => phases.includes(phase));
     // A source for just this phase goes before one for both. Without either, the other phase's serves.
-    const sources = [members.filter(({ phases }) => phases.length === 1), members, all]
+    const sources = [
+      members.filter(({ phases }) => phases.length === 1),
+      members,
+      all.filter(({ phases }) => phases.length > 0),
+      all,
+    ]
       .map((some) => some.filter(({ node }) => node.source).map(({ node }) => node))
       .find(({ length }) => length > 0);
     if (!sources) throw net.error('the net has no data node', blocks[0].line);

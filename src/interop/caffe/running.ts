@@ -82,10 +82,10 @@ export function runNodes(nodes: readonly NetNode[], context: Context, batch: Net
       const bottoms = node.bottoms.map((name, at) =>
         node.propagates[at] ? tops.get(name)! : tops.get(name)!.stopGradient(),
       );
-      const result = node.run(bottoms, scope);
+      const own = node.run(bottoms, scope);
       // Losses and accuracies stay in float32.
       const stated = settings.dtype ? undefined : node.dtype;
-      return node.tops.map(() =>
+      return (Array.isArray(own) ? own : node.tops.map(() => own)).map((result) =>
         stated && result.shape.length > 0 && result.dtype !== stated ? result.to(stated) : result,
       );
     });

@@ -1,18 +1,19 @@
 import { checkInteger, readOptions } from '../../core/arguments.js';
+import { adaptiveRule, L2, type AdaptiveName, type Penalty } from '../../nn/adaptive.js';
 import { adamMoments, optimizerOf, type Rule } from '../../nn/optimizers.js';
 import type { Schedule } from '../../nn/schedules.js';
-import type { TrainerOptions } from '../../nn/trainer-options.js';
-import type { Tensor } from '../../tensor/tensor.js';
+import { MOST_MICRO_BATCHES, type TrainerOptions } from '../../nn/trainer-options.js';
 import { readDtype } from './fields.js';
 import { Message } from './message.js';
 import { detailsOf, type Net } from './net.js';
 import type { NetBatch } from './node.js';
+import { heldIn } from './reading.js';
 
 /** The options of `parseSolver`. */
 export interface SolverOptions {
   /** What messages call the file. */
   file?: string;
-  /** GxM counts in epochs. By default this follows from the samples that the net's data node states. */
+  /** GxM counts in epochs. This is for an `iter_size` of 1. By default this follows from the samples that the net's data node states. */
   stepsPerEpoch?: number;
 }
 
@@ -25,6 +26,8 @@ export interface Solver {
   readonly testInterval?: number;
   readonly checkpointInterval?: number;
   readonly displayInterval?: number;
+  /** The rows that a step takes: the net's batch size, times `iter_size`. */
+  readonly batchSize: number;
   /** The file's `random_seed`. */
   readonly seed?: number;
   /** All that a `Trainer` of the net needs but its variables and seed. */
@@ -59,10 +62,27 @@ function readPolicy(solver: Message, gxm: boolean): Schedule {
     : (step) => 1 / (1 + Math.exp(-gamma * (step - size)));
 }
 
-/** Adds the gradient of the weights' penalty, times `decay`. */
-function readPenalty(solver: Message): (gradient: Tensor, weight: Tensor, decay: Tensor) => Tensor {
+function readPenalty(solver: Message): Penalty {
   const isL1 = solver.choice('regularization_type', ['L1', 'L2'], 'L2') === 'L1';
-  return (gradient, weight, decay) => (isL1 ? weight.sign() : weight).mulAdd(decay, gradient);
+  return isL1 ? (gradient, weight, decay) => L2(gradient, weight.sign(), decay) : L2;
+}
+
+const ADAPTIVE: Record<string, AdaptiveName | undefined> = {
+  AdaGrad: 'adaGrad',
+  RMSProp: 'rmsProp',
+  AdaDelta: 'adaDelta',
+};
+
+function readAdaptive(solver: Message, rate: Schedule, name: AdaptiveName): Rule {
+  // Caffe refuses a momentum for the other two.
+  const momentum = solver.number('momentum', 0, 0, name === 'adaDelta' ? 1 : 0);
+  return adaptiveRule(name, {
+    rate,
+    decay: name === 'rmsProp' ? solver.number('rms_decay', 0.99, 0, 1) : momentum,
+    eps: solver.number('delta', 1e-8, 1e-37),
+    weightDecay: solver.number('weight_decay', 0, 0),
+    penalized: readPenalty(solver),
+  });
 }
 
 /** Unlike in `sgd`, the rate goes into the momentum. `correction` multiplies the momentum at a step. */
@@ -123,21 +143,20 @@ function adamRule(solver: Message, rate: Schedule): Rule {
 export function parseSolver(text: string, net: Net, options?: SolverOptions): Solver {
   const operation = 'parseSolver';
   const { file = 'the solver', stepsPerEpoch: asked } = readOptions(operation, options, ['file', 'stepsPerEpoch']);
-  const { dtypes, isWeight } = detailsOf(operation, net);
-  const solver = Message.parse(operation, text, file);
+  const { dtypes, isWeight, holder } = detailsOf(operation, net);
+  const whole = Message.parse(operation, text, file);
+  const solver = holder === text ? whole.without(heldIn(whole)) : whole;
   const gxm = solver.has('learning_rate');
   if (!gxm && !solver.has('base_lr'))
     throw solver.error('there is no base_lr or learning_rate, so this is not a solver; might it be a net?');
   const parts = solver.integer('iter_size', 1, 1);
-  if (parts > 1)
-    throw solver.error(
-      `iter_size is not supported; remove it, and use a batch size of ${parts * net.batchSize.train}`,
-      solver.lineOf('iter_size'),
-    );
-  const stepsPerEpoch =
+  if (parts > MOST_MICRO_BATCHES)
+    throw solver.error(`iter_size is at most ${MOST_MICRO_BATCHES}`, solver.lineOf('iter_size'), 'TOO_LARGE');
+  const batchesPerEpoch =
     asked === undefined
-      ? net.samplesPerEpoch && Math.ceil(net.samplesPerEpoch / net.batchSize.train)
+      ? net.samplesPerEpoch && net.samplesPerEpoch / net.batchSize.train
       : checkInteger(operation, 'stepsPerEpoch', asked, 1);
+  const stepsPerEpoch = batchesPerEpoch && Math.ceil(batchesPerEpoch / parts);
   const base = solver.number(gxm ? 'learning_rate' : 'base_lr', undefined, 0);
   const start = solver.number('warmup_lr', base, 0);
   const warmupEpochs = solver.has('warmup_lr') ? solver.integer('warmup_epochs', 0, 5) : 0;
@@ -151,12 +170,17 @@ export function parseSolver(text: string, net: Net, options?: SolverOptions): So
   const rate: Schedule = (step) => (step < warmup ? start + ((base - start) * step) / warmup : base * policy(step));
   const type = solver.choice(
     solver.has('solver_type') ? 'solver_type' : 'type',
-    ['SGD', 'SGD_MC', 'Nesterov', 'Adam'],
+    ['SGD', 'SGD_MC', 'Nesterov', 'Adam', ...Object.keys(ADAPTIVE)],
     'SGD',
   );
   const corrected: Schedule = (step) =>
     type !== 'SGD' && step > 0 && step < warmup && rate(step - 1) > 0 ? rate(step) / rate(step - 1) : 1;
-  const rule = type === 'Adam' ? adamRule(solver, rate) : momentumRule(solver, rate, type === 'Nesterov', corrected);
+  const adaptive = ADAPTIVE[type];
+  const rule = adaptive
+    ? readAdaptive(solver, rate, adaptive)
+    : type === 'Adam'
+      ? adamRule(solver, rate)
+      : momentumRule(solver, rate, type === 'Nesterov', corrected);
 
   const flat = solver.flag('global', false);
   const [clipNorm, seed] = [solver.number('clip_gradients', -1), solver.integer('random_seed', -1, -1)];
@@ -170,10 +194,12 @@ export function parseSolver(text: string, net: Net, options?: SolverOptions): So
     testInterval: gxm ? stepsPerEpoch : interval('test_interval'),
     checkpointInterval: gxm ? stepsPerEpoch : interval('snapshot'),
     displayInterval: interval('display'),
+    batchSize: parts * net.batchSize.train,
     seed: seed < 0 ? undefined : seed,
     trainerOptions: {
       loss: net.loss,
       optimizer: optimizerOf(rule),
+      microBatches: parts,
       dtype,
       lossScale: [dtype, ...dtypes].includes('float16'),
       clipNorm: clipNorm > 0 ? clipNorm : undefined,
