@@ -96,6 +96,7 @@ for (const library of LIBRARIES) {
       for (const rank of [0, 1, 2]) {
         assert.deepEqual(JSON.parse(readFileSync(join(folder, `${rank}.json`), 'utf8')), {
           size: 3,
+          isPatched: false,
           short: [1, -2],
           firstWrong: -1,
           narrow: [258 / 3, 256],

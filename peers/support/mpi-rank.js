@@ -3,7 +3,10 @@ import { writeFileSync } from 'node:fs';
 import { tensor, zeros } from 'demitensor';
 import { openMpi } from 'demitensor/mpi';
 import { sgd, Trainer } from 'demitensor/nn';
+import koffi from 'koffi';
 
+const codeOfMadvise = () => String(koffi.decode(koffi.load(null).symbol('madvise'), 'uint8_t', 16));
+const before = codeOfMadvise();
 const group = openMpi();
 const { rank, size } = group;
 const codeOf = async (task) => (async () => task())().catch((error) => error.code);
@@ -32,6 +35,7 @@ const { loss } = trainer.step(tensor([rank + 1 + 2 ** -10]));
 
 const seen = {
   size,
+  isPatched: codeOfMadvise() !== before,
   short: short.toArray(),
   firstWrong: long.findIndex((value, at) => value !== at + 3),
   narrow: narrow.toArray(),

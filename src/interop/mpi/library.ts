@@ -29,6 +29,8 @@ const STANDARD_ABI: Abi = { handle: 'uintptr_t', world: 0x101, byte: 0x247, funn
 const MPICH_FAMILY = /MPICH|MVAPICH|Intel\(R\) MPI/;
 const LONGEST_VERSION = 8192;
 const RTLD_LAZY = 1;
+/** UCX and Open MPI would rewrite `madvise` and its kin in the C library, which crashes a thread of V8's that is inside one. */
+const NO_PATCHING = { UCX_MEM_EVENTS: 'no', OMPI_MCA_memory: '^patcher' };
 const USE_OWN_LIBRARY = "set DEMITENSOR_MPI_LIBRARY to the launcher's own libmpi";
 
 function failure(problem: string, cause?: unknown): DemitensorError {
@@ -86,9 +88,9 @@ function abiOf(koffi: typeof Koffi, library: Loaded, family: Family): Abi {
 
 export function startLibrary(): Library {
   const koffi = loadKoffi();
-  // As it loads, UCX would patch the C library and move the heap's end. That corrupts the heap if V8's threads are at work.
   // A Worker's `process.env` is a copy, which C does not see.
-  koffi.load(null).func('setenv', 'int', ['str', 'str', 'int'])('UCX_MEM_EVENTS', 'no', 0);
+  const setenv = koffi.load(null).func('setenv', 'int', ['str', 'str', 'int']);
+  for (const [variable, value] of Object.entries(NO_PATCHING)) setenv(variable, value, 0);
   const { name, library } = loadFirst(koffi, libraryNames());
   keepLoaded(koffi, name);
   const bind = (symbol: string, parameters: readonly string[]): ((...args: unknown[]) => void) => {
