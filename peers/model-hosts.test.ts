@@ -4,7 +4,6 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, it } from 'node:test';
 import { buildSync } from 'esbuild';
-import { embed, embedMany, MemoryVectorStore } from '../bench/frameworks.js';
 import { loadEmbedder } from '../dist/models/index.js';
 import { launchChromium } from '../scripts/chromium.js';
 import { ROOT } from '../scripts/setup.js';
@@ -14,6 +13,9 @@ import { callInPage, callInWorker, WORKER } from './support/pages.js';
 import { projectWith } from './support/project.js';
 import { BUN, DENO, programOf } from './support/runtimes.js';
 import { ISOLATED, startSite } from './support/site.js';
+
+// From where it lies, and not from this test's bundle.
+const { embed, embedMany, MemoryVectorStore } = await import(new URL('../bench/frameworks.js', import.meta.url).href);
 
 const root = temporaryFolder();
 const [bert] = [await writeBert(join(root, 'bert')), await writeLlama(join(root, 'llama'))];

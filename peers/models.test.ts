@@ -200,9 +200,10 @@ describe('language models', () => {
 
   it("a quantised GGUF has llama.cpp's perplexity, within 1%", async (t) => {
     const tool = (name: string, ...args: string[]) => promisify(execFile)(join(llama(), 'bin', `llama-${name}`), args);
-    const [path, textFile, context] = [join(root, 'q4_k_m.gguf'), join(root, 'text.txt'), 256];
+    // Rounding the activations moves the perplexity of a single chunk by about 1%.
+    const [path, textFile, context, chunks] = [join(root, 'q4_k_m.gguf'), join(root, 'text.txt'), 256, 12];
     await tool('quantize', await converted(await downloadModel(SMOL), 'f16'), path, 'Q4_K_M', '1');
-    writeFileSync(textFile, definitions(60).join('. '));
+    writeFileSync(textFile, definitions(400).join('. '));
     const { stdout, stderr } = await tool(
       'perplexity',
       '-m',
@@ -212,7 +213,7 @@ describe('language models', () => {
       '-c',
       `${context}`,
       '--chunks',
-      '2',
+      `${chunks}`,
       '-t',
       '1',
     );
@@ -222,7 +223,8 @@ describe('language models', () => {
     const model = await loadLanguageModel(path);
     const ids = model.tokenize(readFileSync(textFile, 'utf8'));
     let sum = 0;
-    for (const chunk of [ids.slice(0, context), ids.slice(context, 2 * context)]) {
+    for (let at = 0; at < chunks; at++) {
+      const chunk = ids.slice(at * context, (at + 1) * context);
       const next = tensor(chunk.slice(context / 2 + 1), { dtype: 'int32' }).reshape([-1, 1]);
       sum += Number(
         (await model.logits(chunk))
@@ -233,7 +235,7 @@ describe('language models', () => {
           .item(),
       );
     }
-    const actual = Math.exp(-sum / 2);
+    const actual = Math.exp(-sum / chunks);
     t.diagnostic(`${actual} against ${expected}`);
     assert.ok(Math.abs(actual / expected - 1) < 0.01);
   });

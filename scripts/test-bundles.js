@@ -1,21 +1,21 @@
 /** Bundles tests once for a whole run. Through a loader, each test's process would spend a second on the same sources. */
 import { mkdirSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { dirname, extname, join, relative } from 'node:path';
+import { basename, dirname, extname, join, relative } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { build } from 'esbuild';
+import { build, transform } from 'esbuild';
 import { ROOT } from './setup.js';
 
 /** Fixtures, scripts and dist/ are found from where a source lies. */
 const keepingPlaces = {
   name: 'keeping places',
   setup: ({ onLoad }) =>
-    onLoad({ filter: /\.[jt]s$/ }, ({ path }) => {
-      const place = { url: pathToFileURL(path).href, filename: path, dirname: dirname(path) };
+    onLoad({ filter: /\.[jt]s$/ }, async ({ path }) => {
       const source = readFileSync(path, 'utf8');
-      const contents = source.replace(/\bimport\.meta\.(url|filename|dirname)\b/g, (_, key) =>
-        JSON.stringify(place[key]),
-      );
-      return { contents, loader: extname(path).slice(1) };
+      if (!source.includes('import.meta')) return undefined;
+      const place = Object.entries({ url: pathToFileURL(path).href, filename: path, dirname: dirname(path) });
+      const define = Object.fromEntries(place.map(([key, value]) => [`import.meta.${key}`, JSON.stringify(value)]));
+      const options = { loader: extname(path).slice(1), define, sourcefile: basename(path), sourcemap: 'inline' };
+      return { contents: (await transform(source, options)).code };
     }),
 };
 

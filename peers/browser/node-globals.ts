@@ -49,6 +49,10 @@ export class Buffer extends Uint8Array {
     return typeof sought === 'string' ? this.toString('latin1').indexOf(sought) : super.indexOf(sought);
   }
 
+  includes(sought) {
+    return this.indexOf(sought instanceof Buffer ? sought.toString('latin1') : sought) >= 0;
+  }
+
   #swap(width: number) {
     for (let at = 0; at < this.length; at += width) this.subarray(at, at + width).reverse();
   }

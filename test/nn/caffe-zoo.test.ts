@@ -42,7 +42,7 @@ describe("Caffe's zoo", { skip: !existsSync(ZOO) && '../shared/vectors/caffe-zoo
       );
       const lossNow = () => net.evaluate(batch, trainer.context).loss!.item();
       const before = lossNow();
-      for (const _ of [0, 1]) trainer.step(batch);
+      while (trainer.steps < 2) trainer.step(batch);
       assert.ok(lossNow() < before, `${before} became ${lossNow()}`);
     });
   }
