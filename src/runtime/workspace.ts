@@ -7,13 +7,14 @@ import type { Storage } from '../kernels/job.js';
 const LARGE_BYTES = 1 << 24;
 /** Memory is given back after so many calls in a row that needed under half of it, or after so long with none that did. */
 const MOST_SMALL_CALLS = 32;
-const MOST_IDLE_MS = 5000;
+/** Time is counted in ticks of a timer, so that a long call, which holds the timer up, is not taken for a long rest. */
+const [MOST_IDLE_TICKS, TICK_MS] = [5, 1000];
 
 export class Workspace {
   #storage?: Storage;
   #smallCalls = 0;
   #isWatched = false;
-  #wasNeeded = false;
+  #idleTicks = 0;
 
   take(bytes: number): Storage {
     const held = this.#storage?.byteLength ?? -1;
@@ -25,16 +26,15 @@ export class Workspace {
       this.#storage = resident ?? allocateStorage('compile', bytes);
       this.#smallCalls = 0;
     }
-    if (this.#smallCalls === 0) this.#wasNeeded = true;
+    if (this.#smallCalls === 0) this.#idleTicks = 0;
     if (bytes > LARGE_BYTES && !this.#isWatched) Workspace.#watch(new WeakRef(this));
     return this.#storage!;
   }
 
   /** The timer keeps neither the function nor the process alive. */
   static #watch(reference: WeakRef<Workspace>): void {
-    const watched = reference.deref()!;
-    [watched.#isWatched, watched.#wasNeeded] = [true, false];
-    const timer = setTimeout(Workspace.#review, MOST_IDLE_MS, reference) as { unref?(): void };
+    reference.deref()!.#isWatched = true;
+    const timer = setTimeout(Workspace.#review, TICK_MS, reference) as { unref?(): void };
     timer.unref?.();
   }
 
@@ -43,7 +43,7 @@ export class Workspace {
     if (!workspace) return;
     workspace.#isWatched = false;
     if ((workspace.#storage?.byteLength ?? 0) <= LARGE_BYTES) return;
-    if (workspace.#wasNeeded) Workspace.#watch(reference);
+    if (++workspace.#idleTicks < MOST_IDLE_TICKS) Workspace.#watch(reference);
     else workspace.#storage = undefined;
   }
 }

@@ -29,6 +29,9 @@ it('keeps memory that is in use, and gives it back once it is idle', (t) => {
     assert.equal(workspace.take(call % 10 === 0 ? LARGE : 8), first);
     t.mock.timers.tick(100);
   }
-  for (let turn = 0; turn < 3; turn++) t.mock.timers.tick(5000);
+  // A long call holds the timer up, which then fires once.
+  t.mock.timers.tick(60_000);
+  assert.equal(workspace.take(LARGE), first);
+  for (let second = 0; second < 6; second++) t.mock.timers.tick(1000);
   assert.equal(workspace.take(8).byteLength, 8);
 });
