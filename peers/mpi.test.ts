@@ -1,13 +1,17 @@
 /** Jobs under the real launchers and libraries, all on this machine. */
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { fileURLToPath } from 'node:url';
+import { tensor } from '../dist/index.js';
 import { load } from '../dist/io/index.js';
 import { mpich, openmpi } from '../scripts/setup.js';
 import { COMMAND, commandAfter, fails, start } from '../test/cli/command.js';
+import { assertClose } from '../test/graph/support.js';
 import { folderWith } from '../test/io/files.js';
+import { writeLlama } from '../test/models/tiny.js';
 import { seeded } from '../test/support/random.js';
 
 /** Messages go through shared memory, and each launcher talks over loopback. A job that hangs is ended. */
@@ -96,6 +100,8 @@ for (const library of LIBRARIES) {
       for (const rank of [0, 1, 2]) {
         assert.deepEqual(JSON.parse(readFileSync(join(folder, `${rank}.json`), 'utf8')), {
           size: 3,
+          errors: [0, 0, 0],
+          table: [-1, -2, -3, 0, -6],
           isPatched: false,
           short: [1, -2],
           firstWrong: -1,
@@ -116,6 +122,73 @@ for (const library of LIBRARIES) {
     });
   });
 }
+
+it('two ranks fine-tune as one process does with the doubled batch', async () => {
+  const lines = rows.map((row, at) => JSON.stringify({ text: row.repeat(1 + (at % 5)) }));
+  const folder = folderWith({ 'data.jsonl': lines.join('\n') });
+  await writeLlama(join(folder, 'model'));
+  const losses = async (flags: string, command: string[]) => {
+    const { status, stdout, stderr } = await start(
+      folder,
+      `finetune model data.jsonl --steps 4 --json ${flags}`,
+      command,
+    ).ended;
+    assert.equal(status, 0, stderr);
+    const { curve, tests } = JSON.parse(stdout);
+    return tensor([...curve, ...tests].map(({ loss }) => loss));
+  };
+  const expected = await losses('--batch-size 6 --out alone', COMMAND);
+  assertClose(await losses('--batch-size 3 --out both --mpi', launcher(LIBRARIES[0])(2, COMMAND)), expected, 1e-5);
+});
+
+/** Runs its arguments in a new network namespace, with a cable to a second one, which is that of the process `FAR`. */
+const TWO_NETWORKS = `set -e
+  mkfifo ready
+  unshare --net --mount sh -c 'echo > ready; exec sleep 200' > /dev/null 2>&1 &
+  export FAR=$!
+  trap 'kill $FAR' EXIT
+  read _ < ready
+  ip link add cable type veth peer name cable netns $FAR
+  # UCX looks for devices in /sys.
+  join='mount -t sysfs sysfs /sys; ip link set lo up; ip address add 192.0.2.$0/24 dev cable; ip link set cable up'
+  sh -ec "$join" 1
+  nsenter --target $FAR --net --mount sh -ec "$join" 2
+  running='timeout 20 sh -c "until grep -q up /sys/class/net/cable/operstate; do sleep 0.1; done"'
+  sh -c "$running" && nsenter --target $FAR --net --mount sh -c "$running"
+  "$@"`;
+const IN_NAMESPACE = ['unshare', '--map-root-user', '--net', '--mount'];
+const CAN_JOIN = ['sh', '-c', 'ip link add type veth && mount -t sysfs sysfs /sys'];
+const noNetworks = spawnSync(IN_NAMESPACE[0], [...IN_NAMESPACE.slice(1), ...CAN_JOIN]).status !== 0;
+
+it(
+  'a rank that is cut off from the network ends the job, and the last checkpoint is whole',
+  { skip: noNetworks && 'this system makes no network namespaces' },
+  async () => {
+    const folder = folderWith(FILES);
+    const cutting = commandAfter(
+      `import { execSync } from 'node:child_process';
+    import { existsSync } from 'node:fs';
+    const watch = () => { if (existsSync('run/checkpoint.safetensors')) execSync('ip link set cable down'); else setImmediate(watch); };
+    watch();`,
+    );
+    const line = `${TRAIN} --mpi --out run --checkpoint-every 4`;
+    const far = ['sh', '-c', 'exec nsenter --target $FAR --net --mount --wd "$@"', 'sh', ...cutting];
+    const overTcp = ['UCX_TLS=tcp,self', 'UCX_NET_DEVICES=cable', 'MPIR_CVAR_NOLOCAL=1', 'DEMITENSOR_MPI_TIMEOUT=12'];
+    const job = launcher(LIBRARIES[0])(1, [...COMMAND, ...`${line} : -n 1`.split(' '), ...far], WASM, ...overTcp);
+    const cut = await start(folder, line, [...IN_NAMESPACE, 'bash', '-c', TWO_NETWORKS, 'bash', ...job]).ended;
+    assert.ok(cut.status > 0);
+    assert.match(cut.stderr, /demitensor: another rank has not answered for 12 s/);
+
+    const { status, stdout, stderr } = await start(
+      folder,
+      `${line} --resume --json`,
+      launcher(LIBRARIES[0])(2, COMMAND, WASM),
+    ).ended;
+    assert.equal(status, 0, stderr);
+    assert.equal(JSON.parse(stdout).resumedAt, 4);
+    await assertAsAlone(folder, JSON.parse(stdout));
+  },
+);
 
 it('a rank with another plan ends the job, and does not leave the other waiting', async () => {
   const first = [...COMMAND, ...`${TRAIN} --mpi : -n 1`.split(' '), ...COMMAND];

@@ -33,7 +33,32 @@ const trainer = new Trainer({
 });
 const { loss } = trainer.step(tensor([rank + 1 + 2 ** -10]));
 
+// The gradients fill several buckets, which leave during the backward pass on all ranks but the last.
+const sizes = { first: 2 ** 21 + 3, second: 7, third: 2 ** 20 };
+const ramps = Object.values(sizes).map((length) => tensor(new Float32Array(length).map((_, at) => at % 1000)));
+const large = new Trainer({
+  params: {
+    ...Object.fromEntries(Object.entries(sizes).map(([name, length]) => [name, zeros([length])])),
+    table: zeros([5]),
+  },
+  loss: ({ gain, rows }, context) =>
+    Object.keys(sizes)
+      .reduce(
+        (sum, name, at) => sum.add(context.param(name).mul(ramps[at]).sum()),
+        context.param('table').take(rows).sum(),
+      )
+      .mul(gain),
+  microBatches: (batch) => (rank === size - 1 ? [batch, batch] : [batch]),
+  sparse: ['table'],
+  optimizer: sgd({ rate: 1 }),
+  seed: 1,
+  group,
+});
+for (const gain of [3 * rank, 3]) large.step({ gain: tensor(gain), rows: tensor([rank, 4], { dtype: 'int32' }) });
+
 const seen = {
+  errors: Object.keys(sizes).map((name, at) => ramps[at].mulAdd(6, large.params.get(name)).abs().max().item()),
+  table: large.params.get('table').toArray(),
   size,
   isPatched: codeOfMadvise() !== before,
   short: short.toArray(),

@@ -10,7 +10,7 @@ import { GLOBS, JSON_HELP } from './help.js';
 import type { InspectFlags } from './inspect.js';
 import { defineSearch } from './searching/command.js';
 import { defineTrain } from './training/command.js';
-import { defineEmbed, defineGenerate } from './models/command.js';
+import { defineEmbed, defineFinetune, defineGenerate } from './models/command.js';
 
 const INSPECT_HELP = `
 ${GLOBS}
@@ -58,6 +58,7 @@ export function createProgram(): Command {
   defineSearch(program.command('search'));
   defineEmbed(program.command('embed'));
   defineGenerate(program.command('generate'));
+  defineFinetune(program.command('finetune'));
   defineTrain(program.command('train'));
   program
     .command('doctor')

@@ -75,6 +75,7 @@ export async function withStages<T>(
         current.bar.start(total, 0);
       }
       current.bar.update(done);
+      if (done === total) current.bar.stop();
     });
   } finally {
     current?.bar.stop();

@@ -24,10 +24,13 @@ function selected(file: Input, globs: ConversionOptions['tensor']): Input {
 
 /** As `convert`, with an input that is open and options that have been read. */
 export async function convertInput(
-  given: Input,
+  input: Input,
   output: Output,
   options: ConversionOptions,
 ): Promise<ConversionReport> {
+  const { adapter } = options;
+  const given =
+    adapter === undefined ? input : await (await import('./merging.js')).withAdapter(input, adapter, options);
   const place = await placeFor(given, output, options);
   const whole = place.format === GGUF.name && !options.tensor ? await asGguf(given) : given;
   const imatrix = options.imatrix === undefined ? undefined : await readImatrix(options.imatrix, options);

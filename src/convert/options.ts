@@ -18,6 +18,8 @@ import { checkInput, INPUT_OPTIONS, type InputOptions } from './input.js';
 /** For `convert`. Each is the command's flag of that name, and one that would do nothing is an error. */
 export interface ConversionOptions
   extends InputOptions, TargetFlags, Omit<SaveOptions, 'format' | 'metadata' | 'ids' | 'columns'> {
+  /** A LoRA adapter to add into a model's weights first: a folder of PEFT's, its name on the hub, or a GGUF file. */
+  adapter?: Source;
   /** Writes only the tensors that match these globs. */
   tensor?: string | readonly string[];
   /** Leaves the tensors that match these globs as they are. */
@@ -53,7 +55,7 @@ const OPERATION = 'convert';
 const SWITCHES = ['pure', 'dropIds', 'dropColumns', 'force'] as const;
 const KNOWN = [
   ...new Set([
-    ...(['to', 'tensor', 'keep', 'type', 'imatrix', 'outFormat', 'splitSize'] as const),
+    ...(['to', 'adapter', 'tensor', 'keep', 'type', 'imatrix', 'outFormat', 'splitSize'] as const),
     ...(['calibrate', 'saveImatrix', 'size', 'bits'] as const),
     ...SWITCHES,
     ...TARGET_FLAGS,

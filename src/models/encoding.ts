@@ -21,6 +21,24 @@ export interface OpenEncoder extends OpenModel {
 /** Room for a pair's marks, and a token. */
 const FEWEST_TOKENS = 5;
 
+export function asEncoder(
+  operation: string,
+  open: OpenModel,
+  sentence: SentenceModules,
+  options: EncoderOptions,
+): OpenEncoder {
+  const { settings, tokenizer, model } = open;
+  settings.choice('truncation_side', ['right']);
+  const longest = longestText(model);
+  const stated = Math.min(
+    sentence.reading.count('max_seq_length', Math.min(settings.positive('model_max_length', longest), longest)),
+    longest,
+  );
+  const maxTokens = checkInteger(operation, 'maxTokens', options.maxTokens ?? stated, FEWEST_TOKENS, longest);
+  if (sentence.reading.flag('do_lower_case')) tokenizer.lowerCase();
+  return { ...open, sentence, maxTokens };
+}
+
 /** Runs `use` on the open model, and closes its file whatever happens. */
 export async function withEncoder<T>(
   operation: string,
@@ -31,16 +49,7 @@ export async function withEncoder<T>(
   const sentence = await readSentenceModules(await locate(operation, source, options));
   const open = await openModel(operation, sentence.encoder, 'encoder', options);
   try {
-    const { settings, tokenizer, model } = open;
-    settings.choice('truncation_side', ['right']);
-    const longest = longestText(model);
-    const stated = Math.min(
-      sentence.reading.count('max_seq_length', Math.min(settings.positive('model_max_length', longest), longest)),
-      longest,
-    );
-    const maxTokens = checkInteger(operation, 'maxTokens', options.maxTokens ?? stated, FEWEST_TOKENS, longest);
-    if (sentence.reading.flag('do_lower_case')) tokenizer.lowerCase();
-    return await use({ ...open, sentence, maxTokens });
+    return await use(asEncoder(operation, open, sentence, options));
   } finally {
     await open.file.close();
   }

@@ -1,11 +1,16 @@
 export type { Destination } from '../io/bytes/sink.js';
 export type { Source } from '../io/bytes/source.js';
 export type { PassageOptions } from '../io/text/passages.js';
+export type { LossPoint } from '../nn/curve.js';
+export type { Group } from '../nn/group.js';
 export type { TextsOptions } from './batches.js';
 export { downloadModel } from './download-model.js';
 export { embedFile, type EmbedFileOptions, type EmbedFileReport } from './embed-file.js';
-export { loadEmbedder, type Embedder, type EmbedderOptions, type EmbedOptions } from './embedder.js';
+export { loadEmbedder, type Embedder, type EmbedOptions } from './embedder.js';
+export type { EmbedderOptions } from './embedding.js';
 export type { EncoderOptions } from './encoding.js';
+export { finetune } from './fine-tuning/finetune.js';
+export type { FinetuneOptions, FinetuneReport, FinetuneStep } from './fine-tuning/options.js';
 export {
   loadLanguageModel,
   type GeneratedToken,

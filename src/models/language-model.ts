@@ -19,7 +19,7 @@ import {
   type TaskOptions,
 } from './options.js';
 import { samplerOf, SAMPLING_OPTIONS, type SamplingOptions } from './sampling.js';
-import { renderChat, type ChatMessage } from './text/chat.js';
+import { chatRenderer, type ChatMessage } from './text/chat.js';
 import { TextStream } from './text/text-stream.js';
 
 /** For `loadLanguageModel`. */
@@ -132,7 +132,7 @@ function languageModelOf(
     // A template writes any first token itself.
     return fitting(
       'generate',
-      tokenizer.idsOf(tokenizer.split(await renderChat('generate', chat, prompt, variables), context)),
+      tokenizer.idsOf(tokenizer.split((await chatRenderer('generate', chat))(prompt, variables), context)),
     );
   }
 

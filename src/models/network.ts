@@ -3,12 +3,15 @@
  * for each layer can be stopped on the way. One call for the whole saves a little time, so it is for shapes whose calls are short.
  */
 import type { Tensor } from '../tensor/tensor.js';
+import { withFactors, type Adapter } from './adapters/adapter.js';
+import { readAdapter } from './adapters/reading.js';
+import type { Hyperparameters } from './architectures/architecture.js';
 import { Modules, type Rounding, type Stages, type Weights } from './architectures/layers.js';
-import { listWeights } from './architectures/weight-list.js';
+import { ggufNameOf, listWeights } from './architectures/weight-list.js';
 import { deviceFor, type Device } from './device.js';
 import type { OpenModel } from './opening.js';
 import type { ModelOptions } from './options.js';
-import { loadWeights, type ModelWeights } from './weights.js';
+import { loadWeights, type Adapting, type ModelWeights } from './weights.js';
 
 /** What is made of the last layer's output. */
 export type Head<Inputs extends Tensor[]> = (modules: Modules, x: Tensor, ...inputs: Inputs) => Tensor;
@@ -37,19 +40,31 @@ export interface LoadedWeights extends ModelWeights {
   readonly eps: number;
 }
 
+function adaptingBy({ factors, replaced }: Adapter, model: Hyperparameters): Adapting {
+  return {
+    replacementOf: (entry) => replaced.get(ggufNameOf(entry)),
+    extended: (weights, layer) => withFactors(weights, model, (name) => factors.get(ggufNameOf({ name, layer }))),
+  };
+}
+
 /** Reads the weights, and closes the file. */
 export async function loadModelWeights(
   open: OpenModel,
   options: ModelOptions,
   withClassifier = false,
+  device = deviceFor(options.gpu),
 ): Promise<LoadedWeights> {
   const { file, isGguf, architecture, model } = open;
-  const device = deviceFor(options.gpu);
   const rounds = options.activations === undefined && !options.gpu;
   const rounding = { int8: rounds, bfloat16: rounds && options.dtype === 'bfloat16' };
   try {
     const naming = { prefix: isGguf ? '' : architecture.prefix, unused: architecture.unused };
-    const weights = await loadWeights(file, listWeights(open, isGguf, withClassifier), naming, options, device.settle);
+    const adapting =
+      options.adapter === undefined
+        ? undefined
+        : adaptingBy(await readAdapter(options.adapter, open, options, withClassifier), model);
+    const entries = listWeights(open, isGguf, withClassifier);
+    const weights = await loadWeights(file, entries, naming, options, device.settle, adapting);
     return { ...weights, device, rounding, eps: model.eps };
   } finally {
     await file.close();

@@ -2,14 +2,15 @@
 import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
 import { SCHEMES, type QuantizedDType } from '../formats/schemes.js';
 import type { Gpu } from '../gpu/gpu.js';
+import type { Source } from '../io/bytes/source.js';
 import { checkOptions, READER_OPTIONS, type OpenOptions } from '../io/options.js';
 import { readSignal } from '../io/waiting.js';
 import { PLAIN_DTYPES } from './architectures/layers.js';
 
 /** How far a long call has come. */
 export interface Progress {
-  /** `download` and `load` count the bytes of a file, `texts` counts texts, and `tokens` those of a prompt. */
-  readonly stage: 'download' | 'load' | 'texts' | 'tokens';
+  /** `download`, `load` and `data` count the bytes of a file, `texts` counts texts, and `tokens` those of a prompt. */
+  readonly stage: 'download' | 'load' | 'texts' | 'tokens' | 'data';
   /** The file, in the stages that have one. */
   readonly file?: string;
   /** How much of the stage is done. */
@@ -40,13 +41,15 @@ export interface ModelOptions extends DownloadOptions {
   dtype?: 'float32' | 'float16' | 'bfloat16' | QuantizedDType;
   /** With `float32`, the inputs of products are not rounded to int8 for quantised weights, or to a `dtype` of bfloat16. */
   activations?: 'float32';
+  /** A LoRA adapter to run the model with: a folder of PEFT's, its name on the hub, or a GGUF file of llama.cpp's. */
+  adapter?: Source;
   /** Runs the model on this device, from `openGpu`. */
   gpu?: Gpu;
 }
 
 export const TASK_OPTIONS = ['signal', 'onProgress'] as const;
 export const DOWNLOAD_OPTIONS = [...TASK_OPTIONS, 'revision', 'offline', 'timeout', 'headers', 'fetch'] as const;
-const MODEL_OPTIONS = [...DOWNLOAD_OPTIONS, 'dtype', 'activations', 'gpu'] as const;
+const MODEL_OPTIONS = [...DOWNLOAD_OPTIONS, 'dtype', 'activations', 'adapter', 'gpu'] as const;
 
 export function checkCallback(operation: string, name: string, value: unknown): void {
   if (value !== undefined && typeof value !== 'function') throw invalidArgument(operation, name, 'a function', value);

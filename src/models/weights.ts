@@ -32,6 +32,12 @@ export interface Naming {
   readonly unused?: RegExp;
 }
 
+/** What an adapter changes. */
+export interface Adapting {
+  replacementOf(entry: WeightEntry): Tensor | undefined;
+  extended(weights: Record<string, Loaded>, layer?: number): Record<string, Loaded>;
+}
+
 function checkShape(file: string, stored: StoredTensor, { shape, isTransposed }: WeightEntry): void {
   const wanted = isTransposed ? shape.toReversed() : shape;
   // GGUF leaves out leading axes of size 1.
@@ -146,6 +152,7 @@ export async function loadWeights(
   naming: Naming,
   options: ModelOptions,
   settle: (weight: Loaded, isMatrix: boolean) => Weight,
+  adapting?: Adapting,
 ): Promise<ModelWeights> {
   const matched = match(file, entries, naming);
   const total = matched.reduce((sum, [, stored]) => sum + stored.byteLength, 0);
@@ -153,14 +160,17 @@ export async function loadWeights(
   const load = async (layer?: number): Promise<Weights> => {
     const weights: Record<string, Loaded> = {};
     for (const [entry, stored] of matched.filter(([each]) => each.layer === layer)) {
-      weights[entry.name] = await readWeight(file.name, entry, stored, options);
+      weights[entry.name] = adapting?.replacementOf(entry) ?? (await readWeight(file.name, entry, stored, options));
       options.onProgress?.({ stage: 'load', file: file.name, done: (done += stored.byteLength), total });
     }
     joinProjections(weights);
     const isMatrix = (name: string, { shape }: Loaded): boolean =>
       layer === undefined ? name === 'output.weight' : shape.length === 2;
     return Object.fromEntries(
-      Object.entries(weights).map(([name, weight]) => [name, settle(weight, isMatrix(name, weight))]),
+      Object.entries(adapting?.extended(weights, layer) ?? weights).map(([name, weight]) => [
+        name,
+        settle(weight, isMatrix(name, weight)),
+      ]),
     );
   };
   return recycling(async () => {

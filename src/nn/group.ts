@@ -7,6 +7,14 @@ import type { Tensor } from '../tensor/tensor.js';
 export type GradientDType = 'float32' | 'bfloat16';
 export const GRADIENT_DTYPES: readonly GradientDType[] = ['float32', 'bfloat16'];
 
+/** An average that is under way. Tensors travel in their order, and none before it and all earlier ones have been added. */
+export interface Averaging {
+  /** Hands over the tensor of one place. It may be overwritten from now on. */
+  add(at: number, tensor: Tensor): void;
+  /** Takes any of the tensors that were not added, and returns once all hold their means. */
+  finish(tensors: readonly Tensor[]): void;
+}
+
 /** Processes that train together, as `openMpi` gives them. All must make the same calls in the same order. */
 export interface Group {
   /** Which process this is, from 0. */
@@ -15,6 +23,8 @@ export interface Group {
   readonly size: number;
   /** Overwrites contiguous floating tensors with their means over all ranks, which get the same bits. They travel as `dtype`. */
   average(tensors: readonly Tensor[], options?: { dtype?: GradientDType }): void;
+  /** The same for tensors that come one after another, so that some travel while the rest are worked out. A `Trainer` uses it if it is there. */
+  startAverage?(sizes: readonly number[], options?: { dtype?: GradientDType }): Averaging;
   /** Overwrites contiguous tensors with those of rank 0. */
   broadcast(tensors: readonly Tensor[]): void;
 }
@@ -54,4 +64,11 @@ export async function atRoot<T>(group: Group | undefined, task: () => Promise<T>
   });
   broadcastJson(group, null);
   return result;
+}
+
+/** Ranks that were given other files or settings would wait for each other for ever. */
+export function checkAgreed(group: Group | undefined, plan: string): void {
+  const first = broadcastJson(group, plan);
+  if (first !== plan)
+    throw new DemitensorError('MPI_ERROR', `rank ${group!.rank} has ${plan}, but rank 0 has ${first}`);
 }

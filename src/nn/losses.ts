@@ -81,7 +81,7 @@ export function oneHot(
 
 const wide = (x: Tensor): Tensor => wrap(widened(valueOf('loss', 'the input', x)));
 
-function readReduction(operation: string, reduction: unknown = 'mean'): NonNullable<LossOptions['reduction']> {
+export function readReduction(operation: string, reduction: unknown = 'mean'): NonNullable<LossOptions['reduction']> {
   return checkChoice(operation, 'reduction', reduction, ['mean', 'sum', 'none']);
 }
 

@@ -12,6 +12,7 @@ import { quote } from '../io/messages.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { readPrecision, type Context, type PrecisionOptions } from './context.js';
 import { GRADIENT_DTYPES, type GradientDType, type Group } from './group.js';
+import type { MicroBatches } from './micro-batches.js';
 import { ruleOf, type Optimizer, type Rule } from './optimizers.js';
 import { dequantized, mapNamed, readNamed, type NamedTensors, type Stored } from './variables.js';
 
@@ -49,8 +50,13 @@ export interface TrainerOptions<Batch = unknown> extends PrecisionOptions {
   lossScale?: boolean | LossScaleOptions;
   /** Scales the gradients down together, where their joint L2 norm is larger. */
   clipNorm?: number;
-  /** Cuts each batch along its first axis into so many equal parts, and averages their gradients, to save memory. 1 by default. */
-  microBatches?: number;
+  /**
+   * Cuts each batch along its first axis into so many equal parts, and averages their gradients, to save memory. 1 by default.
+   * A function gives the parts itself, which may differ in shape.
+   */
+  microBatches?: number | ((batch: Batch) => readonly Batch[]);
+  /** Parameters of which the loss only takes rows, as an embedding does. A step then leaves all other rows and their moments alone. */
+  sparse?: readonly string[];
   /** Gives the factors for a parameter, by its name. */
   multipliers?: (name: string) => Multipliers | undefined;
   /** The processes that share each step. All start from the variables of rank 0. */
@@ -69,7 +75,8 @@ export interface Settings<Batch> extends Pick<TrainerOptions<Batch>, 'loss' | 's
   readonly storedDtype: string;
   readonly lossScale?: Required<LossScaleOptions>;
   readonly clipNorm: number;
-  readonly microBatches: number;
+  readonly microBatches: MicroBatches<Batch>;
+  readonly sparse: ReadonlySet<string>;
   multipliers(name: string): Required<Multipliers>;
   readonly gradientDtype: GradientDType;
 }
@@ -106,11 +113,13 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
     'fakeQuantize',
     'clipNorm',
     'microBatches',
+    'sparse',
     'multipliers',
     'group',
     'gradientDtype',
   ]);
   const { loss, group, clipNorm, multipliers = () => ({}), masterWeights = true, gradientDtype = 'float32' } = asked;
+  const { microBatches = 1, sparse = [] } = asked;
   if (typeof loss !== 'function') throw invalidArgument(OPERATION, 'loss', 'a function of a batch and a context', loss);
   const optimizer = ruleOf(OPERATION, asked.optimizer);
   if (typeof multipliers !== 'function')
@@ -126,8 +135,11 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
         `${OPERATION}: ${quote(name)} is ${value.dtype}, which has no gradient; put it in state`,
       );
   }
+  if (!Array.isArray(sparse) || !sparse.every((name) => params.get(name)?.shape.length))
+    throw invalidArgument(OPERATION, 'sparse', 'an array of the names of params that have rows', sparse);
   return {
     params,
+    sparse: new Set(sparse),
     state: mapNamed(readNamed(OPERATION, 'state', asked.state ?? {}), dequantized),
     frozen: readNamed(OPERATION, 'frozen', asked.frozen ?? {}),
     loss,
@@ -138,7 +150,10 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
     storedDtype: checkFlag(OPERATION, 'masterWeights', masterWeights) ? 'float32' : precision.dtype,
     lossScale: readLossScale(asked.lossScale ?? precision.dtype === 'float16'),
     clipNorm: clipNorm === undefined ? Infinity : checkNumber(OPERATION, 'clipNorm', clipNorm, Number.MIN_VALUE),
-    microBatches: checkInteger(OPERATION, 'microBatches', asked.microBatches ?? 1, 1, MOST_MICRO_BATCHES),
+    microBatches:
+      typeof microBatches === 'function'
+        ? microBatches
+        : checkInteger(OPERATION, 'microBatches', microBatches, 1, MOST_MICRO_BATCHES),
     multipliers(name) {
       const { rate = 1, weightDecay = 1 } = readOptions<Multipliers>('multipliers', multipliers(name), [
         'rate',

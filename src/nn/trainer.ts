@@ -10,12 +10,14 @@ import { eager } from '../ops/eager.js';
 import { tensor, zeros } from '../tensor/creation.js';
 import { as } from '../tensor/reductions.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
-import { compile, valueAndGrad } from '../tensor/transforms.js';
+import { compile } from '../tensor/transforms.js';
+import { gradientsOf } from './backward.js';
 import { loadCheckpoint, saveCheckpoint, slotName, type Checkpoint, type Progress } from './checkpoint.js';
 import { Context, type ContextOptions } from './context.js';
-import { atRoot, broadcastJson } from './group.js';
+import { atRoot, broadcastJson, type Averaging } from './group.js';
 import { inMicroBatches, type Outcome } from './micro-batches.js';
 import { seedFrom } from './seeds.js';
+import { rowGradient, rowUpdater } from './sparse.js';
 import {
   LARGEST_LOSS_SCALE,
   readSettings,
@@ -73,14 +75,19 @@ export class Trainer<Batch = unknown> {
   readonly #settings: Omit<Settings<Batch>, 'params' | 'state'>;
   /** Everything that a checkpoint holds, by its name there. */
   readonly #tensors = new Map<string, Tensor>();
-  readonly #updaters: { name: string; multipliers: Required<Multipliers>; update: ReturnType<typeof updater> }[];
+  /** The parameters that are not sparse, and those that are. Their updaters are in that order. */
+  readonly #dense = new Map<string, Tensor>();
+  readonly #sparse = new Map<string, Tensor>();
+  readonly #updaters: { name: string; multipliers: Required<Multipliers>; update: ReturnType<typeof rowUpdater> }[];
   /** Each step's gradients take the memory of the last one's. */
-  readonly #differentiate = compile<[Batch, Outcome['newState'], Tensor[]], Outcome>(
-    (batch, carried) => this.#outcomeOf(batch, carried),
-    { donate: [2] },
+  readonly #differentiate = compile<[Batch, Outcome['newState'], boolean, Tensor[]], Outcome>(
+    (batch, carried, reports) => this.#outcomeOf(batch, carried, reports),
+    { donate: [3] },
   );
   readonly #differentiateAll: (batch: Batch) => Outcome;
   #gradients?: Tensor[];
+  /** It has the gradients in reverse, which is about the order that the backward pass makes them in. */
+  #averaging?: Averaging;
   readonly #normOf = compile((gradients: Tensor[]) => normOf(gradients, this.#scale));
   /** The compiled functions capture them, and each step writes them in place. */
   readonly #seed = zeros([], { dtype: 'int64' });
@@ -90,20 +97,23 @@ export class Trainer<Batch = unknown> {
 
   constructor(options: TrainerOptions<Batch>) {
     const { params, state, ...settings } = readSettings(options);
-    const { optimizer, storedDtype, group, seed, lossScale } = (this.#settings = settings);
+    const { optimizer, storedDtype, group, seed, lossScale, sparse } = (this.#settings = settings);
     this.params = mapNamed(params, (value, name) => this.#keep(name, value.to(storedDtype)));
     this.state = mapNamed(state, (value, name) => this.#keep(name, value.to(value.dtype)));
     // Float16 has too little range for a mean of squares.
     const dtype = storedDtype === 'bfloat16' ? storedDtype : 'float32';
-    this.#updaters = Array.from(this.params, ([name, value]) => {
+    const updaters = mapNamed(this.params, (value, name) => {
       const slots = optimizer.slots.map((slot) => this.#keep(slotName(name, slot), zeros(value.shape, { dtype })));
-      return { name, multipliers: settings.multipliers(name), update: updater(optimizer, [value, ...slots]) };
+      (sparse.has(name) ? this.#sparse : this.#dense).set(name, value);
+      const update = (sparse.has(name) ? rowUpdater : updater)(optimizer, [value, ...slots]);
+      return { name, multipliers: settings.multipliers(name), update };
     });
+    this.#updaters = [...this.#dense.keys(), ...this.#sparse.keys()].map((name) => updaters.get(name)!);
     this.#differentiateAll = inMicroBatches(settings.microBatches, (batch, part, carried) => {
       const seed = seedFrom(this.seed, this.steps);
-      this.#seed.data[0] = BigInt(part === 0 ? seed : seedFrom(seed, part));
-      this.#gradients ??= Array.from(this.params.values(), ({ shape, dtype }) => zeros(shape, { dtype }));
-      return this.#differentiate(batch, carried, this.#gradients);
+      this.#seed.data[0] = BigInt(part ? seedFrom(seed, part) : seed);
+      this.#gradients ??= Array.from(this.#dense.values(), ({ shape, dtype }) => zeros(shape, { dtype }));
+      return this.#differentiate(batch, carried, part === undefined && this.#averaging !== undefined, this.#gradients);
     });
     group?.broadcast([...this.params.values(), ...this.state.values()]);
     this.#progress = broadcastJson(group, {
@@ -151,9 +161,14 @@ export class Trainer<Batch = unknown> {
     const { steps: step, seed } = this.#progress;
     const [rate, scale] = [optimizer.rate(step), this.lossScale];
     this.#scale.data[0] = scale;
+    const sizes = Array.from(this.#dense.values(), ({ size }) => size).reverse();
+    this.#averaging = group?.startAverage?.(sizes, { dtype: gradientDtype });
     const outcome = this.#differentiateAll(batch);
-    const { gradients, newState } = outcome;
-    group?.average(gradients, { dtype: gradientDtype });
+    if (this.#averaging) this.#averaging.finish(outcome.gradients.toReversed());
+    else group?.average(outcome.gradients, { dtype: gradientDtype });
+    const sparse = Array.from(this.#sparse.values(), ({ shape }, at) => rowGradient(shape, outcome.rows[at], group));
+    for (const { gradient } of sparse) group?.average([gradient], { dtype: gradientDtype });
+    const [{ newState }, gradients] = [outcome, [...outcome.gradients, ...sparse.map(({ gradient }) => gradient)]];
     group?.average([outcome.loss, ...newState.values()].filter((value) => valueIn(value)!.format.kind === 'float'));
     const [loss, gradientNorm] = [outcome.loss, this.#normOf(gradients)].map(({ data }) => data[0] as number);
     const skipped = !Number.isFinite(gradientNorm + loss);
@@ -174,7 +189,10 @@ export class Trainer<Batch = unknown> {
           rate: rate * multipliers.rate,
           decayMultiplier: multipliers.weightDecay,
         });
-        update({ gradient: gradients[at], factor, scalars, seed: () => seedFrom(seed, step, name) });
+        update(
+          { gradient: gradients[at], factor, scalars, seed: () => seedFrom(seed, step, name) },
+          sparse[at - this.#dense.size]?.rows,
+        );
       });
     }
     this.#adjustLossScale(skipped);
@@ -220,10 +238,11 @@ export class Trainer<Batch = unknown> {
     return new Context({ ...precision, params: new Map([...frozen, ...params]), state: this.state, ...options });
   }
 
-  #outcomeOf(batch: Batch, carried: Outcome['newState']): Outcome {
+  #outcomeOf(batch: Batch, carried: Outcome['newState'], reports: boolean): Outcome {
     const [seed, scale] = [this.#seed, this.#scale];
     const { group, lossScale, loss: lossOf } = this.#settings;
-    const [[, loss, newState], gradients] = valueAndGrad((params: ReadonlyMap<string, Tensor>) => {
+    let seen!: Pick<Outcome, 'loss' | 'newState'>;
+    const scaledLoss = (params: ReadonlyMap<string, Tensor>): Tensor => {
       const context = this.#contextOf(params, {
         state: new Map([...this.state, ...carried]),
         seed,
@@ -235,10 +254,12 @@ export class Trainer<Batch = unknown> {
         const given = valueIn(own) ? `${own.dtype} of shape ${show(own.shape)}` : show(own);
         throw new DemitensorError('INVALID_ARGUMENT', `Trainer: loss must give one floating value, not ${given}`);
       }
-      const wide = own.to('float32');
-      return [lossScale ? wide.mul(scale) : wide, wide, context.newState] as const;
-    })(this.params);
-    return { loss, gradients: [...gradients.values()], newState };
+      seen = { loss: own.to('float32'), newState: context.newState };
+      return lossScale ? seen.loss.mul(scale) : seen.loss;
+    };
+    const send = (at: number, gradient: Tensor): void => this.#averaging!.add(this.#dense.size - 1 - at, gradient);
+    const gradients = gradientsOf(this.#dense, this.#sparse, scaledLoss, reports ? send : undefined);
+    return { ...seen, ...gradients };
   }
 
   #adjustLossScale(overflowed: boolean): void {

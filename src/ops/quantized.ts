@@ -1,6 +1,4 @@
 /** Operations on quantised values. Their last inputs are what `Coding` describes, and get no gradient. */
-import { launch } from '../backends/launch.js';
-import { withTemporaries } from '../backends/memory.js';
 import { product } from '../core/numbers.js';
 import { BFLOAT16, FLOAT16, FLOAT32 } from '../formats/dtypes.js';
 import type { Format } from '../formats/format.js';
@@ -8,23 +6,20 @@ import { promoteProduct } from '../formats/promotion.js';
 import { hasIntegerProducts, INPUT_BLOCK, mostInputBytes } from '../kernels/contraction/int8-blocks.js';
 import { resultAs, termAs } from '../kernels/fused/conversion.js';
 import { inputTerm, type Term } from '../kernels/fused/terms.js';
-import { dequantizeJob } from '../kernels/quantize/dequantize.js';
-import { reshaped, sliced, spanOfContiguous, type View } from '../kernels/view.js';
+import { spanOfContiguous, type View } from '../kernels/view.js';
 import { apply } from './apply.js';
 import { add } from './arithmetic.js';
-import { scalarView, temporary } from './buffers.js';
-import { asMatrix } from './cpu/packed.js';
-import { copyInto } from './execute.js';
+import { converted } from './convert.js';
+import { asMatrix, multiplyByWidened } from './cpu/packed.js';
 import { deinterleaved } from './interleaving.js';
-import { multiply } from './cpu/multiply.js';
 import type { KernelOp, ProductOp } from './op.js';
 import type { Spec } from './shapes.js';
 import { linearShape, matmul } from './products.js';
-import { encodedInputs, int8MicrokernelFor, matrixRows, packedMatrix, wordsOf, type Coding } from './scoring.js';
+import { encodedInputs, int8MicrokernelFor, wordsOf, type Coding } from './scoring.js';
 import { part } from './slicing.js';
 
-/** How many weights the gradient of `linear` widens at a time: what suits a cache, and what keeps a GPU busy. */
-const [SLAB_ELEMENTS, EXPANDED_SLAB_ELEMENTS] = [1 << 18, 1 << 24];
+/** How many weights the gradient of `linear` widens at a time, to keep a GPU busy. */
+const EXPANDED_SLAB_ELEMENTS = 1 << 24;
 
 export const DEQUANTIZED_FORMATS: readonly Format[] = [FLOAT32, FLOAT16, BFLOAT16];
 
@@ -107,10 +102,12 @@ export const quantizedLinear: ProductOp<QuantizedLinearAttrs> = {
     };
   },
   gradient({ gradient, inputs, attrs }, at) {
-    const { bias, weight } = operandsOf(inputs, attrs.coding);
+    const { input, bias, weight } = operandsOf(inputs, attrs.coding);
     if (at > 0) return at === 1 && bias ? gradient : undefined;
     const { coding, values } = unprepared(attrs.coding, weight);
-    return apply(timesQuantized, [gradient, ...values], { coding });
+    if (!attrs.int8 || input.format !== BFLOAT16) return apply(timesQuantized, [gradient, ...values], { coding });
+    // The inputs had no more digits than this, and the product is twice as fast.
+    return apply(timesQuantized, [converted(gradient, BFLOAT16), ...values], { coding, factor: BFLOAT16 });
   },
 };
 
@@ -129,38 +126,17 @@ export const preparedLinear: ProductOp<QuantizedLinearAttrs> = {
   },
 };
 
-/** `[..., out]` values times a weight of shape `[out, in]`, in float32. */
-export const timesQuantized: KernelOp<{ coding: Coding }> = {
-  kind: 'kernel',
+/** `[..., out]` values times a weight of shape `[out, in]`, which is widened to `factor`. The result is float32. */
+export const timesQuantized: ProductOp<{ coding: Coding; factor?: Format }> = {
+  kind: 'product',
   name: 'linear',
+  onlyLaunches: true,
   infer: ([{ shape }], { coding }) => ({ format: FLOAT32, shape: shape.with(-1, coding.columns) }),
-  run([values, ...weight], output, { coding }) {
-    const [left, matrix] = [asMatrix('linear', values), packedMatrix('linear', coding, weight)];
-    const [rows, depth] = left.shape;
-    const step = Math.ceil(SLAB_ELEMENTS / coding.columns);
-    const spec = { format: FLOAT32, shape: [rows, coding.columns] };
-    let [sofar, next] = [
-      copyInto('linear', temporary('linear', spec), scalarView(0, FLOAT32)),
-      temporary('linear', spec),
-    ];
-    for (let start = 0; start < depth; start += step, [sofar, next] = [next, sofar]) {
-      const count = Math.min(depth - start, step);
-      const sums: Term = { kind: 'sums', format: FLOAT32 };
-      withTemporaries(() => {
-        const right = temporary('linear', { format: FLOAT32, shape: [count, coding.columns] });
-        launch('linear', dequantizeJob(matrixRows(matrix, start, count), right));
-        multiply('linear', {
-          left: sliced(left, { axis: 1, start, count, step: 1 }),
-          right,
-          output: next,
-          sum: FLOAT32,
-          result: add.term([sums, inputTerm(sofar)], spec, undefined),
-        });
-      });
-    }
-    copyInto('linear', output, reshaped(sofar, output.shape)!);
+  run([input, ...weight], output, { coding, factor = FLOAT32 }, then) {
+    const sums: Term = { kind: 'sums', format: FLOAT32 };
+    multiplyByWidened({ input, weight, coding, result: then?.(sums) ?? sums, output }, factor);
   },
-  expand([values, ...weight], { coding }) {
+  expand([values, ...weight], { coding, factor = FLOAT32 }) {
     const [[depth], step] = [weight[0].shape, Math.ceil(EXPANDED_SLAB_ELEMENTS / Math.max(coding.columns, 1))];
     let sums: Spec | undefined;
     for (let start = 0; start < depth || !sums; start += step) {
@@ -168,12 +144,12 @@ export const timesQuantized: KernelOp<{ coding: Coding }> = {
       const rows = weight.map((each) => (each.shape.length === 1 ? each : part(each, 0, start, count)));
       const factors = [
         part(values, values.shape.length - 1, start, count),
-        apply(dequantize, rows, { coding, format: FLOAT32 }),
+        apply(dequantize, rows, { coding, format: factor }),
       ];
       sums = apply(matmul, sums ? [...factors, sums] : factors, { format: FLOAT32 });
     }
     return sums;
   },
   gradient: ({ gradient, inputs: [, ...weight], attrs }, at) =>
-    at === 0 ? apply(quantizedLinear, [gradient, ...weight], { ...attrs, format: FLOAT32 }) : undefined,
+    at === 0 ? apply(quantizedLinear, [gradient, ...weight], { coding: attrs.coding, format: FLOAT32 }) : undefined,
 };

@@ -189,11 +189,19 @@ function scoreSlab(search: Search, inputs: Queries, [firstQuery, firstRow]: read
   const ofRows = (corpus.numbers ?? []).map((view) =>
     sliced(view, { axis: 1, start: firstRow, count: output.shape[1], step: 1 }),
   );
-  const views = [output, inputs.left, bytes, ...sides.map(({ view }) => view), ...(ofQueries ? [ofQueries] : []), ...ofRows];
+  const views = [
+    output,
+    inputs.left,
+    bytes,
+    ...sides.map(({ view }) => view),
+    ...(ofQueries ? [ofQueries] : []),
+    ...ofRows,
+  ];
   const settings = [metric, int8, inputs.lastBits, matrixName({ ...coding, bytes, sides }), coding.columns];
   scoring.run(views, settings, ([scores, left, rows, ...rest]) => {
     const right = { ...coding, bytes: rows, sides: sides.map(({ side }, at) => ({ side, view: rest[at] })) };
-    if (corpus.numbers) return estimateInto(metric, { ...inputs, left, numbers: rest[0] }, right, rest.slice(1), scores);
+    if (corpus.numbers)
+      return estimateInto(metric, { ...inputs, left, numbers: rest[0] }, right, rest.slice(1), scores);
     const own = { ...inputs, left, norms: rest.at(sides.length) };
     contract(OPERATION, { ...own, right, output: scores, result: scoresOf(metric, own, scores.shape) });
     if (metric === 'cosine' || metric === 'euclidean')

@@ -15,6 +15,7 @@ import { reshape } from '../ops/views.js';
 import { planBuffers, type BufferPlan } from './buffers.js';
 import { planDonation } from './donation.js';
 import { fuse, operandsOfStep, termsOfStep, type Step } from './fuse.js';
+import { recomputing } from './recomputing.js';
 import { shareInputs } from './sharing.js';
 import { isNode, type Graph, type Node } from './trace.js';
 
@@ -50,7 +51,7 @@ function computingStep(operation: string, step: Step, operands: readonly Spec[])
 }
 
 export class Executable {
-  readonly graph: Graph;
+  readonly graph: Omit<Graph, 'nodes'>;
   readonly #steps: readonly Step[];
   readonly #inPlace: ReadonlyMap<Spec, Spec>;
   readonly #buffers: BufferPlan;
@@ -62,8 +63,11 @@ export class Executable {
     /** The parameters whose memory may be overwritten, by their places. */
     private readonly donated: readonly number[] = [],
   ) {
-    const graph = (this.graph = shareInputs(traced));
-    this.#steps = fuse(graph, { joinsResults: donated.length > 0 });
+    const shared = shareInputs(traced);
+    const fused = fuse(shared, { joinsResults: donated.length > 0 });
+    const { steps, results } = recomputing({ steps: fused, results: shared.results });
+    const graph = (this.graph = { parameters: shared.parameters, results });
+    this.#steps = steps;
     this.#inPlace = planDonation(
       this.#steps,
       graph.results,

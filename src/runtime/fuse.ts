@@ -2,6 +2,7 @@
 import { product } from '../core/numbers.js';
 import { isPacked } from '../formats/format.js';
 import type { Term } from '../kernels/fused/terms.js';
+import { add } from '../ops/arithmetic.js';
 import type { MapOp } from '../ops/op.js';
 import type { Spec } from '../ops/shapes.js';
 import { sameShape } from '../ops/shapes.js';
@@ -55,6 +56,12 @@ function spacesOf(nodes: readonly Node[]): Map<Spec, Space> {
 
 const isCheap = (node: Node): boolean => node.op.kind === 'map' && (node.op.isCheap?.(node.inputs, node) ?? false);
 
+/** Fused into one step, a running sum of many gradients would hold all of them until the last. */
+const addsProduct = ({ op, region, inputs }: Node): boolean =>
+  op === (add as unknown) &&
+  region === 'backward' &&
+  inputs.some((input) => isNode(input) && input.op.kind === 'product');
+
 /** Whether a step can compute a node without doing its work more than once for each element. */
 function admits(step: Step, node: Node, space: Space | undefined): boolean {
   if (!fusable(step.root) || step.members.size >= MOST_MEMBERS) return false;
@@ -62,7 +69,7 @@ function admits(step: Step, node: Node, space: Space | undefined): boolean {
   if (isBulky(node) && [...step.members].filter(isBulky).length >= MOST_BULKY) return false;
   const shape = step.space?.shape ?? step.root.shape;
   if (node.op.kind === 'product') return !step.space && !step.product && sameShape(node.shape, shape);
-  if (!fusable(node)) return false;
+  if (!fusable(node) || (step.product && addsProduct(node))) return false;
   if (space)
     return !step.product && sameShape(space.shape, shape) && sameShape(space.axes, step.space?.axes ?? space.axes);
   return isCheap(node) || product(node.shape) === product(shape);

@@ -8,12 +8,13 @@ import type { Interpreter } from '../ops/op.js';
 import { add } from '../ops/arithmetic.js';
 import { scalarView } from '../ops/buffers.js';
 import { convert, converted, copy, widened } from '../ops/convert.js';
+import { take, type AxisAttrs } from '../ops/indexing.js';
 import { map } from '../ops/lanewise.js';
 import type { Op } from '../ops/op.js';
 import type { Spec } from '../ops/shapes.js';
 import { unbroadcast } from '../ops/reductions.js';
 import { alias } from '../ops/views.js';
-import { refuseOut } from './trace.js';
+import { inRegion, refuseOut } from './trace.js';
 
 interface Application {
   readonly op: Op<unknown>;
@@ -21,6 +22,17 @@ interface Application {
   readonly attrs: unknown;
   readonly output: Spec;
 }
+
+/** Both go by the inputs' places. */
+export interface Hooks {
+  /** Is told of each gradient as the backward pass finishes it. */
+  onGradient?(input: number, gradient: Spec): void;
+  /** These inputs get no gradient. Each `take` of their rows gives its indices and its result's gradient here, and any other use nothing. */
+  readonly byRows?: ReadonlyMap<number, (taken?: { indices: Spec; gradient: Spec }) => void>;
+}
+
+/** The values that depend on a leaf, with the gradient that each has received so far. */
+type Sums = Map<Spec, Spec | undefined>;
 
 /** Adds a term to what a value's consumers gave it so far, in its compute format. A lone term needs no widening. */
 function accumulate(sum: Spec | undefined, term: Spec, { format }: Spec): Spec {
@@ -37,12 +49,17 @@ function roundedFormat({ op, output: { format } }: Application): Format | undefi
   return format === FLOAT16 || format === BFLOAT16 ? format : computeFormat(floatingFormat(format));
 }
 
+const takesRows = ({ op, attrs }: Application): boolean => op === (take as unknown) && (attrs as AxisAttrs).axis === 0;
+
 /** Runs `body` on the inputs, and gives the gradient of the scalar that it returns for each floating one. */
-export function differentiate(inputs: readonly Spec[], body: (inputs: Spec[]) => Spec): (Spec | undefined)[] {
+export function differentiate(
+  inputs: readonly Spec[],
+  body: (inputs: Spec[]) => Spec,
+  hooks: Hooks = {},
+): (Spec | undefined)[] {
   const outer = currentInterpreter();
   const leaves = inputs.map((input) => apply(alias, [input], undefined));
-  /** The values that depend on a leaf, with the gradient that each has received so far. */
-  const sums = new Map<Spec, Spec | undefined>();
+  const sums: Sums = new Map();
   for (const leaf of leaves) if (leaf.format.kind === 'float') sums.set(leaf, undefined);
   const tape: Application[] = [];
   const recorder: Interpreter = {
@@ -61,23 +78,48 @@ export function differentiate(inputs: readonly Spec[], body: (inputs: Spec[]) =>
   const loss = withInterpreter(recorder, () => body(leaves));
   if (sums.has(loss)) sums.set(loss, expanded(scalarView(1, computeFormat(loss.format)), loss.shape));
 
+  return inRegion('backward', () => backwardPass(tape, leaves, sums, hooks));
+}
+
+function backwardPass(
+  tape: Application[],
+  leaves: readonly Spec[],
+  sums: Sums,
+  { onGradient, byRows }: Hooks,
+): (Spec | undefined)[] {
+  // A leaf's gradient is finished as soon as it can be, or the activations that it is made of would be held to the end.
+  const firstUses = new Map<Spec, Application | undefined>(leaves.map((leaf) => [leaf, undefined]));
+  for (const application of tape.toReversed())
+    for (const input of application.inputs) if (firstUses.has(input)) firstUses.set(input, application);
+  const places = new Map(leaves.map((leaf, at) => [leaf, at]));
+  const gradients = new Map<Spec, Spec | undefined>();
+  // A gradient may be a view, even a broadcast one, or another leaf's too. Each leaf gets memory of its own.
+  const finished = (leaf: Spec): Spec | undefined => {
+    if (sums.has(leaf) && !byRows?.has(places.get(leaf)!)) {
+      const sum = sums.get(leaf) ?? scalarView(0, leaf.format);
+      const own = sum.format === leaf.format ? apply(copy, [sum], { shape: leaf.shape }) : converted(sum, leaf.format);
+      gradients.set(leaf, own);
+      sums.delete(leaf);
+      onGradient?.(places.get(leaf)!, own);
+    }
+    return gradients.get(leaf);
+  };
+
   // Taking applications off the tape lets their values be collected as the pass goes on.
   for (let application = tape.pop(); application; application = tape.pop()) {
-    const { op, output } = application;
+    const { op, inputs, output } = application;
     const sum = sums.get(output);
     sums.delete(output);
-    if (!sum) continue;
-    const backward = { ...application, gradient: converted(sum, roundedFormat(application) ?? sum.format) };
-    application.inputs.forEach((input, at) => {
-      const term = sums.has(input) ? op.gradient!(backward, at) : undefined;
-      if (term) sums.set(input, accumulate(sums.get(input), unbroadcast(term, input.shape), input));
-    });
+    if (sum) {
+      const backward = { ...application, gradient: converted(sum, roundedFormat(application) ?? sum.format) };
+      inputs.forEach((input, at) => {
+        const tell = byRows?.get(places.get(input) ?? -1);
+        if (tell) return tell(takesRows(backward) ? { indices: inputs[1], gradient: backward.gradient } : undefined);
+        const term = sums.has(input) ? op.gradient!(backward, at) : undefined;
+        if (term) sums.set(input, accumulate(sums.get(input), unbroadcast(term, input.shape), input));
+      });
+    }
+    for (const input of inputs) if (firstUses.get(input) === application) finished(input);
   }
-
-  // A gradient may be a view, even a broadcast one, or another leaf's too. Each leaf gets memory of its own.
-  return leaves.map((leaf) => {
-    if (!sums.has(leaf)) return undefined;
-    const sum = sums.get(leaf) ?? scalarView(0, leaf.format);
-    return sum.format === leaf.format ? apply(copy, [sum], { shape: leaf.shape }) : converted(sum, leaf.format);
-  });
+  return leaves.map(finished);
 }

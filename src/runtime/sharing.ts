@@ -29,6 +29,7 @@ export function shareInputs({ parameters, nodes, results }: Graph): Graph {
             op: work.op,
             inputs: [inputs[0]],
             attrs: node.attrs,
+            region: node.region,
           }),
         );
       added.push({ ...node, inputs: inputs.with(0, group.node), attrs: work.attrs });

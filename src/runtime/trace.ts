@@ -12,7 +12,11 @@ export interface Node extends Spec {
   readonly op: Op<unknown>;
   readonly inputs: readonly Spec[];
   readonly attrs: unknown;
+  readonly region?: Region;
 }
+
+/** Where in a function a node was made: in a backward pass, or in one call of a block that is recomputed for that. */
+export type Region = 'backward' | { readonly keepsProducts: boolean };
 
 export interface Graph {
   readonly parameters: readonly Spec[];
@@ -32,6 +36,23 @@ export function refuseOut(operation: string): DemitensorError {
   );
 }
 
+let region: Region | undefined;
+
+function withRegion<T>(own: Region | undefined, body: () => T): T {
+  const outer = region;
+  region = own;
+  try {
+    return body();
+  } finally {
+    region = outer;
+  }
+}
+
+/** Marks the nodes that `body` makes. Where regions nest, the outermost counts. */
+export function inRegion<T>(own: Region, body: () => T): T {
+  return withRegion(region ?? own, body);
+}
+
 /** Calls a function on stand-ins for its arguments, and records what it applies to them. */
 export function trace(specs: readonly Spec[], body: (parameters: Spec[]) => readonly Spec[]): Graph {
   const parameters = specs.map(({ format, shape, weak }) => ({ format, shape, weak }));
@@ -45,7 +66,7 @@ export function trace(specs: readonly Spec[], body: (parameters: Spec[]) => read
       const inputs = values.map((value) => resolve(op.name, value));
       const { format, shape } = op.infer(inputs, attrs);
       checkSize(op.name, shape);
-      const node = { format, shape, op: op as Op<unknown>, inputs, attrs };
+      const node = { format, shape, op: op as Op<unknown>, inputs, attrs, region };
       nodes.push(node);
       own.set(node, op.kind === 'view' && op.identity ? inputs[0] : node);
       return node;
@@ -63,7 +84,7 @@ export function trace(specs: readonly Spec[], body: (parameters: Spec[]) => read
     while (isNode(shown) && shown.op.kind === 'view') [shown] = shown.inputs;
     return resolve('compile', own.has(shown) ? result : tracer.apply(copy, [result], { shape: result.shape }));
   };
-  const results = withInterpreter(tracer, () => body(parameters)).map(unshared);
+  const results = withRegion(undefined, () => withInterpreter(tracer, () => body(parameters))).map(unshared);
 
   const needed = new Set(results);
   for (const node of nodes.toReversed()) if (needed.has(node)) node.inputs.forEach((input) => needed.add(input));

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import { setUp } from '../../src/cli/training/setup.js';
-import { tensor } from '../../src/index.js';
+import { arange, tensor } from '../../src/index.js';
 import { save } from '../../src/io/index.js';
 import { folderWith } from '../io/files.js';
 
@@ -50,7 +50,7 @@ it('every form of the same images gives the same samples', async () => {
   for (const [at, [name, contents, flags]] of cases.entries()) {
     const { train } = await setUpWith({ [name]: contents }, flags);
     assert.deepEqual(
-      [train!.data.shape, [...train!.data.toFloat64Array()], [...train!.label!.toFloat64Array()]],
+      [train!.data.shape, [...train!.data.whole!.toFloat64Array()], [...train!.label!.toFloat64Array()]],
       [[2, 1, 2, 2], ROWS.flat(), [2, 0]],
       `case ${at}`,
     );
@@ -60,7 +60,7 @@ it('every form of the same images gives the same samples', async () => {
 it('flat rows take the shape that the flag, the net or the training data has', async () => {
   const colour = { data: tensor([[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]]), label: tensor([0]) };
   const { train, warnings } = await setUpWith({ a: colour }, { sampleShape: [2, 2, 3] });
-  assert.deepEqual([...train!.data.toFloat64Array()], [1, 4, 7, 10, 2, 5, 8, 11, 3, 6, 9, 12]);
+  assert.deepEqual([...train!.data.whole!.toFloat64Array()], [1, 4, 7, 10, 2, 5, 8, 11, 3, 6, 9, 12]);
   assert.match(warnings.join(), /shape \[2, 2, 3\] are taken to have their channels last/);
 
   const stating = netWith('type: "Input" input_param { shape { dim: [1, 3, 2, 2] } }');
@@ -83,7 +83,7 @@ it('warns of columns that are left out, and of data that has been scaled already
 it("matches the test file's columns by name, or warns where it cannot", async () => {
   const train = 'label,a,b,c,d\n2,1,2,3,4\n';
   const moved = await setUpWith({ 'a.csv': train, 'b.csv': 'D;c;label;a;b\n8;7;0;5;6\n' });
-  assert.deepEqual([...moved.test!.data.toFloat64Array()], ROWS[1]);
+  assert.deepEqual([...moved.test!.data.whole!.toFloat64Array()], ROWS[1]);
   assert.doesNotMatch(moved.warnings.join(), /position/);
   const renamed = await setUpWith({ 'a.csv': train, 'b.csv': 'label,b,a,c,e\n0,6,5,7,8\n' });
   assert.match(renamed.warnings.join(), /b.csv: the columns were taken by position, .* "a" in another place/);
@@ -132,4 +132,38 @@ it('names what is wrong with a file', async () => {
   ];
   for (const [files, message, flags] of cases)
     await assert.rejects(setUpWith(files, flags), { name: 'DemitensorError', message });
+});
+
+it('data that is too large to hold is read a batch at a time, arranged, and checked to its end', async () => {
+  const [rows, size] = [5500, 64 * 64 * 3];
+  // Each value is its row's number, and a quarter for each channel.
+  const slabs = (spoilt?: number) => ({
+    dtype: 'float32',
+    shape: [rows, 64, 64, 3],
+    async *read() {
+      for (let first = 0; first < rows; first += 500) {
+        const slab = arange(500)
+          .add(first)
+          .reshape([-1, 1, 1, 1])
+          .add(tensor([0, 0.25, 0.5]))
+          .broadcastTo([500, 64, 64, 3])
+          .to('float32');
+        if (spoilt !== undefined && first + 500 === rows) slab.data[(spoilt - first) * size] = NaN;
+        yield slab;
+      }
+    },
+  });
+  const labels = arange(rows).mul(0);
+  const net = netWith(`${DATA} transform_param { mean_file: "unread" }`);
+  const { train, trainer } = await setUpWith({ 'a.safetensors': { data: slabs(), label: labels } }, {}, net);
+  const corners = (batch) => batch.slice(63, 64, { axis: 2 }).slice(63, 64, { axis: 3 }).reshape([-1, 3]).toArray();
+  const expected = (row: number) => [row, row + 0.25, row + 0.5];
+  assert.deepEqual([train!.data.whole, train!.data.shape], [undefined, [rows, 3, 64, 64]]);
+  assert.deepEqual(
+    corners(await train!.data.take(tensor([5499, 0, 1234], { dtype: 'int32' }))),
+    [5499, 0, 1234].map(expected),
+  );
+  assert.deepEqual(corners(await train!.data.slice(5498, 5600)), [5498, 5499].map(expected));
+  assert.deepEqual(corners(trainer.state.get('mean_sample')!.reshape([1, 3, 64, 64])), [expected((rows - 1) / 2)]);
+  await assert.rejects(setUpWith({ 'a.safetensors': { data: slabs(5432), label: labels } }), /row 5432 has a NaN/);
 });

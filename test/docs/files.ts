@@ -54,6 +54,8 @@ const WRITERS: Record<string, (path: string) => unknown> = {
   'passages.txt': text('A cat sat on the mat.\nStocks fell today.\n'),
   'calibration.txt': text('A cat sat on the mat, and stocks fell today.\n'.repeat(25)),
   'test.txt': text('A red chair stood by a blue table.\n'.repeat(20)),
+  'chats.jsonl': text('{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "A cat"}]}\n'),
+  'pairs.jsonl': text('{"query": "cat", "positive": "A cat sat."}\n{"query": "stocks", "positive": "They fell."}\n'),
   'passages.csv': text('sku,description\na1,A red chair\nb2,A blue table\n'),
   'mnist.npz': samples,
   'train.npz': samples,

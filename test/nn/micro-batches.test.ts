@@ -86,3 +86,13 @@ it('refuses a batch that does not divide', () => {
     assert.throws(() => trainer.step(batch), { code: 'INVALID_SHAPE', message: /a multiple of 2/ });
   assert.throws(() => trainerOf((x) => x, { microBatches: 0 }), /microBatches/);
 });
+
+it('a function gives parts of any shapes, which count alike', () => {
+  const loss = (x, context) => context.param('w').mul(x).sum();
+  const trainer = trainerOf(loss, { microBatches: (x) => (x.size > 1 ? [x.slice(0, 1), x.slice(1, x.size)] : [x]) });
+  assert.deepEqual(
+    [[1, 2, 3], [5]].map((x) => trainer.step(tensor(x)).gradientNorm),
+    [3, 5],
+  );
+  assert.throws(() => trainerOf(loss, { microBatches: () => [] }).step(tensor([1])), /one batch or more/);
+});

@@ -84,6 +84,7 @@ export function defineConvert(command: Command): void {
     .option('--calibration-tokens <N>', 'the most to take from TEXT, or to sample; 16384 by default', parseCount)
     .option('--save-imatrix <FILE>', "write calibration's importance matrix, for llama.cpp")
     .option('--imatrix <FILE>', "weigh errors by an importance matrix of llama.cpp's")
+    .option('--adapter <ADAPTER>', "add this LoRA adapter into the model's weights first")
     .option('--tensor <GLOB>', 'write only the tensors whose names match; may be repeated', collectGlob)
     .option('--keep <GLOB>', 'leave tensors whose names match as they are; may be repeated', collectGlob)
     .addOption(new Option('--rounding <MODE>', 'nearest-even by default').choices(ROUNDINGS))

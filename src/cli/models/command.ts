@@ -1,9 +1,10 @@
-/** The arguments and help of `embed` and `generate`. */
+/** The arguments and help of `embed`, `generate` and `finetune`. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { parseCount, parseSeed, parseTarget } from '../arguments.js';
 import { addHubFlags, addWriterFlags } from '../format-flags.js';
 import { JSON_HELP } from '../help.js';
 import type { EmbedFlags } from './embed.js';
+import type { FinetuneFlags } from './finetune.js';
 import type { GenerateFlags } from './generate.js';
 
 const MODEL_HELP = 'a folder, a GGUF file, an http(s) URL, or a name on the Hugging Face hub';
@@ -23,6 +24,15 @@ Examples:
   demitensor generate openai-community/gpt2 'Once upon a time' --max-tokens 20
   demitensor generate HuggingFaceTB/SmolLM2-135M-Instruct 'Hello!' --chat`;
 
+const FINETUNE_HELP = `
+DATA is JSON Lines. For a language model each line has "text", or "messages"
+with "role" and "content", of which only the replies are learnt. For an embedder
+it has "query" and "positive". Ctrl-C saves a checkpoint.
+
+Examples:
+  demitensor finetune HuggingFaceTB/SmolLM2-135M-Instruct chats.jsonl --out adapter --dtype q4_0
+  demitensor finetune sentence-transformers/all-MiniLM-L6-v2 pairs.jsonl --out adapter --resume`;
+
 function parseAmount(text: string): number {
   if (text.trim() !== '' && Number(text) >= 0 && Number(text) < Infinity) return Number(text);
   throw new InvalidArgumentError('Use a number from 0 up, such as 0.8.');
@@ -30,10 +40,14 @@ function parseAmount(text: string): number {
 
 const collect = (text: string, earlier: readonly string[] = []): string[] => [...earlier, text];
 
-function addModelFlags(command: Command): Command {
+function addModelFlags(
+  command: Command,
+  adapterHelp = 'run with this LoRA adapter: a folder, a name on the hub, or GGUF',
+): Command {
   command
     .optionsGroup('Loading:')
-    .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', parseTarget);
+    .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', parseTarget)
+    .option('--adapter <ADAPTER>', adapterHelp);
   return addHubFlags(command, 'Loading:');
 }
 
@@ -101,4 +115,41 @@ export function defineGenerate(command: Command): void {
       await (await import('./generate.js')).generate(model, prompt, flags);
     });
   addModelFlags(command);
+}
+
+export function defineFinetune(command: Command): void {
+  command
+    .summary('train a LoRA adapter for a language model or an embedder')
+    .description("Train a LoRA adapter over a model's frozen weights, and write it for PEFT and for llama.cpp.")
+    .argument('<MODEL>', MODEL_HELP)
+    .argument('<DATA>', 'a file, an http(s) URL, or - for standard input')
+    .requiredOption('--out <DIR>', 'the folder for the adapter and the checkpoint')
+    .option('--steps <N>', 'by default, one to three passes over the data', parseCount)
+    .option('--batch-size <N>', 'examples for each process at a step: 8, or 32 pairs', parseCount)
+    .option('--rate <RATE>', 'the highest learning rate: 3e-4', parseAmount)
+    .option('--rank <N>', 'the rank of the factors: 16', parseCount)
+    .option('--alpha <ALPHA>', 'their product is scaled by this over the rank: twice the rank', parseAmount)
+    .option('--seed <N>', 'for the first factors and the order of the data: 0', parseSeed)
+    .option('--recompute', 'run each layer again in the backward pass, to save memory')
+    .option('--no-recompute', 'never do so; by default it is done where it saves much')
+    .option('--checkpoint-every <N>', 'steps between checkpoints and held-out losses', parseCount)
+    .option('--resume', 'go on from the checkpoint in DIR, if there is one')
+    .option('--force', 'start again, and replace the files in DIR')
+    .option('--mpi', 'share each step among the processes that mpiexec started')
+    .option('--json', JSON_HELP)
+    .optionsGroup('Reading:')
+    .option('--test <FILE>', 'records for the held-out loss, in place of a twentieth of DATA')
+    .option('--max-tokens <N>', "of an example: 2048, or the model's own limit", parseCount)
+    .option('--truncate', 'cut conversations that are longer')
+    .option('--no-truncate', 'fail on pairs that are')
+    .option('--query-prefix <TEXT>', "put this before each query, in place of the model's prompt")
+    .option('--document-prefix <TEXT>', 'the same for each positive')
+    .addHelpText('after', FINETUNE_HELP)
+    .action(async (model: string, data: string, flags: FinetuneFlags) => {
+      if (data === '-' && flags.test === '-') command.error('only one input can be standard input');
+      if (flags.mpi && [data, flags.test].includes('-'))
+        command.error('with --mpi each process reads the data, so it cannot be standard input');
+      await (await import('./finetune.js')).finetuneCommand(model, data, flags);
+    });
+  addModelFlags(command, 'go on training this adapter, in place of a new one');
 }

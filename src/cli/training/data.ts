@@ -4,14 +4,15 @@ import { DemitensorError, show } from '../../core/errors.js';
 import type { StoredTensor } from '../../io/format.js';
 import { allIds, IdsNotFound } from '../../io/ids.js';
 import { fileError, quote } from '../../io/messages.js';
-import { readTensor, type OpenContents } from '../../io/reading.js';
+import type { OpenContents } from '../../io/reading.js';
 import { numberIn, THOUSANDS } from '../../io/text/csv-cells.js';
 import { tensor } from '../../tensor/creation.js';
-import { Tensor } from '../../tensor/tensor.js';
+import type { Tensor } from '../../tensor/tensor.js';
 import { openInput } from '../input.js';
+import { readRows, readValues, type Rows } from './rows.js';
 
 export interface Samples {
-  readonly data: Tensor;
+  readonly data: Rows;
   readonly label?: Tensor;
 }
 
@@ -31,11 +32,6 @@ export type Note = (text: string) => void;
 
 const SAMPLES = 'data';
 const LABEL_ADVICE = '--label names the labels';
-
-async function read(file: OpenContents, stored: StoredTensor): Promise<Tensor> {
-  const value = await readTensor(file.name, stored);
-  return value instanceof Tensor ? value : value.to('float32');
-}
 
 function find(file: OpenContents, name: string, advice: string): StoredTensor {
   const exact = file.tensors.filter((stored) => stored.name === name);
@@ -73,10 +69,10 @@ export async function readSamples(path: string, flags: DataFlags, labelled: bool
   try {
     for (const text of file.notes ?? []) note(text.replace(option('id'), '--label'));
     const { isText, columnNames } = file;
-    const data = await read(file, isText ? file.tensors[0] : find(file, field, '--field names the samples'));
+    const data = await readRows(file.name, isText ? file.tensors[0] : find(file, field, '--field names the samples'));
     if (!labelled) return { samples: { data }, columnNames };
     const areIds = isText || file.ids?.name === label;
-    const labels = await (areIds ? labelsFromIds(file) : read(file, find(file, label, LABEL_ADVICE)));
+    const labels = await (areIds ? labelsFromIds(file) : readValues(file.name, find(file, label, LABEL_ADVICE)));
     return { samples: { data, label: labels }, columnNames };
   } finally {
     await file.close();

@@ -17,21 +17,25 @@ export interface Evaluation {
 }
 
 /** Gives means over all rows, or over one batch that the net makes up. The ranks of a group share the batches. */
-export function evaluator(net: Net, trainer: Trainer<NetBatch>, group?: Group): (samples?: Samples) => Evaluation {
+export function evaluator(
+  net: Net,
+  trainer: Trainer<NetBatch>,
+  group?: Group,
+): (samples?: Samples) => Promise<Evaluation> {
   const evaluate = compile((batch: NetBatch) => net.evaluate(batch, trainer.context));
   const size = net.batchSize.test;
   const { rank, size: ranks } = group ?? { rank: 0, size: 1 };
-  return (samples) => {
+  return async (samples) => {
     const rows = samples?.data.shape[0] ?? size;
-    const batchFrom = (start: number): NetBatch => ({
-      data: samples?.data.slice(start, start + size),
+    const batchFrom = async (start: number): Promise<NetBatch> => ({
+      data: await samples?.data.slice(start, start + size),
       label: samples?.label?.slice(start, start + size),
     });
     let totals: number[] = [];
     let last!: ReturnType<typeof evaluate>;
     // A rank with no batch of its own takes one that counts for nothing, to learn what there is to add up.
     for (let start = rank * size; start < rows || !last; start += ranks * size) {
-      last = evaluate(batchFrom(start < rows ? start : 0));
+      last = evaluate(await batchFrom(start < rows ? start : 0));
       const share = start < rows ? (ranks * Math.min(size, rows - start)) / rows : 0;
       const values = [last.loss, last.accuracy, ...last.outputs.values()];
       totals = values.map((value, at) => (totals[at] ?? 0) + share * Number(value?.item() ?? 0));

@@ -6,22 +6,32 @@ import { fileError } from '../../io/messages.js';
 import { sameShape } from '../../ops/shapes.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import type { Note, Samples } from './data.js';
+import { rearranged, slabsIn } from './rows.js';
 
 type Shape = readonly number[];
 
 const isChannelCount = (size: number): boolean => [1, 3, 4].includes(size);
 
-function checkSamples(path: string, { data, label }: Samples): void {
-  if (data.size === 0 || data.shape.length === 0)
+function checkFinite(path: string, values: Tensor, first: number): void {
+  const finite = values.isFinite().reshape([values.shape[0], -1]).all({ axis: 1 });
+  const row = (finite.toArray() as unknown[]).findIndex((each) => !each);
+  if (row >= 0) throw fileError('INVALID_FILE', path, `row ${first + row} has a NaN or an infinity`);
+}
+
+/** Gives the largest value of the data. */
+async function checkSamples(path: string, { data, label }: Samples): Promise<number> {
+  if (product(data.shape) === 0 || data.shape.length === 0)
     throw fileError('INVALID_SHAPE', path, `its data has shape ${show(data.shape)}, and so no samples`);
   const [rows] = data.shape;
   if (label && label.shape[0] !== rows)
     throw fileError('INVALID_SHAPE', path, `has ${rows} rows of data, but labels of shape ${show(label.shape)}`);
-  for (const values of label ? [data, label] : [data]) {
-    const finite = values.isFinite().reshape([rows, -1]).all({ axis: 1 });
-    const row = (finite.toArray() as unknown[]).findIndex((each) => !each);
-    if (row >= 0) throw fileError('INVALID_FILE', path, `row ${row} has a NaN or an infinity`);
+  let largest = -Infinity;
+  for await (const [slab, first] of slabsIn(data)) {
+    checkFinite(path, slab, first);
+    largest = Math.max(largest, Number(slab.max().item()));
   }
+  if (label) checkFinite(path, label, 0);
+  return largest;
 }
 
 function channelsFirst(data: Tensor, wanted: Shape | undefined, note: Note): Tensor {
@@ -56,27 +66,30 @@ function arranged(path: string, data: Tensor, { sampleShape, takesImages }: Data
 }
 
 /** `stated` is the shape that the user says a sample has in the file. */
-export function fitted(
+export async function fitted(
   path: string,
   samples: Samples,
   description: DataDescription,
   stated: Shape | undefined,
   note: Note,
-): Samples {
-  checkSamples(path, samples);
+): Promise<Samples> {
+  const largest = await checkSamples(path, samples);
   const { data, label } = samples;
   if (stated && product(stated) !== product(data.shape.slice(1))) {
     const problem = `its samples have shape ${show(data.shape.slice(1))}, which --sample-shape ${stated.join('x')} does not fit`;
     throw fileError('INVALID_SHAPE', path, problem);
   }
-  if (description.takesBytes && Number(data.max().item()) <= 1)
+  if (description.takesBytes && largest <= 1)
     note('no value is above 1, but the net scales or centres its data as if that ran from 0 to 255');
-  const own = stated ? data.reshape([-1, ...stated]) : data;
-  return { data: stated?.length === 1 ? own : arranged(path, own, description, note), label };
+  const arrange = (some: Tensor, isFirst: boolean): Tensor => {
+    const own = stated ? some.reshape([-1, ...stated]) : some;
+    return stated?.length === 1 ? own : arranged(path, own, description, isFirst ? note : () => {});
+  };
+  return { data: await rearranged(data, arrange), label };
 }
 
 export function checkAlike(path: string, test: Samples, sampleShape: Shape, labelShape?: Shape): void {
-  const misfit = (what: string, { shape }: Tensor, wanted: Shape): Error =>
+  const misfit = (what: string, { shape }: { shape: Shape }, wanted: Shape): Error =>
     fileError(
       'INVALID_SHAPE',
       path,

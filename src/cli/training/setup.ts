@@ -13,6 +13,7 @@ import { sameShape } from '../../ops/shapes.js';
 import { selectTensors } from '../../convert/globs.js';
 import { readSamples, type Note, type SampleFile, type Samples } from './data.js';
 import { checkAlike, checkLabels, fitted } from './fitting.js';
+import { meanOf } from './rows.js';
 import { withWeights } from './weights.js';
 import type { TrainerOptions } from '../../nn/trainer-options.js';
 import type { DataFlags } from './data.js';
@@ -49,7 +50,7 @@ async function readData(
     if (path === undefined) return {};
     const note: Note = (text) => notes.push(`${path}: ${text}`);
     const { samples, columnNames } = await readSamples(path, { ...flags, columnOrder }, wanted.hasLabel, note);
-    return { samples: fitted(path, samples, wanted, flags.sampleShape, note), columnNames };
+    return { samples: await fitted(path, samples, wanted, flags.sampleShape, note), columnNames };
   };
   const { samples: train, columnNames } = await samplesIn(flags.train, described);
   const sampleShape = train?.data.shape.slice(1) ?? described.sampleShape!;
@@ -90,7 +91,7 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
   const seed = flags.seed ?? solver.seed ?? 0;
   const dtype = flags.dtype ?? solver.trainerOptions.dtype ?? 'float32';
   if (!flags.masterWeights && dtype === 'float32') notes.push('--no-master-weights does nothing in float32');
-  const fresh = net.init({ seed, data: train?.data });
+  const fresh = net.init({ seed, data: train && (train.data.whole ?? (await meanOf(train.data))) });
   const variables = flags.weights === undefined ? fresh : await withWeights(fresh, flags.weights, notes);
   const tensors = Array.from(variables.params.keys(), (name) => ({ name }));
   const keep = selectTensors({ name: netPath, tensors }, '--keep', flags.keep ?? []).map(({ name }) => name);

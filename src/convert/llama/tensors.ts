@@ -6,12 +6,12 @@ import type { StoredTensor } from '../../io/format.js';
 import { tensorError } from '../../io/messages.js';
 import { readTensor } from '../../io/reading.js';
 import { PLAIN_DTYPES } from '../../models/architectures/layers.js';
-import type { WeightEntry } from '../../models/architectures/weight-list.js';
+import { inverseOf, type WeightEntry } from '../../models/architectures/weight-list.js';
 import { tensor } from '../../tensor/creation.js';
 import type { Tensor } from '../../tensor/tensor.js';
 
 /** `rowsAt` gives a range of the first axis. */
-function fromRows(
+export function fromRows(
   name: string,
   dtype: string,
   shape: readonly number[],
@@ -34,12 +34,6 @@ function fromRows(
 export function storedVector(name: string, values: readonly number[]): StoredTensor {
   const whole = tensor(Float32Array.from(values));
   return fromRows(name, whole.dtype, whole.shape, async (start, end) => whole.slice(start, end));
-}
-
-function inverseOf(order: readonly number[]): number[] {
-  const inverse = new Array<number>(order.length);
-  order.forEach((from, to) => (inverse[from] = to));
-  return inverse;
 }
 
 export class Rearranger {

@@ -13,7 +13,7 @@ import {
   GGUF_MODEL_TYPES,
   type Description,
 } from '../../models/architectures/registry.js';
-import { listWeights, type WeightEntry } from '../../models/architectures/weight-list.js';
+import { ggufNameOf, listWeights } from '../../models/architectures/weight-list.js';
 import type { Folder } from '../../models/files/folder.js';
 import { readDefinition, readGeneration } from '../../models/opening.js';
 import { readSentenceModules } from '../../models/sentence-modules.js';
@@ -32,8 +32,6 @@ const SAMPLING = { top_k: 'top_k', top_p: 'top_p', min_p: 'min_p', temp: 'temper
 
 const under = (prefix: string, keys: Metadata): Metadata =>
   Object.fromEntries(Object.entries(keys).map(([key, value]) => [`${prefix}.${key}`, value]));
-
-const ggufNameOf = ({ name, layer }: WeightEntry): string => (layer === undefined ? name : `blk.${layer}.${name}`);
 
 async function generalKeys(folder: Folder, { architecture }: Description): Promise<Metadata> {
   const generation = await folder.settings('generation_config.json');

@@ -3,14 +3,15 @@ import type * as Koffi from 'koffi';
 import { DemitensorError, messageOf, show } from '../../core/errors.js';
 import { requirePackage } from '../../core/host.js';
 import { currentLaunch, hasLostLauncher, libraryNames, type Family } from './launcher.js';
+import { Exchanges, type Request } from './waiting.js';
 
 export interface Library {
   readonly rank: number;
   readonly size: number;
   broadcast(bytes: Uint8Array): void;
   /** Part `r` of `sent` goes to rank `r`, and part `r` of `received` comes from it. */
-  allToAll(sent: Uint8Array, received: Uint8Array): void;
-  allGather(sent: Uint8Array, received: Uint8Array): void;
+  allToAll(sent: Uint8Array, received: Uint8Array): Request;
+  allGather(sent: Uint8Array, received: Uint8Array): Request;
   finalize(): void;
 }
 
@@ -87,7 +88,7 @@ function abiOf(koffi: typeof Koffi, library: Loaded, family: Family): Abi {
 }
 
 export function startLibrary(): Library {
-  const koffi = loadKoffi();
+  const [koffi, exchanges] = [loadKoffi(), new Exchanges()];
   // A Worker's `process.env` is a copy, which C does not see.
   const setenv = koffi.load(null).func('setenv', 'int', ['str', 'str', 'int']);
   for (const [variable, value] of Object.entries(NO_PATCHING)) setenv(variable, value, 0);
@@ -139,16 +140,34 @@ export function startLibrary(): Library {
       `the launcher started ${launch.ranks} processes, but ${name} sees ${size}; ${launch.family ? '' : 'give srun an --mpi that the library supports, or '}${USE_OWN_LIBRARY}`,
     );
 
-  const broadcast = bind('MPI_Bcast', ['void *', 'int', handle, 'int', handle]);
-  const [allToAll, allGather] = ['MPI_Alltoall', 'MPI_Allgather'].map((symbol) =>
-    bind(symbol, ['void *', 'int', handle, 'void *', 'int', handle, handle]),
-  );
+  const [test, finalize] = [bind('MPI_Test', ['void *', 'void *', 'void *']), bind('MPI_Finalize', [])];
+  // A status and a request have room for those of any library.
+  const [isOver, status] = [new Int32Array(1), new Int32Array(32)];
+  const exchange = (buffers: Uint8Array[], begin: (request: BigInt64Array) => void): Request =>
+    exchanges.start(buffers, () => {
+      const request = new BigInt64Array(1);
+      begin(request);
+      return () => {
+        test(request, isOver, status);
+        return isOver[0] !== 0;
+      };
+    });
+  const broadcast = bind('MPI_Ibcast', ['void *', 'int', handle, 'int', handle, 'void *']);
+  const [allToAll, allGather] = ['MPI_Ialltoall', 'MPI_Iallgather'].map((symbol) => {
+    const start = bind(symbol, ['void *', 'int', handle, 'void *', 'int', handle, handle, 'void *']);
+    return (sent: Uint8Array, received: Uint8Array): Request => {
+      const share = received.length / size;
+      return exchange([sent, received], (request) => start(sent, share, byte, received, share, byte, world, request));
+    };
+  });
   return {
     rank,
     size,
-    broadcast: (bytes) => broadcast(bytes, bytes.length, byte, 0, world),
-    allToAll: (sent, received) => allToAll(sent, sent.length / size, byte, received, sent.length / size, byte, world),
-    allGather: (sent, received) => allGather(sent, sent.length, byte, received, sent.length, byte, world),
-    finalize: bind('MPI_Finalize', []),
+    broadcast: (bytes) =>
+      exchange([bytes], (request) => broadcast(bytes, bytes.length, byte, 0, world, request)).wait(),
+    allToAll,
+    allGather,
+    // It would wait for the rank that is lost.
+    finalize: () => void (exchanges.hasFailed || finalize()),
   };
 }

@@ -1,9 +1,9 @@
-import { checkChoice, invalidArgument, readOptions } from '../../core/arguments.js';
+import { checkChoice, checkInteger, invalidArgument, readOptions } from '../../core/arguments.js';
 import { DemitensorError } from '../../core/errors.js';
 import { nodeProcess } from '../../core/host.js';
 import { GRADIENT_DTYPES, type Group } from '../../nn/group.js';
-import type { Tensor } from '../../tensor/tensor.js';
-import { averager, broadcast } from './collectives.js';
+import { averager, checkAveraged } from './averaging.js';
+import { broadcast } from './collectives.js';
 import { startLibrary } from './library.js';
 
 /** The processes of an MPI job. */
@@ -18,10 +18,15 @@ function start(): MpiGroup {
   const library = startLibrary();
   const average = averager(library);
   let closed = false;
-  const checked = (operation: string, tensors: readonly Tensor[]): Tensor[] => {
+  const checked = <T>(operation: string, tensors: readonly T[]): T[] => {
     if (closed) throw new DemitensorError('MPI_ERROR', `${operation}: MPI has been closed`);
     if (!Array.isArray(tensors)) throw invalidArgument(operation, 'the tensors', 'an array', tensors);
     return [...tensors];
+  };
+  const startAverage: MpiGroup['startAverage'] = (sizes, options) => {
+    const { dtype = 'float32' } = readOptions('average', options, ['dtype']);
+    const own = checked('average', sizes).map((size) => checkInteger('average', 'each size', size, 0));
+    return average(own, checkChoice('average', 'dtype', dtype, GRADIENT_DTYPES));
   };
   const close = (): void => {
     if (!closed) library.finalize();
@@ -32,9 +37,14 @@ function start(): MpiGroup {
   return {
     rank: library.rank,
     size: library.size,
+    startAverage,
     average(tensors, options) {
-      const { dtype = 'float32' } = readOptions('average', options, ['dtype']);
-      average(checked('average', tensors), checkChoice('average', 'dtype', dtype, GRADIENT_DTYPES));
+      const own = checked('average', tensors);
+      own.forEach(checkAveraged);
+      startAverage(
+        own.map(({ size }) => size),
+        options,
+      ).finish(own);
     },
     broadcast: (tensors) => broadcast(library, checked('broadcast', tensors)),
     close,

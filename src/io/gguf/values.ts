@@ -18,7 +18,7 @@ const typeNamed = (name: string): NumberType | undefined => NUMBER_TYPES.find(({
 /** llama.cpp refuses a key of another type, and a JavaScript number does not tell 10000.0 from 10000. */
 const KNOWN_TYPES: readonly [key: RegExp, dtype: string][] = [
   [/^general\.sampling\.(mirostat|penalty_last_n|top_k)$|^split\.tensors\.count$/, 'int32'],
-  [/^general\.sampling\./, 'float32'],
+  [/^general\.sampling\.|^adapter\.lora\.alpha$/, 'float32'],
   [/\.rope\.(freq_base\w*|scale_linear|scaling\.(alpha|\w*factor|yarn_\w+))$/, 'float32'],
   [/\.attention\.(clamp_kqv|max_alibi_bias|(output_|temperature_|value_)?scale)$|_epsilon$|_softcapping$/, 'float32'],
   [/\.(embedding|expert_group|expert_weights|logit|residual)_scale$/, 'float32'],

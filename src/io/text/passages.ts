@@ -57,7 +57,7 @@ function chooseTextName(names: readonly string[], { field, id }: PassageOptions)
 }
 
 /** The lines that are not blank. */
-async function* linesOf(window: TextWindow): AsyncGenerator<Passage[]> {
+export async function* linesOf(window: TextWindow): AsyncGenerator<Passage[]> {
   for (let end = 0; ; await window.advance(end)) {
     end = window.done ? window.text.length : window.text.lastIndexOf('\n') + 1;
     const first = window.lineAt(0);

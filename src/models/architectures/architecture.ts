@@ -27,8 +27,6 @@ export interface Hyperparameters {
   readonly paddingId?: number;
   /** For decoders that turn queries and keys by their positions: each pair's radians for a step. */
   readonly frequencies?: readonly number[];
-  /** Whether the file has the rows of each pair side by side, where transformers has them half a head apart. */
-  readonly isInterleaved?: boolean;
   /** For decoders: whether the table of tokens may serve as the output's weight too. */
   readonly isTied?: boolean;
 }
@@ -50,6 +48,8 @@ export interface Architecture {
   readonly unused: RegExp;
   /** Whether transformers stores the matrices of its layers as `[in, out]`. */
   readonly isTransposed?: boolean;
+  /** Whether GGUF has the rows of each rotary pair side by side, where transformers has them half a head apart. */
+  readonly isInterleaved?: boolean;
   fromConfig(config: Settings): Hyperparameters;
   /** Further hyperparameters, or other ones, than those that `commonFromGguf` reads. `has` looks for a tensor. */
   fromGguf?(keys: Settings, common: GgufCommon, has: (name: string) => boolean): Hyperparameters;

@@ -14,6 +14,8 @@ export type Weights = Readonly<Record<string, Weight>>;
 export interface Rounding {
   readonly int8: boolean;
   readonly bfloat16: boolean;
+  /** For training: products with either kind of weight read bfloat16 and, inside a layer, give it. Their gradients then do too. */
+  readonly isMixed?: boolean;
 }
 
 export const PLAIN_DTYPES: readonly string[] = ['float32', 'float16', 'bfloat16'];
@@ -72,6 +74,8 @@ export function activationOf(config: Settings, key: string, usual: Activation): 
 
 /** Applies the modules that a set of weights holds. */
 export class Modules {
+  #last?: { readonly wide: Tensor; readonly narrow: Tensor };
+
   constructor(
     private readonly weights: Weights,
     private readonly rounding: Rounding,
@@ -87,12 +91,22 @@ export class Modules {
     return this.weights[`${module}.weight`] as Tensor;
   }
 
-  /** `residual` is added to the result. */
+  /** `residual` is added to the result, and so is the product of an adapter's factors. */
   dense(module: string, x: Tensor, residual?: Tensor): Tensor {
+    const { int8, bfloat16, isMixed } = this.rounding;
     const weight = this.weights[`${module}.weight`];
-    const input = this.rounding.bfloat16 && weight.dtype === 'bfloat16' ? x.to('bfloat16') : x;
-    const activations = this.rounding.int8 && !PLAIN_DTYPES.includes(weight.dtype) ? 'int8' : undefined;
-    const result = linear(input, weight, { bias: this.#biasOf(module), dtype: 'float32', activations });
+    const isPacked = !PLAIN_DTYPES.includes(weight.dtype);
+    const isNarrow = weight.dtype === 'bfloat16' ? bfloat16 || isMixed : isPacked && isMixed;
+    const input = isNarrow ? this.#narrowed(x) : x;
+    // Logits may lie far from zero, where bfloat16 is too coarse.
+    const dtype = isNarrow && isMixed && /^(attn|ffn)_/.test(module) ? 'bfloat16' : 'float32';
+    const activations = int8 && isPacked ? 'int8' : undefined;
+    let result = linear(input, weight, { bias: this.#biasOf(module), dtype, activations });
+    const [a, b] = [this.weights[`${module}.lora_a`], this.weights[`${module}.lora_b`]];
+    if (a) {
+      const factor = (own: Weight): Weight => (dtype === 'bfloat16' ? (own as Tensor).to(dtype) : own);
+      result = linear(linear(input, factor(a)), factor(b)).add(result);
+    }
     return residual ? result.add(residual) : result;
   }
 
@@ -119,6 +133,13 @@ export class Modules {
   mergeHeads(mixed: Tensor, residual: Tensor): Tensor {
     const byToken = swapHeads(mixed);
     return this.dense('attn_output', byToken.reshape([...byToken.shape.slice(0, -2), -1]), residual);
+  }
+
+  /** Products in a row often have the same input. */
+  #narrowed(x: Tensor): Tensor {
+    if (x.dtype === 'bfloat16') return x;
+    if (this.#last?.wide !== x) this.#last = { wide: x, narrow: x.to('bfloat16') };
+    return this.#last.narrow;
   }
 
   #biasOf(module: string): Tensor | undefined {

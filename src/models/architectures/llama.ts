@@ -73,9 +73,8 @@ function fromConfig(
   };
 }
 
-/** For `llama` alone, llama.cpp reorders the rows of queries and keys so that a pair's members are neighbours. */
 const fromGguf =
-  (isInterleaved: boolean, biased: readonly string[] = []): Architecture['fromGguf'] =>
+  (biased: readonly string[] = []): Architecture['fromGguf'] =>
   (keys, common, has) => {
     const scaling = keys.choice('rope.scaling.type', ['linear', 'none']);
     const factor = scaling === 'none' ? 1 : keys.positive('rope.scaling.factor', keys.positive('rope.scale_linear', 1));
@@ -89,7 +88,6 @@ const fromGguf =
       activation: 'silu',
       hasBias: (module) => biased.includes(module) || (!module.endsWith('norm') && has(`blk.0.${module}.bias`)),
       frequencies,
-      isInterleaved,
     };
   };
 
@@ -140,7 +138,8 @@ export const LLAMA: Architecture = {
   },
   unused: /rotary_emb\.inv_freq$/,
   fromConfig: (config) => fromConfig(config, { vocabulary: 32_000, positions: 2048 }),
-  fromGguf: fromGguf(true),
+  isInterleaved: true,
+  fromGguf: fromGguf(),
   toGguf,
 };
 
@@ -150,8 +149,9 @@ export const QWEN2: Architecture = {
   ...LLAMA,
   modelTypes: ['qwen2'],
   gguf: 'qwen2',
+  isInterleaved: false,
   fromConfig: (config) => ({ ...fromConfig(config, QWEN), hasBias: (module) => PROJECTIONS.includes(module) }),
-  fromGguf: fromGguf(false, PROJECTIONS),
+  fromGguf: fromGguf(PROJECTIONS),
   toGguf(model, config) {
     if (model.heads * model.headSize !== model.width)
       throw config.unsupported('head_dim', "llama.cpp takes Qwen 2's heads to fill its width");
@@ -163,9 +163,9 @@ export const QWEN3: Architecture = {
   ...LLAMA,
   modelTypes: ['qwen3'],
   gguf: 'qwen3',
+  isInterleaved: false,
   layerModules: { ...LLAMA.layerModules, attn_q_norm: 'self_attn.q_norm', attn_k_norm: 'self_attn.k_norm' },
   fromConfig: (config) => fromConfig(config, { ...QWEN, headSize: 128 }),
-  fromGguf: fromGguf(false),
   toGguf(model, config) {
     if (model.hasBias('attn_output'))
       throw config.unsupported('attention_bias', "llama.cpp's Qwen 3 lacks one of them");

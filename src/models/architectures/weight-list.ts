@@ -67,7 +67,10 @@ export function listWeights(
     const named = (part: string): Omit<WeightEntry, 'shape' | 'use'> => ({
       name: `${module}.${part}`,
       layer,
-      rowOrder: model.isInterleaved && /^attn_[qk]$/.test(module) ? () => pairsApart(model, shape[0]) : undefined,
+      rowOrder:
+        isGguf && architecture.isInterleaved && /^attn_[qk]$/.test(module)
+          ? () => pairsApart(model, shape[0])
+          : undefined,
       stored: `${prefix}${isGguf ? module : inTransformers}.${part}`,
     });
     const inLayer = layer !== undefined && shape.length === 2;
@@ -88,4 +91,14 @@ export function listWeights(
   const ofLayer = (layer: number): WeightEntry[] =>
     Object.entries(architecture.layerModules).flatMap((each) => entriesOf(each, layer));
   return [...Object.entries(modules).flatMap((each) => entriesOf(each)), ...times(model.layers, ofLayer).flat()];
+}
+
+/** What GGUF calls it, whatever file it is in. */
+export const ggufNameOf = ({ name, layer }: Pick<WeightEntry, 'name' | 'layer'>): string =>
+  layer === undefined ? name : `blk.${layer}.${name}`;
+
+export function inverseOf(order: readonly number[]): number[] {
+  const inverse = new Array<number>(order.length);
+  order.forEach((from, to) => (inverse[from] = to));
+  return inverse;
 }

@@ -73,7 +73,9 @@ async function onDisk(given: string): Promise<Location | undefined> {
     return { ...inFolder(folder, paths.basename(given), path), openWeights: () => openSource('load', given, {}) };
   const names = await fs.readdir(path);
   // A folder of sentence-transformers may keep its model one level down.
-  const isUsual = [...USUAL_WEIGHTS, 'modules.json', 'pytorch_model.bin'].some((name) => names.includes(name));
+  const isUsual = [...USUAL_WEIGHTS, 'modules.json', 'pytorch_model.bin', 'adapter_config.json'].some((name) =>
+    names.includes(name),
+  );
   return inFolder(folder, isUsual ? undefined : chooseModelFile(path, names), path);
 }
 

@@ -18,29 +18,34 @@ export interface ChatTemplate {
   readonly tokens: Readonly<Record<string, string | undefined>>;
 }
 
+export type ChatRenderer = (messages: readonly unknown[], variables?: object) => string;
+
 /** A template is Jinja, which is interpreted, and can reach nothing but what it is given. */
-export async function renderChat(
-  operation: string,
-  { source, tokens }: ChatTemplate,
-  messages: readonly unknown[],
-  variables: object = {},
-): Promise<string> {
-  for (const message of messages)
-    if (!isRecord(message) || typeof message.role !== 'string' || typeof message.content !== 'string')
-      throw invalidArgument(operation, 'each message', 'an object with the strings role and content', message);
-  if (source === undefined)
-    throw new DemitensorError(
-      'UNSUPPORTED_MODEL',
-      `${operation}: this model has no chat template; give the prompt as plain text`,
-    );
+export async function chatRenderer(operation: string, { source, tokens }: ChatTemplate): Promise<ChatRenderer> {
   const { Template } = await import('@huggingface/jinja');
-  try {
-    return new Template(source).render({ ...tokens, add_generation_prompt: true, ...variables, messages });
-  } catch (cause) {
-    throw new DemitensorError(
-      'INVALID_ARGUMENT',
-      printable(`${operation}: the model's chat template failed: ${messageOf(cause)}`),
-      { cause },
-    );
-  }
+  let template: InstanceType<typeof Template> | undefined;
+  return (messages, variables) => {
+    for (const message of messages)
+      if (!isRecord(message) || typeof message.role !== 'string' || typeof message.content !== 'string')
+        throw invalidArgument(operation, 'each message', 'an object with the strings role and content', message);
+    if (source === undefined)
+      throw new DemitensorError(
+        'UNSUPPORTED_MODEL',
+        `${operation}: this model has no chat template; give it plain text`,
+      );
+    try {
+      return (template ??= new Template(source)).render({
+        ...tokens,
+        add_generation_prompt: true,
+        ...variables,
+        messages,
+      });
+    } catch (cause) {
+      throw new DemitensorError(
+        'INVALID_ARGUMENT',
+        printable(`${operation}: the model's chat template failed: ${messageOf(cause)}`),
+        { cause },
+      );
+    }
+  };
 }

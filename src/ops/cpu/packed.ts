@@ -1,20 +1,23 @@
 /** Widens quantised weights, and multiplies by them. */
 import { launch } from '../../backends/launch.js';
 import { withTemporaries } from '../../backends/memory.js';
-import { product } from '../../core/numbers.js';
+import { clamp, product, roundUp, times } from '../../core/numbers.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
-import { inputTerm, withViews } from '../../kernels/fused/terms.js';
+import type { Format } from '../../formats/format.js';
+import { inputTerm, withViews, type Term } from '../../kernels/fused/terms.js';
 import { dequantizeJob } from '../../kernels/quantize/dequantize.js';
 import { rowMapJob, type RowMap } from '../../kernels/rotation/row-map.js';
-import { expanded, reshaped, spanOfContiguous, type View } from '../../kernels/view.js';
+import { expanded, reshaped, sliced, spanOfContiguous, type View } from '../../kernels/view.js';
 import { inPlace, readableAs } from '../axis.js';
 import { scalarView, temporary, viewOver } from '../buffers.js';
 import type { PackedProduct } from '../device.js';
 import { copyInto, reshapedOrCopied, write } from '../execute.js';
+import { addTerm } from '../lanewise-terms.js';
 import { withSums } from '../product-operands.js';
-import { contract } from './multiply.js';
+import { contract, multiply } from './multiply.js';
 import {
   int8MicrokernelFor,
+  matrixRows,
   packedMatrix,
   productInputs,
   rowsOf,
@@ -77,4 +80,40 @@ export function multiplyPacked({
     ? sharedInputs(input, coding)
     : productInputs('linear', right, asMatrix('linear', input), int8);
   fillRows('linear', output, (rows) => contract('linear', { ...left, right, output: rows, result }));
+}
+
+/** How many weights are widened at a time: what suits a cache, or more where that saves passes over many rows of sums. */
+const [FEWEST_WIDENED, WIDENED_PER_ROW, MOST_WIDENED] = [1 << 18, 1 << 13, 1 << 21];
+
+/** The input times the weight itself, and not its transpose, so the sums run across the blocks. */
+export function multiplyByWidened(
+  { input, weight, coding, result: whole, output }: Omit<PackedProduct, 'int8' | 'quantizedFrom'>,
+  format: Format,
+): void {
+  const [left, matrix] = [asMatrix('linear', input), packedMatrix('linear', coding, weight)];
+  const [rows, depth] = left.shape;
+  if (depth === 0) return void write('linear', output, withSums(whole, inputTerm(scalarView(0, FLOAT32))));
+  const [result] = withViews([whole], (view) => asMatrix('linear', expanded(view, output.shape)));
+  const step = roundUp(clamp(rows * WIDENED_PER_ROW, FEWEST_WIDENED, MOST_WIDENED) / coding.columns, 2);
+  const spec = { format: FLOAT32, shape: [rows, coding.columns] };
+  const partial = depth > step ? times(2, () => temporary('linear', spec)) : [];
+  fillRows('linear', output, (final) => {
+    for (let slab = 0, start = 0; start < depth; slab++, start += step) {
+      const count = Math.min(depth - start, step);
+      const own: Term = { kind: 'sums', format: FLOAT32 };
+      const sofar = slab === 0 ? own : addTerm([own, inputTerm(partial[(slab - 1) % 2])], spec);
+      const isLast = start + count === depth;
+      withTemporaries(() => {
+        const right = temporary('linear', { format, shape: [count, coding.columns] });
+        launch('linear', dequantizeJob(matrixRows(matrix, start, count), right));
+        multiply('linear', {
+          left: sliced(left, { axis: 1, start, count, step: 1 }),
+          right,
+          output: isLast ? final : partial[slab % 2],
+          sum: FLOAT32,
+          result: isLast ? withSums(result, sofar) : sofar,
+        });
+      });
+    }
+  });
 }

@@ -76,7 +76,8 @@ export function planConversion(file: OpenContents, request: Request): Step[] {
     const fallback = type !== wanted && !asked.has(stored) && { insteadOf: wanted };
     if (isAlready(stored, own)) return { kept: 'same-dtype', ...fallback };
     const format = findFormat(stored.dtype);
-    if (!stored.quantization && !stored.widen && format?.kind !== 'float') return { kept: format ? 'not-floating' : 'unknown-dtype' };
+    if (!stored.quantization && !stored.widen && format?.kind !== 'float')
+      return { kept: format ? 'not-floating' : 'unknown-dtype' };
     if (asked.has(stored)) return { kept: 'keep' };
     if (stored.foreign && !stored.refusal) return { kept: 'scale' };
     const kept = runnable && !isFree ? 'model' : misfit(stored, own);

@@ -4,5 +4,7 @@ const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
 /** One row from each of `count` equal stretches, the same ones each time. */
 export function sampleRows(rows: number, count: number): Int32Array {
   const start = (at: number): number => Math.floor((at * rows) / count);
-  return new Int32Array(count).map((_, at) => start(at) + Math.floor(((at * GOLDEN_RATIO) % 1) * (start(at + 1) - start(at))));
+  return new Int32Array(count).map(
+    (_, at) => start(at) + Math.floor(((at * GOLDEN_RATIO) % 1) * (start(at + 1) - start(at))),
+  );
 }
