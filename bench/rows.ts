@@ -3,6 +3,7 @@ import { CODE_ROWS } from './codes.js';
 import { checkpointRow, listingRow, startupRow } from './commands.js';
 import { EMBEDDING_ROWS } from './embedding.js';
 import { FILE_ROWS } from './files.js';
+import { FINE_TUNING_ROWS } from './fine-tuning.js';
 import { GENERATION_ROWS } from './generation.js';
 import { SHRINKING_ROWS } from './shrinking.js';
 import { inProcessRow } from './in-process.js';
@@ -160,6 +161,7 @@ export const ROWS: readonly Row[] = [
   ...CODE_ROWS,
   ...INDEX_ROWS,
   ...TRAINING_ROWS,
+  ...FINE_TUNING_ROWS,
   ...EMBEDDING_ROWS,
   ...GENERATION_ROWS,
   ...SHRINKING_ROWS,

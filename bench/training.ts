@@ -89,9 +89,9 @@ function trainingRow(
 
 const LEAN: Target = {
   against: ['torch', TORCH_IN_FLOAT32],
-  speed: 0.8,
-  text: '0.8x, in 0.6x its memory',
-  meets: (ours, peer) => peer.ms / ours.ms >= 0.8 && ours.peakBytes! <= 0.6 * peer.peakBytes!,
+  speed: 1.4,
+  text: '1.4x, in half its memory',
+  meets: (ours, peer) => peer.ms / ours.ms >= 1.4 && ours.peakBytes! <= peer.peakBytes! / 2,
 };
 
 const NARROW: Target = runtimeInfo().features.includes('bf16')
@@ -99,8 +99,8 @@ const NARROW: Target = runtimeInfo().features.includes('bf16')
   : { ...faster(0, [OURS_IN_FLOAT32]), text: 'none without BF16 instructions' };
 
 export const TRAINING_ROWS: readonly Row[] = [
-  trainingRow('MLP', MLP, digits(128), 'float32', [faster(1.2, ['torch'])]),
-  trainingRow('LeNet', LENET, digits(64), 'float32', [faster(1.2, ['torch'])]),
+  trainingRow('MLP', MLP, digits(128), 'float32', [faster(1.3, ['torch'])]),
+  trainingRow('LeNet', LENET, digits(64), 'float32', [faster(1.3, ['torch'])]),
   trainingRow('ResNet-50', RESNET_50, noise, 'float32', [faster(0.8, ['torch'])]),
   trainingRow('ResNet-50', RESNET_50, noise, 'bfloat16', [LEAN, NARROW]),
 ];
