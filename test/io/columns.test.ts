@@ -3,8 +3,11 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
+import { setTimeout } from 'node:timers/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { tensor, zeros } from '../../src/index.js';
+import { gunzippedChunks } from '../../src/io/bytes/gzip.js';
+import { openSource } from '../../src/io/bytes/source.js';
 import { load, open, save } from '../../src/io/index.js';
 import { SEED, seeded } from '../support/random.js';
 import { folderWith } from './files.js';
@@ -167,6 +170,16 @@ describe('gzip', () => {
   it('is refused if it is a bomb', async () => {
     const bomb = Buffer.concat(new Array(1000).fill(gzipSync(Buffer.alloc(1 << 24))));
     await assert.rejects(load(bomb), { code: 'TOO_LARGE', message: /200 times its size/ });
+  });
+
+  it('can be left by a slow reader, with no error to end the process', async () => {
+    const source = await openSource('test', gzipSync(Buffer.alloc(1 << 22, '1,2\n')), {});
+    for (let count = 1; count < 6; count++) {
+      const chunks = gunzippedChunks(source, {});
+      for (let at = 0; at < count; at++) assert.equal((await setTimeout(5).then(() => chunks.next())).value[0], 0x31);
+      await chunks.return(undefined);
+    }
+    await setTimeout(5);
   });
 
   it('is written if the name ends so', async () => {

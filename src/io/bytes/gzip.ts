@@ -15,7 +15,10 @@ const [FREE_BYTES, MOST_INFLATION] = [1 << 27, 200];
 
 type Watching = Pick<ReadContext, 'signal' | 'onProgress'>;
 
-async function* unpacked(source: ByteSource, { signal, onProgress }: Watching): AsyncGenerator<Uint8Array> {
+export async function* gunzippedChunks(
+  source: ByteSource,
+  { signal, onProgress }: Watching,
+): AsyncGenerator<Uint8Array> {
   // Unlike fflate, it checks the checksum.
   const { readable, writable } = new DecompressionStream('gzip');
   const [reader, writer] = [readable.getReader(), writable.getWriter()];
@@ -34,12 +37,15 @@ async function* unpacked(source: ByteSource, { signal, onProgress }: Watching): 
   void inBackground(
     feed().catch((error: unknown) => {
       if (error instanceof DemitensorError) unreadable = error;
-      return reader.cancel();
+      return writer.abort(error);
     }),
   );
   const next = (): Promise<ReadableStreamReadResult<Uint8Array>> =>
     reader.read().catch((cause: unknown) => {
-      throw fileError('INVALID_FILE', source.name, `is damaged or truncated gzip (${messageOf(cause)})`, { cause });
+      throw (
+        unreadable ??
+        fileError('INVALID_FILE', source.name, `is damaged or truncated gzip (${messageOf(cause)})`, { cause })
+      );
     });
   try {
     for (let step; !(step = await next()).done;) {
@@ -50,15 +56,15 @@ async function* unpacked(source: ByteSource, { signal, onProgress }: Watching): 
       }
       yield step.value;
     }
-    if (unreadable) throw unreadable;
   } finally {
-    void inBackground(reader.cancel());
+    // To cancel the reader could end the process: Node then throws from a chunk that is already on its way.
+    void inBackground(writer.abort());
   }
 }
 
 /** Unpacks all of it, since gzip cannot be read from the middle. */
 export function gunzipped(source: ByteSource, watching: Watching): Promise<ByteSource> {
-  return Spool.of(source.name, recut(unpacked(source, watching), CHUNK_BYTES));
+  return Spool.of(source.name, recut(gunzippedChunks(source, watching), CHUNK_BYTES));
 }
 
 export function gzipped(layout: Layout): Chunked {
