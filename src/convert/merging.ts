@@ -8,7 +8,6 @@ import { readTensor } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import type { Factors } from '../models/adapters/adapter.js';
 import { readAdapter } from '../models/adapters/reading.js';
-import { PLAIN_DTYPES } from '../models/architectures/layers.js';
 import { describeConfig, describeGguf, type Description } from '../models/architectures/registry.js';
 import { ggufNameOf, inverseOf, listWeights, type WeightEntry } from '../models/architectures/weight-list.js';
 import { Settings } from '../models/settings.js';
@@ -35,22 +34,18 @@ async function describe(input: Input): Promise<{ description: Description; class
   return { description, classifies: isClassifier(config, description) };
 }
 
-const isPlain = ({ dtype, quantization, widen }: StoredTensor): boolean =>
-  !quantization && !widen && PLAIN_DTYPES.includes(dtype);
-
-/** Codes cannot hold the sum, so a quantised weight becomes float32. */
+/** The sum is float32: rounding it to the weight's own dtype would often give the old weight back. */
 function merged(
   file: string,
   stored: StoredTensor,
   { isTransposed, rowOrder }: WeightEntry,
   { a, b, scale }: Factors,
 ): StoredTensor {
-  const dtype = isPlain(stored) ? stored.dtype : FLOAT32.name;
   const scaled = (rowOrder ? b.take(inverseOf(rowOrder())) : b).mul(scale);
   const [left, right] = isTransposed ? [a.transpose(), scaled.transpose()] : [scaled, a];
-  return fromRows(stored.name, dtype, stored.shape, async (start, end) => {
+  return fromRows(stored.name, FLOAT32.name, stored.shape, async (start, end) => {
     const bias = (await readTensor(file, stored, { rows: [start, end] })).to('float32');
-    return left.slice(start, end).matmul(right).add(bias).to(dtype, { overflow: 'throw' });
+    return left.slice(start, end).matmul(right).add(bias);
   });
 }
 
@@ -70,8 +65,8 @@ export async function withAdapter(input: Input, source: Source, options: InputOp
     else if (whole)
       changed.set(stored, replacement(stored, entry.rowOrder ? whole.take(inverseOf(entry.rowOrder())) : whole));
   }
-  const widened = [...changed.keys()].filter((stored) => !isPlain(stored)).length;
-  const note = `${counted(widened, 'quantised tensor')} became float32 to take the adapter, before any ${option('to')}`;
+  const widened = [...changed.keys()].filter(({ dtype }) => dtype !== FLOAT32.name).length;
+  const note = `${counted(widened, 'tensor')} became float32 to take the adapter, before any ${option('to')}; rounding them to what they were loses some of it`;
   return {
     ...input,
     tensors: input.tensors.map((stored) => changed.get(stored) ?? stored),

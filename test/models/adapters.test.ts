@@ -1,6 +1,6 @@
 /** An adapter is held to the model whose weights have its product added, in plain arithmetic. */
 import assert from 'node:assert/strict';
-import { cpSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import { randn, type Tensor } from 'demitensor';
@@ -94,6 +94,21 @@ it('applies to a GGUF file and to packed weights, and convert merges it into eit
     convert(join(llama, 'model.safetensors'), path('e.safetensors'), { adapter }),
     /needs a model's folder/,
   );
+});
+
+it('merging keeps a change that is smaller than a step of bfloat16', async () => {
+  const [narrow, out] = ['narrow/', 'kept/'].map((name) => join(root, name));
+  await convert(llama, narrow, { to: 'bfloat16' });
+  const { adapter } = await writeAdapter(llama, { [DOWN]: [4, 1e-3] }, { lora_alpha: 4e-3 });
+  await convert(narrow, out, { adapter });
+  const factors = (await load(join(adapter, 'adapter_model.safetensors'))).tensors as Map<string, Tensor>;
+  const [a, b] = ['A', 'B'].map((side) => factors.get(`base_model.model.${DOWN}.lora_${side}.weight`)!);
+  const [before, after] = await Promise.all(
+    [narrow, out].map(async (each) => (await weightsIn(each)).get(`${DOWN}.weight`)!),
+  );
+  assert.ok(distance(after.sub(before), b.matmul(a).mul(1e-3)) < 0.01);
+  const { dtype, torch_dtype } = JSON.parse(readFileSync(join(out, 'config.json'), 'utf8'));
+  assert.equal(dtype ?? torch_dtype, 'float32');
 });
 
 it("takes a classifier and biases that were trained whole, and an embedder passes over the pooler's factors", async () => {

@@ -1,6 +1,6 @@
 /** A model's folder as a destination: its weights, its config.json and the files that go with them. */
 import { option } from '../../core/audience.js';
-import { UINT8 } from '../../formats/dtypes.js';
+import { FLOAT32, UINT8 } from '../../formats/dtypes.js';
 import type { ByteSource } from '../../io/bytes/byte-source.js';
 import type { Output } from '../../io/bytes/sink.js';
 import { CONFIG_NAME, hasTransforms, quantizationIn } from '../../io/checkpoints/config.js';
@@ -135,10 +135,9 @@ export class FolderPlace {
           : undefined;
     const idle = new Set(quantization === undefined ? [] : this.#idleIn(file));
     const tensors = given.flatMap((each) => (idle.has(each.name) ? [] : (packed.get(each)?.tensors ?? each)));
-    const config = rewrittenConfig(source.text, {
-      dtype: to !== undefined && isWide(to) ? to : undefined,
-      quantization,
-    });
+    // transformers rounds the weights to the config's dtype, which would undo much of an adapter.
+    const dtype = to ?? (options.adapter === undefined ? undefined : FLOAT32.name);
+    const config = rewrittenConfig(source.text, { dtype: dtype && isWide(dtype) ? dtype : undefined, quantization });
     // transformers has refused a file that does not say whose it is.
     const format = quantization === undefined ? (metadata.format ?? 'pt') : 'pt';
 

@@ -47,7 +47,7 @@ export function contrastObjective(open: OpenEncoder, options: FinetuneOptions): 
     termsIn: () => 1,
     examplesOf(record) {
       if (KEYS.some((key) => record.get(key) === undefined))
-        throw record.fail(`needs "query" and "positive" for an embedder, and has the keys ${show(record.keys)}`);
+        throw record.fail(`needs "query" and "positive" for an embedder, and has values for ${show(record.keys)}`);
       const [query, positive] = KEYS.map((key, side) => framings[side].fitted(record.text(key)));
       const isCut = query.isCut || positive.isCut;
       if (isCut && options.truncate === false)

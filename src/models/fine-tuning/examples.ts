@@ -25,7 +25,7 @@ function recordOf(file: string, { text: json, line }: Passage): DataRecord {
   }
   if (!isRecord(values))
     throw fail('is not a JSON object; JSON Lines has a whole one on each line, and no list around them');
-  const keys = Object.keys(values);
+  const keys = Object.keys(values).filter((key) => values[key] !== null);
   const get = (key: string): unknown =>
     values[keys.includes(key) ? key : (keys.find((each) => each.toLowerCase() === key) ?? key)] ?? undefined;
   const text = (key: string): string => {

@@ -87,7 +87,7 @@ export async function nextTokenObjective(open: OpenModel, options: FinetuneOptio
     examplesOf(record) {
       if (record.get('messages') !== undefined) return fromMessages(record);
       if (record.get('text') === undefined)
-        throw record.fail(`needs "text" or "messages" for a language model, and has the keys ${show(record.keys)}`);
+        throw record.fail(`needs "text" or "messages" for a language model, and has values for ${show(record.keys)}`);
       const examples = windowsOf(tokenizer.frame(tokenizer.split(record.text('text'))).ids.concat(end), maxTokens);
       if (examples.length === 0) throw record.fail('has only one token, and so none to learn');
       return { examples, isCut: false };
