@@ -99,6 +99,11 @@ function readLossScale(asked: boolean | LossScaleOptions): Required<LossScaleOpt
   };
 }
 
+function readSparse(names: readonly string[], params: ReadonlyMap<string, Tensor>): Set<string> {
+  if (Array.isArray(names) && names.every((name) => params.get(name)?.shape.length)) return new Set(names);
+  throw invalidArgument(OPERATION, 'sparse', 'an array of the names of params that have rows', names);
+}
+
 export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Batch> {
   const asked = readOptions(OPERATION, options, [
     'params',
@@ -135,11 +140,9 @@ export function readSettings<Batch>(options: TrainerOptions<Batch>): Settings<Ba
         `${OPERATION}: ${quote(name)} is ${value.dtype}, which has no gradient; put it in state`,
       );
   }
-  if (!Array.isArray(sparse) || !sparse.every((name) => params.get(name)?.shape.length))
-    throw invalidArgument(OPERATION, 'sparse', 'an array of the names of params that have rows', sparse);
   return {
     params,
-    sparse: new Set(sparse),
+    sparse: readSparse(sparse, params),
     state: mapNamed(readNamed(OPERATION, 'state', asked.state ?? {}), dequantized),
     frozen: readNamed(OPERATION, 'frozen', asked.frozen ?? {}),
     loss,

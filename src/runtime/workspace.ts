@@ -12,11 +12,15 @@ const [MOST_IDLE_TICKS, TICK_MS] = [5, 1000];
 
 export class Workspace {
   #storage?: Storage;
+  /** What was given back after a rest. Until it is collected, new memory would only add to it. */
+  #released?: WeakRef<Storage>;
   #smallCalls = 0;
   #isWatched = false;
   #idleTicks = 0;
 
   take(bytes: number): Storage {
+    const released = this.#released?.deref();
+    if (released && 2 * bytes >= released.byteLength) [this.#storage, this.#released] = [released, undefined];
     const held = this.#storage?.byteLength ?? -1;
     this.#smallCalls = held > LARGE_BYTES && 2 * bytes < held ? this.#smallCalls + 1 : 0;
     if (bytes > held || this.#smallCalls > MOST_SMALL_CALLS) {
@@ -44,6 +48,6 @@ export class Workspace {
     workspace.#isWatched = false;
     if ((workspace.#storage?.byteLength ?? 0) <= LARGE_BYTES) return;
     if (++workspace.#idleTicks < MOST_IDLE_TICKS) Workspace.#watch(reference);
-    else workspace.#storage = undefined;
+    else [workspace.#storage, workspace.#released] = [undefined, new WeakRef(workspace.#storage!)];
   }
 }

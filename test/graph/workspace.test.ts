@@ -34,4 +34,6 @@ it('keeps memory that is in use, and gives it back once it is idle', (t) => {
   assert.equal(workspace.take(LARGE), first);
   for (let second = 0; second < 6; second++) t.mock.timers.tick(1000);
   assert.equal(workspace.take(8).byteLength, 8);
+  // It has not been collected, so it serves again.
+  assert.equal(workspace.take(LARGE), first);
 });

@@ -2,6 +2,7 @@
 import { DemitensorError } from '../../core/errors.js';
 import { quote } from '../../io/messages.js';
 import type { Context, TrainingDType } from '../../nn/context.js';
+import { recompute } from '../../nn/recompute.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { constant, type Filler } from './fields.js';
 import { toInner, type NetBatch, type Scope } from './node.js';
@@ -64,7 +65,7 @@ export function runNodes(nodes: readonly NetNode[], context: Context, batch: Net
   const classifications: Classification[] = [];
   let loss: Tensor | undefined;
   const declared = (name: string, declaration: Declaration): string => (settings.declare?.(name, declaration), name);
-  for (const node of nodes) {
+  function run(node: NetNode): void {
     const scope: Scope = {
       context,
       name: node.name,
@@ -94,5 +95,9 @@ export function runNodes(nodes: readonly NetNode[], context: Context, batch: Net
       if (node.lossWeights[at] !== 0) loss = result.sum({ dtype: 'float32' }).mulAdd(node.lossWeights[at], loss ?? 0);
     });
   }
+  // Norms and activations cost little to work out again. Blocks keep few of their inputs, and few of their values at a time.
+  const length = Math.ceil(2 * Math.sqrt(nodes.length));
+  const runBlock = recompute((block: readonly NetNode[]) => block.forEach(run), { products: false });
+  for (let first = 0; first < nodes.length; first += length) runBlock(nodes.slice(first, first + length));
   return { tops, loss, classifications };
 }
