@@ -50,15 +50,13 @@ describe('a fresh clone', () => {
     assert.equal(builtAt(), before);
   });
 
-  it('packs dist/ and little else', () => {
+  it('packs dist/, the docs and little else', () => {
     const [{ filename, files }] = JSON.parse(run(clone, ['npm', 'pack', '--json', '--pack-destination', root]));
     cpSync(join(root, filename), tarball);
     const others = files.map(({ path }) => path).filter((path) => !/^dist\/.*\.(js|d\.ts)$/.test(path));
     assert.deepEqual(
       others.sort(),
-      readdirSync(clone)
-        .filter((name) => /^(CHANGELOG.md|LICENSE|README.md|package.json)$/.test(name))
-        .sort(),
+      run(clone, ['git', 'ls-files', '*.md', 'docs', 'LICENSE', 'package.json', ':!demo']).trim().split('\n').sort(),
     );
   });
 

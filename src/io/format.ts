@@ -1,4 +1,4 @@
-/** What a file format provides. `registry.ts` lists the formats; nothing else knows them apart. */
+/** What a file format provides. `registry.ts` lists the formats. */
 import type { DemitensorError } from '../core/errors.js';
 import { findFormat, type DType } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';

@@ -84,7 +84,7 @@ export interface SharedWork<Attrs> {
   readonly attrs: Attrs;
 }
 
-/** A primitive. Its record is the only definition, whichever interpreter applies it. */
+/** A primitive, as every interpreter applies it. A GPU has shaders of its own for those that have kernels. */
 export type Op<Attrs> = ViewOp<Attrs> | MapOp<Attrs> | ReduceOp<Attrs> | KernelOp<Attrs> | ProductOp<Attrs>;
 
 /** Whether the output may lie just where an input does. */

@@ -1,4 +1,4 @@
-/** Runs each row of the table in docs/operations.md. Inputs are chosen to show nntrainer's quirks, were they ours. */
+/** Runs each row of the table in docs/moving.md. Inputs are chosen to show nntrainer's quirks, were they ours. */
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { it } from 'node:test';
@@ -7,7 +7,7 @@ import { full, tensor, Tensor, zeros } from '../../src/index.js';
 import { threefry } from '../support/threefry.js';
 import { range } from './support/trial.js';
 
-const page = readFileSync(new URL('../../docs/operations.md', import.meta.url), 'utf8');
+const page = readFileSync(new URL('../../docs/moving.md', import.meta.url), 'utf8');
 const table = page.slice(page.indexOf('| nntrainer | Here |'));
 const rows = [...table.matchAll(/^\| (.+?) \| `(.+?)`/gm)].map(([, name, code]) => [name.replaceAll('`', ''), code]);
 
