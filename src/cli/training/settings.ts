@@ -1,7 +1,6 @@
 /** What a checkpoint keeps of the command that made it, in a layout that docs/prototxt.md describes. */
-import { parseJsonObject } from '../../io/json.js';
 import { fileError } from '../../io/messages.js';
-import { checkVersion } from '../../io/versions.js';
+import { versionedMetadata } from '../../io/versions.js';
 
 const KEY = 'demitensor.train';
 const VERSION = 1;
@@ -33,11 +32,8 @@ function precisionOf({ dtype, fakeQuantize, lossScale }: RunSettings): string {
 
 /** Throws if the run cannot go on from the checkpoint, and gives warnings. One that a program saved has no settings. */
 export function checkResumable(file: string, metadata: Readonly<Record<string, string>>, now: RunSettings): string[] {
-  if (!Object.hasOwn(metadata, KEY)) return [];
-  const what = `metadata "${KEY}"`;
-  const fields = parseJsonObject(new TextEncoder().encode(metadata[KEY]), file, what);
-  checkVersion(file, what, fields.get('version'), VERSION);
-  const before = Object.fromEntries(fields) as unknown as RunSettings;
+  const before = versionedMetadata(file, metadata, KEY, VERSION) as RunSettings | undefined;
+  if (!before) return [];
   if (samplingOf(before) !== samplingOf(now)) {
     throw fileError('INVALID_FILE', file, `was trained on ${samplingOf(before)}, but this run has ${samplingOf(now)}`);
   }

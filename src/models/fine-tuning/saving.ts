@@ -2,10 +2,9 @@
 import { option } from '../../core/audience.js';
 import { diskFor } from '../../io/bytes/disk.js';
 import { outputFor } from '../../io/bytes/sink.js';
-import { parseJsonObject } from '../../io/json.js';
 import { fileError } from '../../io/messages.js';
 import { save } from '../../io/save.js';
-import { checkVersion } from '../../io/versions.js';
+import { versionedMetadata } from '../../io/versions.js';
 import type { Adapter } from '../adapters/adapter.js';
 import { asGgufAdapter } from '../adapters/gguf.js';
 import { asPeft, PEFT_CONFIG, PEFT_WEIGHTS } from '../adapters/peft.js';
@@ -31,13 +30,10 @@ export const metadataOf = (settings: RunSettings): Record<string, string> => ({
 });
 
 export function checkResumable(file: string, metadata: Readonly<Record<string, string>>, now: RunSettings): void {
-  const what = `metadata "${KEY}"`;
-  if (!Object.hasOwn(metadata, KEY))
-    throw fileError('INVALID_FILE', file, `has no ${what}, so ${FINETUNE} did not write it`);
-  const before = parseJsonObject(new TextEncoder().encode(metadata[KEY]), file, what);
-  checkVersion(file, what, before.get('version'), VERSION);
+  const before = versionedMetadata(file, metadata, KEY, VERSION);
+  if (!before) throw fileError('INVALID_FILE', file, `has no metadata "${KEY}", so ${FINETUNE} did not write it`);
   for (const key of Object.keys(CHANGES) as (keyof RunSettings)[])
-    if (before.get(key) !== now[key])
+    if (before[key] !== now[key])
       throw fileError('INVALID_FILE', file, `was trained with ${CHANGES[key]()}; ${option('force')} starts again`);
 }
 
