@@ -7,7 +7,7 @@ import type { ActivationOptions } from '../tensor/options.js';
 import type { PreparedWeight } from '../tensor/prepared.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { valueOf, type Tensor } from '../tensor/tensor.js';
-import { crossEntropy, readReduction, type CrossEntropyOptions } from './losses.js';
+import { crossEntropy, readReduction, reduced, type CrossEntropyOptions } from './losses.js';
 import { recompute } from './recompute.js';
 
 /** The options of `linearCrossEntropy`. */
@@ -68,7 +68,6 @@ export function linearCrossEntropy(
   const terms = termsInSlices(x, flat, weight?.shape?.[0] ?? 1, (own, targets) =>
     crossEntropy(linear(own, weight, { bias, activations }), targets, { reduction: 'none', smoothing, ignoreLabel }),
   );
-  if (reduction !== 'mean') return reduction === 'sum' ? terms.sum() : terms.reshape(rows);
-  const counted = ignoreLabel === undefined ? undefined : flat.to('float32').ne(ignoreLabel).to(terms.dtype);
-  return terms.sum().div(counted ? counted.sum().maximum(1) : terms.size || 1);
+  const counted = ignoreLabel === undefined ? undefined : labels.to('float32').ne(ignoreLabel);
+  return reduced(terms.reshape(rows), reduction, counted);
 }

@@ -85,6 +85,12 @@ export function readReduction(operation: string, reduction: unknown = 'mean'): N
   return checkChoice(operation, 'reduction', reduction, ['mean', 'sum', 'none']);
 }
 
+/** A mean is over the terms that are `counted`, or else over all. */
+export function reduced(terms: Tensor, reduction: LossOptions['reduction'], counted?: Tensor): Tensor {
+  if (reduction !== 'mean') return reduction === 'sum' ? terms.sum() : terms;
+  return terms.sum().div(counted ? counted.to(terms.dtype).sum().maximum(1) : terms.size || 1);
+}
+
 /**
  * The negative log-likelihood of a softmax over the last axis. Targets are labels, which lack that axis, or
  * probabilities of the logits' shape. The mean of no terms is 0.
@@ -120,8 +126,7 @@ export function crossEntropy(logits: Tensor, targets: Tensor, options?: CrossEnt
     if (smoothing > 0) terms = logs.mean({ axis: -1 }).mulAdd(-smoothing, terms);
     const counted = ignored === undefined ? undefined : labels?.counted;
     if (counted) terms = where(counted, terms, 0);
-    if (reduction !== 'mean') return reduction === 'sum' ? terms.sum() : terms;
-    return terms.sum().div(counted ? counted.to(terms.dtype).sum().maximum(1) : terms.size || 1);
+    return reduced(terms, reduction, counted);
   });
 }
 
@@ -143,7 +148,6 @@ export function meanSquaredError(predictions: Tensor, targets: Tensor, options?:
     );
   return composite({ operation, inputs, settings: [reduction] }, (x, y) => {
     const error = wide(x).sub(wide(y));
-    const terms = error.mul(error);
-    return reduction === 'none' ? terms : terms.sum().div(reduction === 'mean' ? terms.size || 1 : 1);
+    return reduced(error.mul(error), reduction);
   });
 }
