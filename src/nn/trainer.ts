@@ -161,8 +161,9 @@ export class Trainer<Batch = unknown> {
     const { steps: step, seed } = this.#progress;
     const [rate, scale] = [optimizer.rate(step), this.lossScale];
     this.#scale.data[0] = scale;
-    const sizes = Array.from(this.#dense.values(), ({ size }) => size).reverse();
-    this.#averaging = group?.startAverage?.(sizes, { dtype: gradientDtype });
+    this.#averaging = group?.startAverage?.(Array.from(this.#dense.values(), ({ size }) => size).reverse(), {
+      dtype: gradientDtype,
+    });
     const outcome = this.#differentiateAll(batch);
     if (this.#averaging) this.#averaging.finish(outcome.gradients.toReversed());
     else group?.average(outcome.gradients, { dtype: gradientDtype });

@@ -91,7 +91,8 @@ export async function setUp(netPath: string, solverPath: string, flags: TrainFla
   const seed = flags.seed ?? solver.seed ?? 0;
   const dtype = flags.dtype ?? solver.trainerOptions.dtype ?? 'float32';
   if (!flags.masterWeights && dtype === 'float32') notes.push('--no-master-weights does nothing in float32');
-  const fresh = net.init({ seed, data: train && (train.data.whole ?? (await meanOf(train.data))) });
+  const averaged = details.subtractsMean ? train?.data : undefined;
+  const fresh = net.init({ seed, data: averaged && (averaged.whole ?? (await meanOf(averaged))) });
   const variables = flags.weights === undefined ? fresh : await withWeights(fresh, flags.weights, notes);
   const tensors = Array.from(variables.params.keys(), (name) => ({ name }));
   const keep = selectTensors({ name: netPath, tensors }, '--keep', flags.keep ?? []).map(({ name }) => name);

@@ -58,6 +58,8 @@ export interface Net {
 export interface NetDetails {
   /** The text of the solver that it is a part of. */
   readonly holder?: string;
+  /** Whether `init` has a use for the data. */
+  readonly subtractsMean: boolean;
   /** What labels may be, if it classifies. */
   readonly classes?: number;
   /** A label that every node passes over. */
@@ -245,6 +247,7 @@ export function parseNet(text: string, options?: NetOptions): Net {
   };
   details.set(net, {
     holder: message === whole ? undefined : text,
+    subtractsMean: declared.has(MEAN_SAMPLE),
     classes: ignored.size > 0 ? Math.min(train.classes, test.classes) : undefined,
     ignoredLabel: ignored.size === 1 ? [...ignored][0] : undefined,
     dtypes: dtype
