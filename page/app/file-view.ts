@@ -1,5 +1,5 @@
 /** The whole file: what it holds, and what each format would cost it. */
-import { product } from '../../src/core/numbers.js';
+import { product, sum } from '../../src/core/numbers.js';
 import { dtypeLabel } from '../../src/io/format.js';
 import { abridged, quote } from '../../src/io/messages.js';
 import { titleOf } from '../../src/reports/coverage.js';
@@ -7,7 +7,7 @@ import { markup, type Markup } from '../../src/reports/markup.js';
 import { surveyPage } from '../../src/reports/page.js';
 import { choicesOf } from '../../src/reports/planning/choices.js';
 import type { Survey } from '../../src/reports/survey.js';
-import { counted, formatBytes, formatCount, formatShare, sum } from '../../src/reports/text.js';
+import { counted, formatBytes, formatCount, formatShare } from '../../src/reports/text.js';
 import type { ListedTensor, Listing } from '../protocol.js';
 import { section } from './dom.js';
 import { Task } from './task.js';

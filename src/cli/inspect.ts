@@ -1,4 +1,4 @@
-import { product, times } from '../core/numbers.js';
+import { product, sum, times } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { describeEntry, dtypeLabel, type StoredTensor, type TensorEntry } from '../io/format.js';
 import { abridged, fileError, quote } from '../io/messages.js';
@@ -7,7 +7,7 @@ import type { ReaderOptions } from '../io/options.js';
 import { isReadable, readTensor, type OpenContents } from '../io/reading.js';
 import { formatMetadata, STATISTIC_COLUMNS } from '../reports/contents-text.js';
 import { statisticsOf, type Statistics } from '../reports/statistics.js';
-import { counted, formatBytes, formatCount, formatShape, sum, type Column } from '../reports/text.js';
+import { counted, formatBytes, formatCount, formatShape, type Column } from '../reports/text.js';
 import { ValueReader } from '../reports/values.js';
 import { readSlice } from '../tensor/arguments.js';
 import { formatValues } from '../tensor/printing.js';

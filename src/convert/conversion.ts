@@ -1,11 +1,11 @@
 /** One input on its way to one output. */
+import { sum } from '../core/numbers.js';
 import type { Output } from '../io/bytes/sink.js';
 import { describeEntry, type OutgoingTensor, type StoredTensor } from '../io/format.js';
 import type { Metadata } from '../io/metadata.js';
 import { GGUF } from '../io/registry.js';
 import { withFileType } from '../reports/planning/file-type.js';
 import type { Step } from '../reports/planning/plan.js';
-import { sum } from '../reports/text.js';
 import type { Rounded } from './calibration/calibrating.js';
 import { Converter } from './converter.js';
 import { placeFor, type Place } from './destination.js';

@@ -1,4 +1,5 @@
 /** What a conversion did. */
+import { sum } from '../core/numbers.js';
 import { describeEntry, dtypeLabel, type Entry } from '../io/format.js';
 import type { OpenContents } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
@@ -6,7 +7,7 @@ import type { Written } from '../io/writing.js';
 import { figuresOf, type Figures, type Reason } from '../reports/figures.js';
 import type { Step } from '../reports/planning/plan.js';
 import { isNarrowFloat } from '../io/checkpoints/layouts.js';
-import { counted, sum } from '../reports/text.js';
+import { counted } from '../reports/text.js';
 import { totalLoss, type Loss } from '../tensor/statistics.js';
 import type { Method } from './calibration/rounding.js';
 

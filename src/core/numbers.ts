@@ -1,5 +1,9 @@
 /** Arithmetic on sizes. It uses no bit operators, since sizes pass 2^32. */
 
+export function sum(values: readonly number[]): number {
+  return values.reduce((total, value) => total + value, 0);
+}
+
 export function product(values: readonly number[]): number {
   return values.includes(0) ? 0 : values.reduce((total, value) => total * value, 1);
 }

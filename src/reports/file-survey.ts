@@ -1,4 +1,5 @@
 /** Surveys the tensors of an open file, leaving alone in each format those that `convert` would. */
+import { sum } from '../core/numbers.js';
 import { findFormat } from '../formats/dtypes.js';
 import { describeEntry, type StoredTensor } from '../io/format.js';
 import type { OpenContents } from '../io/reading.js';
@@ -7,7 +8,6 @@ import type { Choice } from './planning/choices.js';
 import { isModel } from './planning/llama.js';
 import { planConversion, type Request } from './planning/plan.js';
 import { survey, type Subject, type Survey } from './survey.js';
-import { sum } from './text.js';
 import { ValueReader, type Advance } from './values.js';
 
 /** Calls may overlap. One stops when its `advance` throws. */

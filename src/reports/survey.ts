@@ -1,7 +1,7 @@
 /** What each of several formats would cost a file's tensors in size and error, from one reading of each. */
 import { DemitensorError } from '../core/errors.js';
 import { normRatio, totalNorm, type Norm } from '../core/norms.js';
-import { product } from '../core/numbers.js';
+import { product, sum } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { byteLengthOf } from '../formats/format.js';
 import type { TensorEntry } from '../io/format.js';
@@ -12,7 +12,6 @@ import { CLAMPING, type Candidate } from './candidates.js';
 import { figuresOf, type Figures, type Reason } from './figures.js';
 import { MagnitudeCounter, type Magnitudes } from './magnitudes.js';
 import type { Target } from './planning/target.js';
-import { sum } from './text.js';
 
 export interface Subject {
   readonly entry: TensorEntry;

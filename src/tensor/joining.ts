@@ -1,7 +1,7 @@
 /** Operations that put tensors together and take them apart. */
 import { checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
 import { DemitensorError, show } from '../core/errors.js';
-import { times } from '../core/numbers.js';
+import { sum, times } from '../core/numbers.js';
 import { ROTATION_SIDES } from '../formats/schemes.js';
 import { currentInterpreter, isTracing } from '../ops/apply.js';
 import { scalarView } from '../ops/buffers.js';
@@ -84,7 +84,7 @@ export function split(x: Tensor, parts: unknown, options?: AxisOptions): Tensor[
     : times(checkInteger('split', 'the number of parts', parts, 1, MOST_PARTS), () =>
         Math.floor(length / (parts as number)),
       );
-  if (sizes.reduce((total, size) => total + size, 0) !== length) {
+  if (sum(sizes) !== length) {
     throw invalidShape(
       'split',
       `axis ${axis} has size ${length}, which ${show(parts)} must ${Array.isArray(parts) ? 'add up to' : 'divide'}`,

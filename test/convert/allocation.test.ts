@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { allocate, leastBytes, type Choice } from '../../src/convert/budget/allocation.js';
-import { times } from '../../src/core/numbers.js';
-import { sum } from '../../src/reports/text.js';
+import { sum, times } from '../../src/core/numbers.js';
 import { SEED, seeded } from '../support/random.js';
 
 const totalOf = (chosen: readonly Choice[]) => ({

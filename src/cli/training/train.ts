@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { setImmediate as pause } from 'node:timers/promises';
+import { sum } from '../../core/numbers.js';
 import type { NetBatch } from '../../interop/caffe/node.js';
 import { fileError } from '../../io/messages.js';
 import { save } from '../../io/save.js';
 import { batches } from '../../nn/batches.js';
 import { atRoot, broadcastJson, checkAgreed } from '../../nn/group.js';
 import { CHECKPOINT, prepareFolder } from '../../nn/run-folder.js';
-import { formatCount, sum } from '../../reports/text.js';
+import { formatCount } from '../../reports/text.js';
 import { arange } from '../../tensor/creation.js';
 import { interruptible } from '../interrupts.js';
 import { printLines } from '../output.js';

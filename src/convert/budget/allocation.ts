@@ -1,5 +1,5 @@
 /** Shares bytes among tensors, each of which has a few choices, for the least loss in all. */
-import { sum } from '../../reports/text.js';
+import { sum } from '../../core/numbers.js';
 
 export interface Choice {
   readonly bytes: number;

@@ -1,13 +1,13 @@
 /** Chooses each tensor's type for the least measured loss within a size. */
 import { option } from '../../core/audience.js';
-import { product } from '../../core/numbers.js';
+import { product, sum } from '../../core/numbers.js';
 import { byteLengthOf } from '../../formats/format.js';
 import { rowBytesOf, SCHEMES } from '../../formats/schemes.js';
 import { describeEntry, type StoredTensor } from '../../io/format.js';
 import { fileError } from '../../io/messages.js';
 import { isModel } from '../../reports/planning/llama.js';
 import type { Step } from '../../reports/planning/plan.js';
-import { formatBytes, formatCount, sum } from '../../reports/text.js';
+import { formatBytes, formatCount } from '../../reports/text.js';
 import { ValueReader } from '../../reports/values.js';
 import { tensor } from '../../tensor/creation.js';
 import type { Calibration } from '../calibration/calibration.js';

@@ -1,6 +1,6 @@
 /** Fits a conversion's steps to what transformers and vLLM load. */
 import { option } from '../../core/audience.js';
-import { product } from '../../core/numbers.js';
+import { product, sum } from '../../core/numbers.js';
 import { BFLOAT16, findFormat, FLOAT16, FLOAT8_E4M3FN } from '../../formats/dtypes.js';
 import { findScheme } from '../../formats/schemes.js';
 import type { StoredTensor } from '../../io/format.js';
@@ -8,7 +8,6 @@ import { fileError, quote } from '../../io/messages.js';
 import type { Reason } from '../../reports/figures.js';
 import type { Step } from '../../reports/planning/plan.js';
 import { targetOf, type SchemeTarget, type Target } from '../../reports/planning/target.js';
-import { sum } from '../../reports/text.js';
 import type { ConversionOptions } from '../options.js';
 import type { Layers } from './layers.js';
 

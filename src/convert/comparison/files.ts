@@ -1,4 +1,5 @@
 /** Compares the values of two files. */
+import { sum } from '../../core/numbers.js';
 import { type StoredTensor, describeEntry } from '../../io/format.js';
 import type { RowId } from '../../io/options.js';
 import { checkReadable, isReadable, type OpenContents } from '../../io/reading.js';
@@ -6,7 +7,6 @@ import { rowMajorStrides } from '../../kernels/view.js';
 import { sameShape } from '../../ops/shapes.js';
 import { differenceOf, inStep, type Tolerance } from '../../reports/differences.js';
 import { figuresOf } from '../../reports/figures.js';
-import { sum } from '../../reports/text.js';
 import { ValueReader, type Advance } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
 import { readingNotes } from '../pairs.js';

@@ -1,5 +1,6 @@
 /** What each of several formats would cost a model, by what it then makes of a text. */
 import { option } from '../../core/audience.js';
+import { sum } from '../../core/numbers.js';
 import { outputFor } from '../../io/bytes/sink.js';
 import type { Source } from '../../io/bytes/source.js';
 import { describeEntry } from '../../io/format.js';
@@ -10,7 +11,6 @@ import { isModel } from '../../reports/planning/llama.js';
 import { collectTargets, type ListedTarget } from '../../reports/planning/target-list.js';
 import { targetOf } from '../../reports/planning/target.js';
 import { isBest } from '../../reports/survey.js';
-import { sum } from '../../reports/text.js';
 import { LayeredModel } from '../calibration/layered.js';
 import { withShelf } from '../calibration/shelf.js';
 import { withPage } from '../comparison/page-file.js';

@@ -2,11 +2,10 @@
 import { checkInteger } from '../../core/arguments.js';
 import { advise, option } from '../../core/audience.js';
 import { DemitensorError } from '../../core/errors.js';
-import { times } from '../../core/numbers.js';
+import { sum, times } from '../../core/numbers.js';
 import { fileError } from '../../io/messages.js';
 import { loadLanguageModel, type LanguageModel } from '../../models/language-model.js';
 import type { Tokenizer } from '../../models/text/tokenizer.js';
-import { sum } from '../../reports/text.js';
 import { tensor } from '../../tensor/creation.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { compile } from '../../tensor/transforms.js';

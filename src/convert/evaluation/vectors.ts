@@ -1,9 +1,9 @@
 /** Judges embedders by their vectors of some passages, and by each passage's neighbours among the others. */
 import { option } from '../../core/audience.js';
 import { DemitensorError } from '../../core/errors.js';
+import { sum } from '../../core/numbers.js';
 import { loadEmbedder, type Embedder } from '../../models/embedder.js';
 import { search } from '../../tensor/search.js';
-import { sum } from '../../reports/text.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import type { Judge, TextOptions } from './judge.js';
 

@@ -1,5 +1,6 @@
 /** A table's vectors as a tensor, which is decoded as it is read. */
 import { option } from '../../core/audience.js';
+import { sum } from '../../core/numbers.js';
 import { FLOAT16, formatOf } from '../../formats/dtypes.js';
 import { byteLengthOf } from '../../formats/format.js';
 import { tensor } from '../../tensor/creation.js';
@@ -37,7 +38,7 @@ export class Vectors {
     const [{ file, groups }, { name, dtype }] = [this.#table, this.#chosen];
     const width = await this.#survey();
     const counts = groups.map((count, group) => count - this.skipped[group].size);
-    const shape = [counts.reduce((total, count) => total + count, 0), width];
+    const shape = [sum(counts), width];
     checkStoredShape(file, name, shape);
     const rowBytes = byteLengthOf(formatOf(file, dtype), width);
     const readInto = readerOfParts(

@@ -1,6 +1,7 @@
 /** Parquet, through hyparquet. */
 import { parquetMetadata, parquetSchema, type FileMetaData, type SchemaTree } from 'hyparquet';
 import { isFlatColumn } from 'hyparquet/src/schema.js';
+import { sum } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { readBytes } from '../bytes/source.js';
 import { tableReader } from '../columnar/contents.js';
@@ -62,10 +63,7 @@ async function tableIn(source: ByteSource, footer: FileMetaData): Promise<Stored
     return { name: node.element.name ?? '', decoding, batches };
   });
   const groups = footer.row_groups.map((group) => Number(group.num_rows));
-  if (
-    groups.some((rows) => !(rows >= 0)) ||
-    groups.reduce((total, rows) => total + rows, 0) !== Number(footer.num_rows)
-  )
+  if (groups.some((rows) => !(rows >= 0)) || sum(groups) !== Number(footer.num_rows))
     throw new Error('its row groups do not add up to its rows');
   return { file: source.name, columns, groups, metadata };
 }

@@ -1,5 +1,6 @@
 /** The steps of a run, with its checkpoints and its held-out loss. */
 import { nextTurn } from '../../core/host.js';
+import { sum } from '../../core/numbers.js';
 import { crc32 } from '../../io/bytes/crc32.js';
 import { diskFor } from '../../io/bytes/disk.js';
 import { batches } from '../../nn/batches.js';
@@ -40,8 +41,6 @@ type Batch = readonly { part: unknown; weight: Tensor }[];
 const [USUAL_RATE, WARMUP_SHARE] = [3e-4, 0.05];
 const [USUAL_PASSES, MOST_USUAL_STEPS] = [3, 500];
 const [CHECKPOINTS, FEWEST_BETWEEN] = [5, 20];
-
-const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
 function factorsIn(context: Context, { factors }: Run): Adapter['factors'] {
   return mapNamed(factors, ({ scale }, name) => ({

@@ -1,9 +1,8 @@
 /** Labels a GGUF model by the types that its tensors really have. */
-import { product } from '../../core/numbers.js';
+import { product, sum } from '../../core/numbers.js';
 import { findScheme } from '../../formats/schemes.js';
 import type { TensorEntry } from '../../io/format.js';
 import type { Metadata } from '../../io/metadata.js';
-import { sum } from '../text.js';
 import { isFreeWeight, isModel } from './llama.js';
 import { findMixture, fittingType, MIXTURES, mixtureTypes, type Mixture } from './mixtures.js';
 
