@@ -1,6 +1,6 @@
 /** Holds the GGUF models that `convert` makes of folders to llama.cpp's converter, and their results there to transformers. */
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { before, describe, it } from 'node:test';
 import { isDeepStrictEqual } from 'node:util';
@@ -62,7 +62,9 @@ describe("our float16 GGUF, and that of llama.cpp's converter", () => {
   for (const name of [SMOL, GPT2, MINILM]) {
     it(`have the same keys, tensors, tokens and results for ${name}`, async () => {
       const [ourPath, theirPath] = ['ours', 'theirs'].map((whose) => join(root, `${whose}.gguf`));
-      const folder = await downloadModel(name);
+      // Upstream copies from the model's card, which is in the cache only if another tool has fetched it.
+      const folder = join(root, name);
+      cpSync(await downloadModel(name), folder, { recursive: true, filter: (path) => !path.endsWith('README.md') });
       await Promise.all([
         python('convert_to_gguf', llamaSource(), folder, theirPath, 'f16'),
         convert(name, ourPath, { to: 'f16', force: true }),
