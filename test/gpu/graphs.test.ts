@@ -42,8 +42,11 @@ onGpu('graphs', (gpu, limited) => {
             .sum(),
         )(params).flat();
       const expected = fn(...inputs.map(as('float64')));
+      // The loss is a sum whose terms may cancel, so its error follows their size and not its own.
+      const terms = each.run(...inputs.map(as('float64'))).tanh();
+      const largestTerm = terms.toFloat64Array().reduce((most, term) => Math.max(most, Math.abs(term) || 0), 0);
       (await run(gpu, fn, ...inputs)).forEach((actual, at) =>
-        assertClose(actual, expected[at].to('float32'), 2e-5, `result ${at}`),
+        assertClose(actual, expected[at].to('float32'), 2e-5, `result ${at}`, at === 0 ? largestTerm : 0),
       );
     });
   }
