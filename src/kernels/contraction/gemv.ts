@@ -191,7 +191,8 @@ function buildScaledRows(c: Context, right: Factor, rows: number): void {
         const offset = b.mul(column, codeBytes(format));
         let sums = times(rows, (row) => b.load(sumAt(row, column), sumType));
         runs.forEach((run, at) => {
-          b.prefetch(b.add(b.add(run, offset), BYTES_AHEAD));
+          // Narrower vectors would ask for each line many times, which is slower than leaving it to the processor.
+          if (b.target.vectorBytes >= CACHE_LINE) b.prefetch(b.add(b.add(run, offset), BYTES_AHEAD));
           const words = field(b, format, loadCodes(b, b.add(run, offset), codeBytes(format), wordType, left));
           sums = sums.map((sum, row) => multiplyAdd(b, sum, scales[row][at], words));
         });

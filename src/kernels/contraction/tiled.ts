@@ -29,6 +29,8 @@ const SUMS_BYTES = 1 << 20;
 const ACROSS_STRIP = 48;
 /** The left operand's rows should stay in cache while narrow panels of packed rows pass. */
 const MOST_ROWS_FOR_PACKED = 192;
+/** Rows that lie a multiple of this apart share sets of the first-level cache. Copying them pays if they are read often. */
+const [CACHE_WAY, MOST_PANELS_OVER_ONE_SET] = [4096, 2];
 
 interface Tiling extends Tile {
   /** The sizes that edges may use, each of which costs code. The whole tile's come last. */
@@ -157,7 +159,10 @@ function buildBlock(c: ContractionContext, operands: TiledOperands, tile: Tiling
       const readable = isStoredAsWords(operands.leftWords, source) && !initialSums && !b.target.tuning.costlyLoops;
       const fillsTile = (): Value =>
         tile.heights.map((height) => b.eq(rowsInStrip, height)).reduce((x, y) => b.or(x, y));
-      const inPlace = readable && b.and(fillsTile(), b.eq(b.roundDown(elements, stepSize), elements));
+      const evictsItself = (): Value =>
+        b.and(b.eq(b.and(source.pitch, CACHE_WAY - 1), 0), b.lt(MOST_PANELS_OVER_ONE_SET * panelColumns, c.columns));
+      const hasWholeWords = (): Value => b.eq(b.roundDown(elements, stepSize), elements);
+      const inPlace = readable && b.and(b.and(fillsTile(), hasWholeWords()), b.xor(evictsItself(), 1));
       if (inPlace) b.when(b.eq(inPlace, 0), pack);
       else pack();
       b.loop(0, rowsInStrip, tile.rows, (rowInStrip) => {
