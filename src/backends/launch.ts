@@ -69,7 +69,8 @@ export function launchLinked(
       if (at < until || at === end || performance.now() > deadline!) return { at, exited: at < until };
     }
   } finally {
-    pinned.length -= 2;
+    pinned.pop();
+    pinned.pop();
   }
 }
 

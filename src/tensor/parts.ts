@@ -24,18 +24,19 @@ interface QuantizedClass {
   unwrap(tensor: object): Parts | undefined;
 }
 
-let quantizedClass: QuantizedClass;
+/** A bundler leaves the class out of a program that makes no quantised tensor. */
+let quantizedClass: QuantizedClass | undefined;
 
 export function bindQuantizedClass(own: QuantizedClass): void {
   quantizedClass = own;
 }
 
 export function wrapQuantized(parts: Parts): QuantizedTensor {
-  return quantizedClass.wrap(parts);
+  return quantizedClass!.wrap(parts);
 }
 
 export function partsIn(tensor: unknown): Parts | undefined {
-  return typeof tensor === 'object' && tensor !== null ? quantizedClass.unwrap(tensor) : undefined;
+  return typeof tensor === 'object' && tensor !== null ? quantizedClass?.unwrap(tensor) : undefined;
 }
 
 /** uint8, `[...rows, bytes]`. */
