@@ -78,18 +78,19 @@ async function enterAll(
 }
 
 function embeddingRow(texts: number, tokens: number, precision: Precision): Row {
+  const isHeldToInt8 = precision === 'int8' && texts === 1;
   return {
     name: `embed ${texts} x ${tokens} tokens with MiniLM in ${precision}`,
     rounds: 9,
     targets: [
       faster(precision === 'float32' ? 1 : 1.5, Object.keys(IN_FLOAT32)),
-      ...(precision === 'int8' && texts === 1 ? [faster(1.1, ['onnxruntime-node in int8'])] : []),
+      ...(isHeldToInt8 ? [faster(1.1, ['onnxruntime-node in int8'])] : []),
     ],
     runsOnAvx2: true,
     async prepare({ backend, threads, targetsOnly }) {
       const lineup: Lineup = {
         ...IN_FLOAT32,
-        ...(targetsOnly ? {} : LISTED[precision]),
+        ...(targetsOnly && !isHeldToInt8 ? {} : LISTED[precision]),
         demitensor: ['embed.ts', precision],
       };
       // It cannot be held to AVX2.
