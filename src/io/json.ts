@@ -52,7 +52,7 @@ function stringIn(literal: string): string | undefined {
   }
 }
 
-function attempt<T>(file: string, fault: string, step: () => T): T {
+export function attempt<T>(file: string, fault: string, step: () => T): T {
   try {
     return step();
   } catch (cause) {

@@ -11,7 +11,7 @@ import { openSource } from '../../src/io/bytes/source.js';
 import { load, open, save } from '../../src/io/index.js';
 import { SEED, seeded } from '../support/random.js';
 import { folderWith } from './files.js';
-import { assertSameTensor, fileOf, loadOne, saved } from './tensors.js';
+import { assertSameTensor, fileOf, hex, loadOne, saved } from './tensors.js';
 
 const x = tensor([1, 2.5, -3, 4]).reshape([2, 2]);
 const columnsIn = async (name: string, text: string, options = {}) => (await load(fileOf(name, text), options)).columns;
@@ -73,6 +73,13 @@ describe("JSON's other members", () => {
     assert.deepEqual([many.columns, /limit of 1000/.test(many.notes.join())], [undefined, true]);
   });
 
+  it('get a note where they belong to no row', async () => {
+    const text = '{"object": "list", "model": "m", "data": [{"embedding": [1]}], "usage": {"tokens": 1}}';
+    assert.deepEqual((await load(fileOf('a.json', text))).notes, [
+      'members that belong to no row were left out: ["model"]',
+    ]);
+  });
+
   it('are written after the vector', async () => {
     const columns = { text: ['a\n', null], n: [2n ** 60n, NaN], bytes: [Uint8Array.of(255), null] };
     assert.equal(
@@ -113,15 +120,53 @@ describe("a table's other columns", () => {
 
   it('come back as they were, whatever their text', async () => {
     const random = seeded(SEED);
-    const PIECES = ['a', ' ', ',', ';', '\t', '\n', '"', "'", '=', '-', '1', '.5', '[1, 2]', '#', 'é', 'true'];
+    const PIECES = [
+      'a',
+      ' ',
+      ',',
+      ';',
+      '\t',
+      '\n',
+      '\r',
+      '\r\n',
+      '"',
+      "'",
+      '=',
+      '-',
+      '1',
+      '.5',
+      '[1, 2]',
+      '#',
+      'é',
+      'true',
+    ];
     const text = () => Array.from({ length: random.integer(0, 5) }, () => random.pick(PIECES)).join('');
     for (let round = 0; round < 100; round++) {
       const [format, ids] = [random.pick(['csv', 'tsv'] as const), random.pick([undefined, ['a', 'b']])];
-      const columns = { text: [`w${text()}`, text()], score: [0.25, random.integer(0, 9)] };
+      const columns = {
+        text: [`w${text()}`, random.pick([text(), text(), null])],
+        score: [0.25, random.integer(0, 9)],
+      };
       const file = await load(fileOf(`a.${format}`, await saved(x, { format, ids, columns })));
       assertSameTensor(file.tensors.get('embedding'), x);
       assert.deepEqual([file.ids, file.columns], [ids, columns]);
     }
+  });
+
+  it('keep the line ends inside their quotes, wherever the file is cut to be read', async () => {
+    // The rows' length is odd, so the pieces of a power of two end at every place in a row.
+    const row = '1.5,2.5,"a\r\nb\rc\nde"\r\n';
+    const { text } = await columnsIn('a.csv', `emb_0,emb_1,text\r\n${row.repeat(40_000)}`);
+    assert.deepEqual([row.length % 2, text.length, new Set(text)], [1, 40_000, new Set(['a\r\nb\rc\nde'])]);
+  });
+
+  it('tell a null from an empty text, as PostgreSQL does', async () => {
+    const text = 'a,b,n,emb_0,emb_1\n"x,"",y" ,"","",1.5,2\n"",,7,3,4\n,z,,5,6\n';
+    assert.deepEqual(await columnsIn('a.csv', text.replace(/^(?=.)/gm, 'id,'), { field: 'emb_' }), {
+      a: ['x,",y', '', null],
+      b: ['', null, 'z'],
+      n: [null, 7, null],
+    });
   });
 
   it('are refused where a reader would take them for values or ids', async () => {
@@ -130,6 +175,32 @@ describe("a table's other columns", () => {
       message,
     });
     await assert.rejects(saved(x, { format: 'csv', columns: { user_id: ['a', 'b'] } }), { message });
+  });
+});
+
+describe('text that is not Unicode', () => {
+  it('is refused in Parquet and Arrow, in a list too', async () => {
+    for (const format of ['parquet', 'arrow'] as const)
+      for (const text of [
+        ['QRSTUV', 'b'],
+        [['a'], ['QRSTUV']],
+      ]) {
+        const bytes = Buffer.from(await saved(x, { format, columns: { text } }));
+        for (let at = 0; (at = bytes.indexOf('QRSTUV', at)) >= 0;) bytes[at + 2] = 0xff;
+        await assert.rejects(load(bytes), { code: 'INVALID_FILE', message: /not valid for encoding utf-8/ });
+      }
+  });
+
+  it("keeps its bytes in word2vec's words, and is refused by formats that would replace them", async () => {
+    const row = (word: string) => Buffer.concat([hex(`${word} 20`), hex('0000803f 00000040')]);
+    const { ids } = await load(Buffer.concat([Buffer.from('2 2\n'), row('61 c3'), row('61 c4')]), {
+      format: 'word2vec',
+    });
+    assert.deepEqual(ids, ['a\udcc3', 'a\udcc4']);
+    for (const format of ['csv', 'txt', 'parquet', 'arrow', 'pgvector'] as const)
+      await assert.rejects(saved(x, { format, ids }), { message: /Unicode|half a surrogate pair/ }, format);
+    for (const format of ['jsonl', 'safetensors', 'npz'] as const)
+      assert.deepEqual((await load(await saved({ x }, { format, ids }), { format })).ids, ids, format);
   });
 });
 

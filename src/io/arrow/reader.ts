@@ -14,6 +14,7 @@ import type { FormatReader } from '../format.js';
 import { fileError } from '../messages.js';
 import { checkExtents } from './extents.js';
 import { outlineOf, type Outline } from './messages.js';
+import { checkTexts } from './texts.js';
 import { decodingOf, EXACT_VALUES } from './types.js';
 
 /** A record batch is decoded whole. */
@@ -83,6 +84,7 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
         last?.group === group ? last : (last = { group, table: await decode(group).catch(failIn(group)) });
       const column = table.getChildAt(at);
       checkExtents(column);
+      checkTexts(column);
       column.data.forEach(widenHalves);
       for (let first = 0; first < column.length; first += SLICE_ROWS)
         yield times(Math.min(SLICE_ROWS, column.length - first), (row) => column.at(first + row));

@@ -82,6 +82,11 @@ export function damaged(file: string, cause: unknown, place?: string): Error {
   );
 }
 
+const decoder = new TextDecoder('utf-8', { ignoreBOM: true, fatal: true });
+
+/** Throws where the bytes are not UTF-8. */
+export const strictText = (bytes: Uint8Array): string => decoder.decode(bytes);
+
 /** One column of a group, which must have as many rows as the file states. */
 export async function* valuesOf(table: StoredTable, column: ReadableColumn, group: number): AsyncGenerator<unknown[]> {
   const stated = table.groups[group];

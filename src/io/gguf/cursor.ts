@@ -3,7 +3,7 @@ import { clamp, times } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError } from '../messages.js';
 import { Tally } from './layout.js';
-import { decodeRun, decodeText, LONGEST_IN_RUN } from './text.js';
+import { decodeRun, decodeText, LONGEST_IN_RUN } from '../escaped-text.js';
 
 /** The window grows with the header, so that a long one takes few reads and a short one reads little past its end. */
 const READ_AHEAD = [1 << 12, 1 << 20] as const;

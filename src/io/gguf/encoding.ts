@@ -5,7 +5,7 @@ import { fileError, quote } from '../messages.js';
 import type { NumberArray } from '../metadata.js';
 import { ARRAY, BOOL, MAGIC, STRING, Tally, typesOfEmptyLists } from './layout.js';
 import { codeOfTensorType } from './tensor-types.js';
-import { encodeText } from './text.js';
+import { encodeText } from '../escaped-text.js';
 import { numberTypeOf, type Single } from './values.js';
 
 const ACCEPTED = 'a string, boolean, number, bigint or typed array, or a list of strings, of booleans or of lists';

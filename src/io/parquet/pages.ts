@@ -9,7 +9,7 @@ import { fromBytes } from '../../tensor/assembling.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { crc32 } from '../bytes/crc32.js';
 import { fromGzip, fromZstd } from '../columnar/frames.js';
-import { damaged } from '../columnar/table.js';
+import { damaged, strictText } from '../columnar/table.js';
 import { fileError, quote } from '../messages.js';
 import { checkPage } from './runs.js';
 import { decoderElement } from './schema.js';
@@ -30,9 +30,10 @@ const COMPRESSORS: Compressors = {
 
 const asStored = (value: unknown): unknown => value;
 
-/** A `Date` would lose the microseconds. */
+/** A `Date` would lose the microseconds, and the usual decoder would replace bytes that are not UTF-8. */
 export const PARSERS: ParquetParsers = {
   ...DEFAULT_PARSERS,
+  stringFromBytes: (bytes) => bytes && strictText(bytes),
   dateFromDays: asStored,
   timestampFromMilliseconds: asStored,
   timestampFromMicroseconds: asStored,

@@ -28,7 +28,9 @@ async function readFooter(source: ByteSource): Promise<FileMetaData> {
   if (length > MOST_FOOTER_BYTES)
     throw fileError('TOO_LARGE', file, `has a footer of more than the limit of ${MOST_FOOTER_BYTES} bytes`);
   const footer = await readBytes(source, byteLength - length, length);
-  return parquetMetadata(footer.buffer as ArrayBuffer, { parsers: PARSERS, geoparquet: false });
+  // A column's statistics may be cut inside a character.
+  const parsers = { ...PARSERS, stringFromBytes: () => '' };
+  return parquetMetadata(footer.buffer as ArrayBuffer, { parsers, geoparquet: false });
 }
 
 /** The way to each leaf at or below the last node, in the order of a row group's chunks. */

@@ -3,7 +3,7 @@ import type { Field as ArrowField } from '@uwdata/flechette';
 import type { SchemaElement, SchemaTree } from 'hyparquet';
 import { isListLike, isMapLike } from 'hyparquet/src/schema.js';
 import { decodingOf as arrowDecodingOf } from '../arrow/types.js';
-import { decimalOf, listOf, mapOf, structOf, type Decoding } from '../columnar/table.js';
+import { decimalOf, listOf, mapOf, strictText, structOf, type Decoding } from '../columnar/table.js';
 import { isLong, type Field, type NumberDType, type ScalarType, type TimeUnit } from '../columns/types.js';
 import { parseExactly } from '../json.js';
 
@@ -12,7 +12,6 @@ const UNREAD = /^(INTERVAL|BSON|VARIANT|GEOMETRY|GEOGRAPHY|FILE)$/;
 
 const plain = (kind: 'string' | 'boolean' | 'binary' | 'date'): Decoding => ({ type: { kind } });
 const numbers = (dtype: string): Decoding => ({ type: { kind: 'number', dtype: dtype as NumberDType } });
-const text = new TextDecoder('utf-8', { ignoreBOM: true, fatal: true });
 
 /** Bytes are a big-endian integer in two's complement. */
 function unscaled(value: unknown): bigint {
@@ -38,8 +37,8 @@ function leafDecoding({
   const annotation = logical?.type ?? older;
   if (annotation === 'DECIMAL') return decimalOf(logical?.type === 'DECIMAL' ? logical.scale : scale, unscaled);
   if (annotation === 'JSON')
-    return { type: { kind: 'json' }, decode: (bytes) => parseExactly(text.decode(bytes as Uint8Array)) };
-  if (annotation === 'ENUM') return { ...plain('string'), decode: (bytes) => text.decode(bytes as Uint8Array) };
+    return { type: { kind: 'json' }, decode: (bytes) => parseExactly(strictText(bytes as Uint8Array)) };
+  if (annotation === 'ENUM') return { ...plain('string'), decode: (bytes) => strictText(bytes as Uint8Array) };
   if (['STRING', 'UTF8', 'UUID', 'NULL'].includes(annotation ?? '')) return plain('string');
   if (annotation === 'DATE') return plain('date');
   if (annotation === 'FLOAT16') return numbers('float16');

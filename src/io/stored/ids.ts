@@ -3,7 +3,7 @@ import { INT8 } from '../../formats/dtypes.js';
 import type { Contents, OutgoingTensor, RowIds, StoredTensor } from '../format.js';
 import type { RowId } from '../options.js';
 import { isRowId, listedIds, nameRows } from '../ids.js';
-import { isRecord } from '../json.js';
+import { attempt, isRecord } from '../json.js';
 import { fileError, quote } from '../messages.js';
 import type { Metadata } from '../metadata.js';
 import { checkVersion } from '../versions.js';
@@ -62,12 +62,14 @@ const isIdList = (value: unknown): value is RowId[] => Array.isArray(value) && v
 function idsInTensor(file: string, stored: StoredTensor, name: string, count: number): RowIds {
   const damaged = (): Error => fileError('INVALID_FILE', file, `tensor "${TENSOR_KEY}" is not ${count} lines of ids`);
   async function* batches(): AsyncGenerator<RowId[]> {
-    const decoder = new TextDecoder();
+    const decoder = new TextDecoder('utf-8', { fatal: true });
     let [rest, done] = ['', 0];
     for (let offset = 0; offset < stored.byteLength; offset += CHUNK_BYTES) {
       const bytes = new Uint8Array(Math.min(CHUNK_BYTES, stored.byteLength - offset));
       await stored.readInto(bytes, offset);
-      const text = decoder.decode(bytes, { stream: true });
+      const text = attempt(file, `tensor "${TENSOR_KEY}" is not UTF-8 text`, () =>
+        decoder.decode(bytes, { stream: true }),
+      );
       const end = text.lastIndexOf('\n') + 1;
       if (end > 0) {
         const batch = parsed(asList(rest + text.slice(0, end)));

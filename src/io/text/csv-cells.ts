@@ -1,7 +1,6 @@
 /** Splits delimited text into rows of cells, and says what a cell holds. */
 import Papa from 'papaparse';
 import { parseNumber } from './numbers.js';
-import { countLines } from './window.js';
 
 /** Stands for any run of spaces, as in NumPy's `savetxt`, GloVe and LBANN. Such files have no quoting. */
 export const SPACES = ' ';
@@ -19,6 +18,8 @@ export interface Row {
   readonly malformed: boolean;
   /** Whether it starts as `savetxt`'s header and footer do. It may still be a row whose id is #. */
   readonly comment: boolean;
+  /** The columns of cells that are two quotes and nothing else: an empty text, where a bare cell is a null. */
+  readonly emptyTexts?: ReadonlySet<number>;
 }
 
 /** `savetxt` puts a # before its header, which is no column. */
@@ -27,21 +28,50 @@ function wordsOf(split: readonly string[]): string[] {
   return words[0] === '#' && !words.some(holdsNumbers) ? words.slice(1) : words;
 }
 
-/** The lines that are not empty as rows, and where they end. Unless the text is `whole`, its last row is left for later. */
-export function splitRows(text: string, delimiter: string, firstLine: number, whole: boolean): [Row[], number] {
+/** The parser does not say which cells had quotes, so this follows it through the text, a row at each call. */
+function emptyTextFinder(text: string, delimiter: string): (cells: readonly string[]) => Set<number> {
+  let at = 0;
+  return (cells) => {
+    const found = new Set<number>();
+    cells.forEach((cell, column) => {
+      const isQuoted = text[at] === '"';
+      if (isQuoted && cell === '') found.add(column);
+      at += cell.length + (isQuoted ? cell.split('"').length + 1 : 0);
+      // Spaces may follow a closing quote.
+      while (at < text.length && text[at] !== delimiter && text[at] !== '\n') at++;
+      at++;
+    });
+    return found;
+  };
+}
+
+/**
+ * The lines that are not empty as rows, and where they end. Unless the text is `whole`, its last row is left for later.
+ * A line end inside a cell is a part of its text, which `endOfLine` gives as the file has it.
+ */
+export function splitRows(
+  text: string,
+  delimiter: string,
+  firstLine: number,
+  whole: boolean,
+  endOfLine: (line: number) => string = () => '\n',
+): [Row[], number] {
   const quoted = delimiter !== SPACES && text.includes('"');
   const parser = new Papa.Parser({ delimiter, newline: '\n', fastMode: !quoted });
   const { data, errors, meta } = parser.parse(text, 0, !whole) as Papa.ParseResult<string[]>;
   const faulty = new Set(errors.map(({ row }) => row));
   const rows: Row[] = [];
-  let line = firstLine;
+  const emptyTextsIn = quoted && text.includes('""') ? emptyTextFinder(text, delimiter) : undefined;
+  let next = firstLine;
+  const withLineEnds = (cell: string): string => cell.replaceAll('\n', () => endOfLine(next++));
   data.forEach((split, index) => {
-    const cells = delimiter === SPACES ? wordsOf(split) : split;
+    const [line, emptyTexts] = [next, emptyTextsIn?.(split)];
+    const cells = quoted ? split.map(withLineEnds) : delimiter === SPACES ? wordsOf(split) : split;
     const width = cells.findLastIndex((cell) => cell.trim() !== '') + 1;
     const comment = split[0] === '#' || split[0].startsWith('# ');
-    const malformed = faulty.has(index) || (quoted && joinsRows(cells, delimiter));
-    if (width > 0 || malformed || cells.length > 1) rows.push({ line, cells, width, malformed, comment });
-    line += quoted ? cells.reduce((count, cell) => count + countLines(cell), 1) : 1;
+    const malformed = faulty.has(index) || (quoted && joinsRows(split, delimiter));
+    if (width > 0 || malformed || cells.length > 1) rows.push({ line, cells, width, malformed, comment, emptyTexts });
+    next++;
   });
   return [rows, whole ? text.length : meta.cursor];
 }
@@ -140,5 +170,5 @@ export function unguarded(cell: string): string {
 }
 
 export function textCell(text: string, delimiter: string): string {
-  return Papa.unparse([[needsGuard(text) ? `'${text}` : text]], { delimiter, quotes: /[,;|\t]/.test(text) });
+  return Papa.unparse([[needsGuard(text) ? `'${text}` : text]], { delimiter, quotes: /^$|[,;|\t]/.test(text) });
 }

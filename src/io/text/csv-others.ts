@@ -17,7 +17,7 @@ export const isFiller = (cell: string, column: number): boolean => (column === 0
 
 /** A cell is a number only if it would be written the same again, so 007 and 1.10 stay text. */
 export function meaningOf(cell: unknown): unknown {
-  const text = (cell as string).trim();
+  const text = ((cell as string | null) ?? '').trim();
   if (text === '') return null;
   if (/^(true|false)$/i.test(text)) return text.toLowerCase() === 'true';
   const number = Number(text);
@@ -37,7 +37,9 @@ export function withMeanings(spooled: RowColumns, fillers: ReadonlySet<number>):
     count,
     async *batches(): AsyncGenerator<ColumnRow[]> {
       for await (const batch of batches())
-        yield batch.map((row) => kept.map((at) => (isTyped[at] ? meaningOf(row[at]) : unguarded(row[at] as string))));
+        yield batch.map((row) =>
+          kept.map((at) => (isTyped[at] ? meaningOf(row[at]) : row[at] && unguarded(row[at] as string))),
+        );
     },
   };
 }

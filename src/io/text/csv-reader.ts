@@ -102,7 +102,7 @@ export function csvReader(usual: string): FormatReader {
       for (;;) {
         // In a table of one column, pandas writes NaN as two quotes. They become a row of empty cells.
         const text = columns.width === 1 ? window.text.replace(/^""$/gm, delimiter.repeat(2)) : window.text;
-        const [batch, end] = splitRows(text, delimiter, window.lineAt(0), window.done);
+        const [batch, end] = splitRows(text, delimiter, window.lineAt(0), window.done, window.endOfLine);
         const last = window.done && !text.endsWith('\n') ? batch.at(-1) : undefined;
         for (const row of batch) adder.add(row, row === last);
         if (window.done) break;

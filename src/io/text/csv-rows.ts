@@ -80,9 +80,12 @@ export class RowAdder {
     const { missing } = this.#options;
     const lacksValues = missing && (vectors || missing === 'skip') && values.some((column) => isMissing(cells[column]));
     if (!lacksValues || missing === 'nan') {
-      const others = this.#others.map(([name, column]): [string, string] => [name, cells[column]]);
+      const others = this.#others.map(([name, column]): [string, string | null] => [
+        name,
+        cells[column] || (row.emptyTexts?.has(column) ? '' : null),
+      ]);
       this.rows.others.add(this.rows.count, others, meaningOf);
-      for (const at of this.fillers) if (!isFiller(others[at][1], this.#others[at][1])) this.fillers.delete(at);
+      for (const at of this.fillers) if (!isFiller(others[at][1] ?? '', this.#others[at][1])) this.fillers.delete(at);
     }
     if (lacksValues) return this.rows.addMissing(ownId);
     if (ownId !== undefined) this.#addId(ownId, numberIn(cells[values[0]]) ?? NaN);

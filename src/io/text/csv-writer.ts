@@ -50,6 +50,7 @@ export function csvWriter(delimiter: string): FormatWriter {
         throw tensorError('INVALID_SHAPE', file, tensor.name, problem);
       }
       const cellOf = (text: string): string => {
+        if (!text.isWellFormed()) throw fileError('INVALID_ARGUMENT', file, `${quote(text)} is not valid Unicode`);
         if (delimiter !== SPACES) return textCell(text, delimiter);
         if (/^\S+$/.test(text)) return text;
         throw tensorError('INVALID_ARGUMENT', file, name, `has the id ${quote(text)}, which needs CSV's quotes`);

@@ -11,11 +11,14 @@ import {
   type ColumnRow,
   type RowColumns,
 } from '../columns/types.js';
+import { isRecord } from '../json.js';
 import { Cursor } from '../stored/cursor.js';
 import { ColumnSpool } from './column-spool.js';
 
 /** Under these, NumPy's, pandas' and Chroma's users describe the array, whatever its number of rows. */
 const DESCRIBING_KEY = /(^|\.)(shape|columns|included)$/;
+/** These say how the rows are stored or were sent. */
+const ENVELOPE_KEY = /^(object|usage|d?type|dims?|dimensions?)$/i;
 const BATCH_ROWS = 1 << 8;
 
 export class List {
@@ -46,6 +49,7 @@ export class SideLists {
   #records?: number;
   /** By record, the number of its rows, where that is not 1. */
   readonly #rowCounts = new Map<number, number>();
+  #outside: string[] = [];
 
   constructor(spool: Spool) {
     this.#spool = spool;
@@ -65,10 +69,26 @@ export class SideLists {
     this.#records++;
   }
 
+  /** Takes what the object has beside its rows. All but its lists belongs to no row. */
+  noteOutside(members: unknown): void {
+    const says = (value: unknown): boolean =>
+      isRecord(value) ? Object.values(value).some(says) : value !== null && !Array.isArray(value);
+    this.#outside = Object.entries(members as object).flatMap(([key, value]) =>
+      says(value) && !ENVELOPE_KEY.test(key) ? key : [],
+    );
+  }
+
   get notes(): string[] {
     const others = this.#lists.filter(({ length }) => length > 0 && length !== (this.#records ?? length));
-    const names = others.map(({ name }) => name);
-    return names.length > 0 ? [`lists that do not have an item for each row were left out: ${show(names)}`] : [];
+    const leftOut = (what: string, names: string[]): string[] =>
+      names.length > 0 ? [`${what} were left out: ${show(names)}`] : [];
+    return [
+      ...leftOut(
+        'lists that do not have an item for each row',
+        others.map(({ name }) => name),
+      ),
+      ...leftOut('members that belong to no row', this.#outside),
+    ];
   }
 
   /** The records' own columns, and then the lists. `taken` are the names of the vectors and the ids. */

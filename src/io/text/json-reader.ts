@@ -34,7 +34,7 @@ class Wrapper {
 
   async read(): Promise<void> {
     const rest = await this.#readObject([]);
-    if (!this.#records.isEmpty) return;
+    if (!this.#records.isEmpty) return this.#records.lists.noteOutside(parseWithNonFinite(rest));
     // With no rows inside it, it is one record itself.
     this.#cursor.source = rest;
     this.#records.add(parseWithNonFinite(rest), this.#options);

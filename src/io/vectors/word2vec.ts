@@ -1,6 +1,7 @@
 /** word2vec's binary file: a line of sizes, and then each word, a space and its float32 values. */
 import { readBytes } from '../bytes/source.js';
 import type { FormatReader } from '../format.js';
+import { decodeText } from '../escaped-text.js';
 import { readHead } from '../lookalikes.js';
 import { fileError } from '../messages.js';
 import { Rows } from '../text/rows.js';
@@ -17,7 +18,6 @@ export const reader: FormatReader = {
     if (!sizes) throw invalid('does not start with the counts of its words and their values');
     const [count, columns] = [Number(sizes[1]), Number(sizes[2])];
     const rows = new Rows(source.name, context, invalid);
-    const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
     const longest = MOST_WORD_BYTES + 4 * columns;
     let position = sizes[0].length;
     while (rows.count < count) {
@@ -31,7 +31,8 @@ export const reader: FormatReader = {
         const end = bytes.indexOf(SPACE, start);
         if (end < 0 || end + 1 + 4 * columns > bytes.length)
           throw invalid(`has ${rows.count} whole rows, but its first line states ${count}; it may have been cut short`);
-        rows.addId(decoder.decode(bytes.subarray(start, end)));
+        // The C tool cuts long words, even inside a character.
+        rows.addId(decodeText(bytes.subarray(start, end)));
         for (at = end + 1; at <= end + 4 * columns; at += 4) rows.addValue(view.getFloat32(at, true));
         rows.endRow([columns]);
       }
