@@ -38,6 +38,8 @@ export interface Plot {
     readonly error: number;
     readonly best: boolean;
   }[];
+  /** What that size is called, if not `now`. */
+  readonly baseTitle?: string;
   readonly sizeTitle: string;
   readonly errorTitle: string;
   formatError(error: number): string;
@@ -89,7 +91,7 @@ export function plotAgainstSize(plot: Plot): Markup {
   return markup`<div class="scroll">
 <svg class="errors" viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Error against size, by format">
 ${sizeTicks}${errorTicks}
-<path class="now" d="M${now} ${TOP}V${BOTTOM}"/><text x="${now}" y="${TOP - 9}" text-anchor="middle">now</text>
+<path class="now" d="M${now} ${TOP}V${BOTTOM}"/><text x="${now}" y="${TOP - 9}" text-anchor="middle">${plot.baseTitle ?? 'now'}</text>
 <text x="${(LEFT + RIGHT) / 2}" y="${BOTTOM + 38}" text-anchor="middle">${plot.sizeTitle}</text>
 <text transform="translate(12 ${(TOP + BOTTOM) / 2}) rotate(-90)" text-anchor="middle">${errorTitle}</text>
 ${marks}</svg></div>`;

@@ -8,8 +8,6 @@ import { search } from '../tensor/search.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { CLAMPING, type Candidate } from './candidates.js';
 
-export { sampleRows } from '../search/rows/sampling.js';
-
 export interface Experiment {
   /** Finite float32 matrices. */
   readonly corpus: Tensor;
@@ -23,9 +21,13 @@ export interface Experiment {
   readonly shortlist: number;
 }
 
-export interface Outcome {
+/** What one format costs a search. */
+export interface RecallOutcome {
+  /** Its name. */
   readonly format: string;
+  /** The size of the corpus in it. */
   readonly byteLength: number;
+  /** The share of the true neighbours that it finds. */
   readonly recall: number;
   /** With all queries in one call. */
   readonly queriesPerSecond: number;
@@ -109,17 +111,43 @@ function secondsOf(run: () => void): number {
   return least;
 }
 
+/** The smallest format that is good enough. */
 export interface Recommendation {
   /** The recall that it reaches. */
   readonly recall: number;
+  /** Its name. */
   readonly format: string;
+}
+
+/** What each format costs a search of some vectors. */
+export interface RecallReport {
+  /** How many vectors were searched. */
+  readonly rows: number;
+  /** The length of each. */
+  readonly columns: number;
+  /** What they were ranked by. */
+  readonly metric: 'dot' | 'cosine' | 'euclidean';
+  /** How many neighbours each query has. */
+  readonly k: number;
+  /** How many rows binary hands on to be rescored. */
+  readonly shortlist: number;
+  /** How many queries there were. */
+  readonly sample: number;
+  /** How many of them are rows of the corpus. Such a query does not count finding itself. */
+  readonly inCorpus: number;
+  /** The first is float32, which gives the true neighbours. */
+  readonly formats: readonly RecallOutcome[];
+  /** The smallest format with a recall of 0.9, and then of 0.99. */
+  readonly recommended: readonly Recommendation[];
+  /** What a reader of the figures should know. */
+  readonly notes: readonly string[];
 }
 
 /** Enough for a shortlist or for retrieval, and as good as exact. */
 const WANTED_RECALLS = [0.9, 0.99];
 
 /** The smallest format that reaches each recall. The first outcome is the truth's. */
-export function recommend(outcomes: readonly Outcome[]): Recommendation[] {
+export function recommend(outcomes: readonly RecallOutcome[]): Recommendation[] {
   const bySize = outcomes.toSorted((left, right) => left.byteLength - right.byteLength || right.recall - left.recall);
   return WANTED_RECALLS.map((recall) => ({
     recall,
@@ -128,7 +156,7 @@ export function recommend(outcomes: readonly Outcome[]): Recommendation[] {
 }
 
 /** Yields the outcomes of one candidate at a time. Binary has two: alone, and with its shortlist rescored. */
-export function* measureRecall(experiment: Experiment, candidates: readonly Candidate[]): Generator<Outcome[]> {
+export function* outcomesOf(experiment: Experiment, candidates: readonly Candidate[]): Generator<RecallOutcome[]> {
   const { corpus, queries, selves, metric, k } = experiment;
   const truth = others(queries, selves, corpus, metric, k);
   for (const candidate of candidates) {

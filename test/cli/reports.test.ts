@@ -7,7 +7,8 @@ import { differenceOf } from '../../src/reports/differences.js';
 import { figuresOf } from '../../src/reports/figures.js';
 import { surveyPage } from '../../src/reports/page.js';
 import { choicesOf } from '../../src/reports/planning/choices.js';
-import { findSelves, measureRecall, sampleRows } from '../../src/reports/recall.js';
+import { findSelves, outcomesOf } from '../../src/reports/recall.js';
+import { sampleRows } from '../../src/search/rows/sampling.js';
 import { statisticsOf } from '../../src/reports/statistics.js';
 import { survey, type Subject } from '../../src/reports/survey.js';
 import { onEachBackend } from '../support/backends.js';
@@ -157,7 +158,7 @@ describe('recall', () => {
       });
       // A shortlist of k leaves rescoring nothing to choose.
       const experiment = { corpus, queries: corpus.take(tensor(selves)), selves, metric, k, shortlist: k };
-      const [[binary, rescored]] = measureRecall(experiment, choicesOf('binary'));
+      const [[binary, rescored]] = outcomesOf(experiment, choicesOf('binary'));
       const expected = hits.reduce((a, b) => a + b) / (k * selves.length);
       assert.deepEqual(
         [binary.recall, rescored.recall, binary.byteLength, rescored.byteLength],

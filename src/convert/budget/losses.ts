@@ -6,7 +6,7 @@ import type { StoredTensor } from '../../io/format.js';
 import { blaming } from '../../io/messages.js';
 import { CLAMPING } from '../../reports/candidates.js';
 import type { Target } from '../../reports/planning/target.js';
-import { sampleRows } from '../../reports/recall.js';
+import { sampleRows } from '../../search/rows/sampling.js';
 import type { Advance, ValueReader } from '../../reports/values.js';
 import { concat } from '../../tensor/joining.js';
 import type { Tensor } from '../../tensor/tensor.js';
