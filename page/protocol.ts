@@ -2,6 +2,7 @@
 import type { TensorEntry } from '../src/io/format.js';
 import type { ReaderOptions } from '../src/io/options.js';
 import type { Coverage } from '../src/reports/coverage.js';
+import type { RecallReport } from '../src/reports/recall.js';
 import type { Statistics } from '../src/reports/statistics.js';
 import type { Survey } from '../src/reports/survey.js';
 
@@ -53,6 +54,7 @@ export interface Operations {
   };
   excerpt: { given: { index: number; corner: Corner }; result: Excerpt };
   statistics: { given: { index: number }; result: Statistics };
+  recall: { given: { index: number; metric: RecallReport['metric'] }; result: RecallReport };
   /** Of the whole file, without an index. */
   survey: { given: { index?: number; formats: string }; result: Survey };
 }

@@ -1,4 +1,4 @@
-/** The page in Chromium, used as a person would use it. */
+/** The page, used as a person would use it. Most is in Chromium, since Firefox runs with no driver. */
 import assert from 'node:assert/strict';
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -18,6 +18,7 @@ import { succeeds } from '../test/cli/command.js';
 import { build, bytesOf, folderWith, INDEX, shardedModel, SHARDS, writeSparse, type Raw } from '../test/io/files.js';
 import { buildGguf, F32, Q8_0, q8Block, q8Values, splitKeys, string, UNKNOWN } from '../test/io/gguf-files.js';
 import { saved } from '../test/io/tensors.js';
+import { inFirefox } from './support/firefox.js';
 
 const tool = (name: string) => ['--import', 'tsx', fileURLToPath(new URL(`../page/tools/${name}`, import.meta.url))];
 
@@ -139,6 +140,20 @@ const floats = (name: string, shape: number[], values: number[]): Raw => [
 ];
 const SMALL = { 'small.safetensors': build([floats('w', [2, 2], [1, 2, 3, 4])]) };
 
+const EMBEDDINGS = await saved(randn([300, 64], { seed: 1 }).add(0.5), { format: 'npy' });
+
+/** The table without its speeds, and the advice. */
+async function recallPrinted(folder: string, metric: string) {
+  const [, table, , advice] = (await succeeds(folder, `search a.npy --recall --metric ${metric}`)).trim().split('\n\n');
+  const rows = table.split('\n').slice(1, 10);
+  return [rows.map((row) => row.split(/ {2,}/).slice(0, 4)), advice];
+}
+
+const recallShown = async (page: Page) => [
+  (await cellsOf(page, '.recall')).map((cells) => cells.slice(0, 4)),
+  await textOf(page, '.recall .picks'),
+];
+
 describe('the page', () => {
   it('gives the figures and the report of `demitensor compare`', async (t) => {
     const page = await visit(t, { formats: '' });
@@ -171,6 +186,49 @@ describe('the page', () => {
     assert.equal(await text(await download.createReadStream()), readFileSync(join(folder, 'report.html'), 'utf8'));
     await pick(page, 3);
     await assertShows(one);
+  });
+
+  it('gives the recall and the advice of `search --recall` for embeddings, by keyboard, on a phone', async (t) => {
+    const page = await visit(t);
+    await page.setViewportSize({ width: 320, height: 640 });
+    const folder = await choose(page, { 'a.npy': EMBEDDINGS });
+    assert.deepEqual(await recallShown(page), await recallPrinted(folder, 'cosine'));
+    await page.getByLabel('nearest by').press('End');
+    await settled(page);
+    assert.deepEqual(await recallShown(page), await recallPrinted(folder, 'euclidean'));
+    assert.equal(await page.locator('.recall circle').count(), 9);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 320);
+
+    await pick(page, 0);
+    await page.getByRole('button', { name: 'Search its rows' }).press('Enter');
+    await settled(page);
+    assert.deepEqual(await recallShown(page), await recallPrinted(folder, 'cosine'));
+  });
+
+  it('gives the same in Firefox, and moves through the list by its keys, in a frame as wide as a phone', async () => {
+    const files = { '/page.html': readFileSync(join(site, 'index.html')), '/a.npy': EMBEDDINGS };
+    const shown = await inFirefox(files).evaluate(`(async () => {
+      const frame = Object.assign(document.createElement('iframe'), { src: '/page.html', width: 320, height: 640 });
+      await new Promise((resolve) => ((frame.onload = resolve), document.documentElement.append(frame)));
+      const { document: page, DataTransfer, File, Event, KeyboardEvent } = frame.contentWindow;
+      const found = async (selector) => {
+        while (!page.querySelector(selector)) await new Promise((resolve) => setTimeout(resolve, 20));
+        return page.querySelector(selector);
+      };
+      const [transfer, input] = [new DataTransfer(), page.querySelector('#files')];
+      transfer.items.add(new File([await (await fetch('/a.npy')).arrayBuffer()], 'a.npy'));
+      input.files = transfer.files;
+      input.dispatchEvent(new Event('change', { bubbles: true }));
+      const rows = [...(await found('.recall table')).rows].slice(1).map(({ cells }) => [...cells].slice(0, 4).map((cell) => cell.textContent));
+      const recall = [rows, page.querySelector('.recall .picks').textContent];
+      await found('.costs table');
+      const overflows = page.documentElement.scrollWidth > 320;
+      page.querySelector('#tensors').dispatchEvent(new KeyboardEvent('keydown', { key: 'End', bubbles: true }));
+      await found('.statistics dd');
+      return { recall, overflows, picked: page.querySelector('#view h1').textContent };
+    })()`);
+    const recall = await recallPrinted(folderWith({ 'a.npy': EMBEDDINGS }), 'cosine');
+    assert.deepEqual(shown, { recall, overflows: false, picked: 'array' });
   });
 
   it("shows a tensor's statistics, values from anywhere in it, and its cost in the formats asked for", async (t) => {

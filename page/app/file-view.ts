@@ -10,6 +10,7 @@ import type { Survey } from '../../src/reports/survey.js';
 import { counted, formatBytes, formatCount, formatShare } from '../../src/reports/text.js';
 import type { ListedTensor, Listing } from '../protocol.js';
 import { section } from './dom.js';
+import { recallOf } from './recall-view.js';
 import { Task } from './task.js';
 import { valuesOf } from './tensor-view.js';
 import { costsOf, type Model, type View } from './view.js';
@@ -85,7 +86,10 @@ ${notes.map((note) => markup`<p class="note">Note: ${note}</p>`)}${metadataOf(li
   });
   const values = tensors.length === 1 && tensors[0].byteLength > 0 ? valuesOf(model, tensors[0]) : undefined;
   void values?.start();
-  element.append(values?.element ?? '', costs.element);
+  // A lone matrix is most likely embeddings.
+  const recall = tensors.length === 1 ? recallOf(model, tensors[0]) : undefined;
+  if (bytesIn(tensors) <= MOST_BYTES_UNASKED) void recall?.start();
+  element.append(values?.element ?? '', recall?.element ?? '', costs.element);
   const bytes = bytesIn(tensors.filter(({ floating }) => floating));
   return {
     element,
@@ -94,6 +98,6 @@ ${notes.map((note) => markup`<p class="note">Note: ${note}</p>`)}${metadataOf(li
       if (bytes <= MOST_BYTES_UNASKED && tensors.length <= MOST_TENSORS_UNASKED) void costs.start();
       else costs.stop(`This reads ${formatBytes(bytes)}, a piece at a time. You can browse meanwhile.`);
     },
-    close: () => [values, costs].forEach((task) => task?.stop()),
+    close: () => [values, recall, costs].forEach((task) => task?.stop()),
   };
 }

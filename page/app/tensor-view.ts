@@ -9,6 +9,7 @@ import { counted, figureColumn, formatBytes, formatShape, type Column } from '..
 import { matrixOf } from '../matrix.js';
 import type { Corner, Excerpt, ListedTensor } from '../protocol.js';
 import { find, section } from './dom.js';
+import { recallOf } from './recall-view.js';
 import { Task } from './task.js';
 import { costsOf, type Model, type View } from './view.js';
 
@@ -81,13 +82,14 @@ export function tensorView(model: Model, tensor: ListedTensor): View {
     return costsOf(await connection.call('survey', { index, formats }, watch), formats);
   });
   const quickAnswers = Promise.all([values.start(), statistics.start()]);
-  element.append(statistics.element, values.element, costs.element);
+  const recall = recallOf(model, tensor);
+  element.append(statistics.element, values.element, costs.element, recall?.element ?? '');
   return {
     element,
     measure(chosen) {
       formats = chosen;
       void costs.start();
     },
-    close: () => [values, statistics, costs].forEach((task) => task.stop()),
+    close: () => [values, statistics, costs, recall].forEach((task) => task?.stop()),
   };
 }

@@ -11,6 +11,7 @@ import type { Given, Listing, Operation, Result } from '../protocol.js';
 import { excerptOf } from './excerpt.js';
 import { modelsAmong } from './models.js';
 import { openModel } from './opening.js';
+import { recallOf } from './recall.js';
 
 /** Counts bytes that are done, and throws once the request is cancelled. */
 export type Report = (bytes: number, totalBytes: number) => void;
@@ -69,6 +70,7 @@ export function createOperations(): Handlers {
       checkReadable(file.name, stored);
       return statisticsOf(stored, new ValueReader(file.name), (bytes) => report(bytes, stored.byteLength));
     },
+    recall: ({ index, metric }, report) => recallOf(file.name, file.tensors[index], metric, report),
     async survey({ index, formats }, report) {
       if (plan?.formats !== formats) {
         plan = { formats, surveyor: planSurvey(file, choicesOf(formats), { keep: [] }) };
