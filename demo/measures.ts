@@ -1,59 +1,43 @@
-import { finfo, iinfo, linear, zeros, type DType, type Tensor } from 'demitensor';
+/** What a format costs some weights. */
+import { DemitensorError, quantize, type QuantizedDType, type QuantizedTensor, type Tensor } from 'demitensor';
 
-export interface Narrowed {
-  readonly codes: Tensor;
-  /** What the codes are multiplied by to give values. */
-  readonly scale: number;
+export type Weight = Tensor | QuantizedTensor;
+
+const PLAIN = ['float32', 'float16', 'bfloat16'] as const;
+const QUANTIZED: readonly QuantizedDType[] = [
+  'float8_e4m3fn',
+  'int8',
+  'q8_0',
+  'q6_k',
+  'q5_0',
+  'q4_k',
+  'iq4_nl',
+  'q4_0',
+  'nvfp4',
+  'mxfp4',
+];
+
+/** The matrices in each format whose blocks their rows fill, and whose range holds them. */
+export function* narrowed(matrices: readonly Tensor[]): Generator<Weight[]> {
+  const ways = [
+    ...PLAIN.map((dtype) => (matrix: Tensor) => matrix.to(dtype, { overflow: 'throw' })),
+    ...QUANTIZED.map((dtype) => (matrix: Tensor) => quantize(matrix, dtype)),
+  ];
+  for (const narrow of ways) {
+    try {
+      yield matrices.map<Weight>(narrow);
+    } catch (error) {
+      if (!(error instanceof DemitensorError && ['INVALID_SHAPE', 'OVERFLOW'].includes(error.code))) throw error;
+    }
+  }
 }
 
-const isInteger = (dtype: DType): boolean => dtype.startsWith('int');
-
-/** Formats of 8 bits or fewer have little range, so the largest magnitude is scaled to their largest value first. */
-export function narrow(rows: Tensor, dtype: DType): Narrowed {
-  const { bits, max } = isInteger(dtype) ? iinfo(dtype) : finfo(dtype);
-  if (bits > 8) return { codes: rows.to(dtype), scale: 1 };
-  const peak = rows.toFloat32Array().reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
-  const scale = peak / Number(max) || 1;
-  return { codes: rows.to('float64').div(scale).to(dtype, { overflow: 'saturate' }), scale };
-}
+const squares = (matrices: readonly Tensor[]): number =>
+  matrices.reduce((total, matrix) => total + Number(matrix.mul(matrix).sum().item()), 0);
 
 /** The length of the difference, over the length of the original. */
-export function relativeError(rows: Tensor, { codes, scale }: Narrowed): number {
-  const exact = rows.to('float64').reshape([-1]);
-  const difference = codes.to('float64').reshape([-1]).mul(scale).sub(exact);
-  const squaredError = Number(difference.matmul(difference).item());
-  return squaredError && Math.sqrt(squaredError / Number(exact.matmul(exact).item()));
-}
-
-const MOST_PRODUCT_ROWS = 2048;
-
-/** Multiplies the first rows by their transpose, and gives those dot products and the best speed in GOP/s. */
-export function timeProduct({ codes }: Narrowed): { products: Tensor; speed: number } {
-  const operand = codes.slice(0, MOST_PRODUCT_ROWS);
-  const [count, width] = operand.shape;
-  const dtype = isInteger(codes.dtype) ? 'int32' : 'float32';
-  const out = zeros([count, count], { dtype });
-  let [bestMs, totalMs] = [Infinity, 0];
-  for (let calls = 0; calls < 3 || (calls < 30 && totalMs < 100); calls++) {
-    const start = performance.now();
-    linear(operand, operand, { dtype, out });
-    const ms = performance.now() - start;
-    [bestMs, totalMs] = [Math.min(bestMs, ms), totalMs + ms];
-  }
-  return { products: out, speed: (2 * count * count * width) / bestMs / 1e6 };
-}
-
-/** How often the other row that is nearest by cosine has the same label, from the dot products of all rows. */
-export function neighbourAccuracy(products: Tensor, labels: readonly number[]): number {
-  const [dots, count] = [products.toFloat64Array(), labels.length];
-  const lengths = labels.map((_, row) => Math.sqrt(dots[row * count + row]));
-  const hits = labels.filter((label, row) => {
-    let [nearest, best] = [-1, -Infinity];
-    for (let other = 0; other < count; other++) {
-      const score = dots[row * count + other] / lengths[other];
-      if (other !== row && score > best) [nearest, best] = [other, score];
-    }
-    return labels[nearest] === label;
-  });
-  return hits.length / count;
+export function relativeError(matrices: readonly Tensor[], weights: readonly Weight[]): number {
+  const exact = matrices.map((matrix) => matrix.to('float64'));
+  const squaredError = squares(exact.map((matrix, at) => matrix.sub(weights[at].to('float64'))));
+  return squaredError && Math.sqrt(squaredError / squares(exact));
 }

@@ -1,5 +1,6 @@
-import { tensor, type Tensor } from 'demitensor';
+import { linear, tensor, type Tensor } from 'demitensor';
 import { adamW, batches, cosineSchedule, crossEntropy, layers, Trainer } from 'demitensor/nn';
+import type { Weight } from './measures.js';
 
 const STEPS = 1000;
 /** One row in so many is held out. */
@@ -15,7 +16,10 @@ export interface Trained {
   readonly weights: Map<string, Tensor>;
   readonly steps: number;
   readonly heldOut: number;
-  readonly accuracy: number;
+  /** The two layers' weights, in float32. */
+  readonly matrices: readonly Tensor[];
+  /** On the images that were held out, with these in their place. */
+  accuracyOf(matrices: readonly Weight[]): number;
 }
 
 export function trainClassifier(rows: Tensor, labels: readonly number[]): Trained {
@@ -39,11 +43,17 @@ export function trainClassifier(rows: Tensor, labels: readonly number[]): Traine
   const batchAt = batches(seen, { size: 64, seed: 1 });
   while (trainer.steps < STEPS) trainer.step(batchAt(trainer.steps));
 
-  const guesses = model.apply(unseen.images, trainer.context).argmax({ axis: 1 });
+  const { params } = trainer;
+  const dense = (x: Tensor, name: string, weight: Weight): Tensor =>
+    linear(x, weight, { bias: params.get(`${name}.bias`), dtype: 'float32' });
   return {
     weights: new Map(Array.from(trainer.params, ([name, value]) => [name, value.to('bfloat16')])),
     steps: STEPS,
-    heldOut: guesses.size,
-    accuracy: guesses.eq(unseen.digits).mean().item() as number,
+    heldOut: unseen.digits.size,
+    matrices: ['hidden', 'output'].map((name) => params.get(`${name}.weight`)!),
+    accuracyOf([hidden, output]) {
+      const guesses = dense(dense(unseen.images, 'hidden', hidden).relu(), 'output', output).argmax({ axis: 1 });
+      return guesses.eq(unseen.digits).mean().item() as number;
+    },
   };
 }

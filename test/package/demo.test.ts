@@ -21,22 +21,25 @@ function demo(...args) {
   });
 }
 
-function rowOf(stdout, dtype) {
-  const rows = stdout.split('\n').map((line) =>
-    line
-      .split('│')
-      .slice(1, -1)
-      .map((cell) => cell.trim()),
-  );
-  const [, bytes, error, , accuracy] = rows.find(([format]) => format === dtype);
-  return { bytes, error, accuracy };
-}
+/** Its cells in each table. */
+const rowsOf = (stdout, dtype) =>
+  stdout
+    .split('\n')
+    .map((line) => line.split(/ *│ */).slice(1, -1))
+    .filter(([format]) => format === dtype)
+    .map((cells) => cells.slice(1));
 
-it('the demo gives the figures that NumPy and ml_dtypes do for the digits, and saves a model of them', async () => {
+it('the demo searches the digits, narrows a model of them, saves it, and names the next command', async () => {
   const { stdout } = demo();
   assert.match(stdout, /Alpaydin.*1797 x 64\nBackend: \w+/);
-  assert.deepEqual(rowOf(stdout, 'float32'), { bytes: '460,032', error: '0%', accuracy: '98.89%' });
-  assert.equal(rowOf(stdout, 'bfloat16').error, '0.162%');
+  const [[searched, trained], [rotated], [, blocks]] = ['float32', 'rq4', 'q4_0'].map((dtype) => rowsOf(stdout, dtype));
+  // The layers have 128 x 64 and 10 x 128 weights, and q4_0 takes 18 bytes for 32.
+  assert.deepEqual(
+    [searched.slice(0, 2), trained.slice(0, 2), blocks[0]],
+    [['460,032', '100%'], ['37,888', '0%'], '5,328'],
+  );
+  assert.ok(parseFloat(rotated[1]) > 90 && parseFloat(trained[2]) > 96 && parseFloat(blocks[2]) > 95, stdout);
+  assert.match(stdout, /npx demitensor convert \S+ smol.gguf --to q4_k_m\n$/);
 
   const { tensors } = await load(join(folder, /inspect (.+) --stats/.exec(stdout)![1]));
   const dense = (x, name) => linear(x, tensors.get(`${name}.weight`), { bias: tensors.get(`${name}.bias`) });
@@ -44,7 +47,6 @@ it('the demo gives the figures that NumPy and ml_dtypes do for the digits, and s
   const guesses = dense(dense(rows, 'hidden').relu(), 'output').argmax({ axis: 1 }).toArray();
   assert.deepEqual([...new Set(Array.from(tensors.values(), ({ dtype }) => dtype))], ['bfloat16']);
   assert.ok(labels.filter((label, row) => label === guesses[row]).length > 0.98 * labels.length);
-  assert.match(stdout, /in bfloat16, .* 9[6-9][.\d]*% right on 360 images/);
 });
 
 it('the demo takes the largest floating matrix of a file, and prints its name as text', async () => {
@@ -56,7 +58,7 @@ it('the demo takes the largest floating matrix of a file, and prints its name as
   const { stdout } = demo('model.safetensors');
   assert.ok(stdout.startsWith(String.raw`Data: "large\u001b[2J\u{9b}" (float32)`), stdout);
   // 257 becomes 256.
-  assert.deepEqual(rowOf(stdout, 'bfloat16'), { bytes: '8', error: '0.389%', accuracy: undefined });
+  assert.deepEqual(rowsOf(stdout, 'bfloat16'), [['8', '0.389%']]);
 });
 
 it('the demo refuses an unusable file in one line', async () => {
