@@ -3,10 +3,13 @@ import { inspect } from 'node:util';
 import { seeded } from '../support/random.js';
 import { threefry } from '../support/threefry.js';
 import { memoryHeld, scribbleOnUnusedMemory } from './memory.js';
+import { attending } from './scenarios/attending.js';
 import { buffers } from './scenarios/buffers.js';
 import { conversions } from './scenarios/conversions.js';
+import { donating } from './scenarios/donating.js';
 import { exactPrograms } from './scenarios/exact-programs.js';
 import { farRows, hugePasses } from './scenarios/huge.js';
+import { indexing } from './scenarios/indexing.js';
 import { operations } from './scenarios/operations.js';
 import { packedPrograms } from './scenarios/packed-programs.js';
 import { products, quantizedProducts } from './scenarios/products.js';
@@ -19,6 +22,7 @@ import { workers } from './scenarios/workers.js';
 const SCENARIOS = {
   ...{ operations, conversions, products, floatPrograms, exactPrograms },
   ...{ quantizing, quantizedProducts, searching, packedPrograms },
+  ...{ attending, donating, indexing },
   ...{ buffers, workers, shapes, farRows, hugePasses },
 };
 

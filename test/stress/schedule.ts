@@ -1,7 +1,7 @@
 /** Which scenario each round runs. The seed changes only what a scenario draws. */
 
 /** Each has a round once in so many. They are primes, so that these rounds seldom meet. */
-const RARE = { hugePasses: 1499, shapes: 149, workers: 53 };
+const RARE = { hugePasses: 1499, shapes: 149, workers: 53, indexing: 47 };
 /** The other rounds take these in turn. */
 const COMMON = [
   'operations',
@@ -19,6 +19,8 @@ const COMMON = [
   'buffers',
   'farRows',
   'packedPrograms',
+  'attending',
+  'donating',
 ];
 
 export const SCENARIOS = [...new Set(COMMON), ...Object.keys(RARE)];
