@@ -1,54 +1,15 @@
-/** Damaged files of every format. FUZZ_ROUNDS=10000 tries more, and DEMITENSOR_TEST_SEED others. */
+/** Damaged files of every format. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { DemitensorError, quantize, randn } from '../../src/index.js';
 import { open, type OpenOptions } from '../../src/io/index.js';
 import { READABLE } from '../../src/io/choosing.js';
-import { SEED, seeded, type Random } from '../support/random.js';
+import { SEED, seeded } from '../support/random.js';
+import { mutated, ROUNDS } from './mutations.js';
 import { fileOf, hex, saved } from './tensors.js';
 
-const ROUNDS = Number(process.env.FUZZ_ROUNDS ?? 150);
 /** Deflate's best ratio. Nothing else may declare nearly so much for its size. */
 const MOST_GROWTH = 1032;
-
-const TOKENS = [
-  ...[
-    ...'{}[]()<>/,;:\'" \t\n\r\\-.e09',
-    '\r\n',
-    '""',
-    '[]',
-    '{}',
-    'null',
-    'NaN',
-    'True',
-    '1e999',
-    '-1',
-    '__proto__',
-    '4294967296',
-    '99999999999999999999',
-  ].map((text) => Buffer.from(text)),
-  ...['00', '01', '02', '7f', '80', 'ff', 'ffff', '00000000', 'ffffffff', 'ffffff7f', 'ffffffffffffffff'].map(hex),
-];
-
-/** Most edits keep the length, so that they get past the checks of a binary format's size. */
-function mutated(random: Random, original: Buffer) {
-  let bytes = original;
-  for (let edits = random.pick([1, 1, 2, 3]); edits > 0; edits--) {
-    const [at, other] = [random.pick([130, Infinity]), Infinity].map((most) =>
-      random.integer(0, Math.min(bytes.length, most)),
-    );
-    const piece = random.pick([
-      random.pick(TOKENS),
-      random.pick(TOKENS),
-      random.bytes(1),
-      bytes.subarray(other, other + 8),
-      hex(''),
-    ]);
-    const end = at + random.pick([piece.length, piece.length, piece.length, piece.length, 0, 1, 5, bytes.length]);
-    bytes = Buffer.concat([bytes.subarray(0, at), piece, bytes.subarray(end)]);
-  }
-  return bytes;
-}
 
 const x = randn([3, 4], { seed: 1 }).to('float16');
 const [ids, blocks] = [['a', 'b, "c"', 7], randn([3, 32], { seed: 2 })];
