@@ -3,7 +3,7 @@ import { diagnose } from '../tensor/diagnosis.js';
 import { printJson, printLines } from './output.js';
 
 /** It names no path, host or user, so that it can be pasted into a bug report as it is. */
-export function doctor(version: string, { json }: { json?: boolean }): void {
+export async function doctor(version: string, { json }: { json?: boolean }): Promise<void> {
   const { platform, arch, versions } = process;
   const engine = (['bun', 'deno', 'node'] as const).find((name) => versions[name])!;
   const machine = {
@@ -12,7 +12,7 @@ export function doctor(version: string, { json }: { json?: boolean }): void {
     system: `${platform} ${release()} ${arch}`,
     processor: cpus()[0]?.model.trim() ?? 'unknown',
   };
-  const { runtime, checks, speeds } = diagnose();
+  const { runtime, checks, speeds } = await diagnose();
   if (checks.some(({ failure }) => failure)) process.exitCode = 1;
   if (json) return printJson({ ...machine, runtime, checks, speeds });
   const withReason = (text: string, why?: string): string => (why ? `${text} (${why})` : text);

@@ -81,7 +81,7 @@ export function addReaderFlags(command: Command): void {
 
 export function addHubFlags(command: Command, group = 'Reading:'): Command {
   const flags = [
-    new Option('--revision <NAME>', 'a branch, tag or commit of a model on the hub'),
+    new Option('--revision <NAME>', 'a branch, tag or commit of the first model, if it is on the hub'),
     new Option('--offline', "use only what is in the hub's cache"),
   ];
   for (const flag of flags) command.addOption(flag.helpGroup(group));

@@ -1,5 +1,7 @@
 export type { Destination } from '../io/bytes/sink.js';
 export type { Source } from '../io/bytes/source.js';
+export type { TensorEntry } from '../io/format.js';
+export type { FormatName, RowId } from '../io/options.js';
 export type { Coverage, Share } from '../reports/coverage.js';
 export type { Figures, Reason } from '../reports/figures.js';
 export type { Magnitudes } from '../reports/magnitudes.js';

@@ -6,6 +6,8 @@ import type { RecallReport } from '../reports/recall.js';
 import { prepareRecall, type Matrix } from '../reports/recall-report.js';
 import { USUAL_K } from '../reports/recall-text.js';
 import { formatShape } from '../reports/text.js';
+import { partsIn } from '../tensor/parts.js';
+import type { QuantizedTensor } from '../tensor/quantized.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { spelt } from './options.js';
 import { advancing, type WatchOptions } from './progress.js';
@@ -16,7 +18,7 @@ export interface RecallOptions extends WatchOptions {
   queries?: Tensor;
   /** How many neighbours each query has, 10 by default. */
   k?: number;
-  /** `dot` by default. */
+  /** `dot` by default, as in `search`. A `VectorIndex` goes by `cosine`. */
   metric?: RecallReport['metric'];
   /** The formats to try, such as `['bf16', 'rq2']`. By default they go from 16 bits down to 1. */
   to?: string | readonly string[];
@@ -28,8 +30,9 @@ export interface RecallOptions extends WatchOptions {
 
 const OPERATION = 'measureRecall';
 
-function matrixOf(name: string, values: Tensor, columns?: number): Matrix {
-  if (!valueIn(values)) throw invalidArgument(OPERATION, name, 'a Tensor', values);
+function matrixOf(name: string, values: Tensor | QuantizedTensor, columns?: number): Matrix {
+  if (!valueIn(values) && !partsIn(values))
+    throw invalidArgument(OPERATION, name, 'a Tensor or a QuantizedTensor', values);
   const { shape } = values;
   if (shape.length !== 2 || shape.includes(0) || shape[1] !== (columns ?? shape[1])) {
     const problem = `must have shape [rows, ${columns ?? 'columns'}] and some values, not ${formatShape(shape)}`;
@@ -52,7 +55,7 @@ function matrixOf(name: string, values: Tensor, columns?: number): Matrix {
  * recommended[0]; // => { recall: 0.9, format: 'float16' }
  * ```
  */
-export async function measureRecall(corpus: Tensor, options?: RecallOptions): Promise<RecallReport> {
+export async function measureRecall(corpus: Tensor | QuantizedTensor, options?: RecallOptions): Promise<RecallReport> {
   const own = readOptions(OPERATION, options, ['queries', 'k', 'metric', 'to', 'sample', 'shortlist', ...TASK_OPTIONS]);
   const { queries, k = USUAL_K, metric = 'dot', to, sample = 1, shortlist = k } = own;
   checkTask(OPERATION, own as TaskOptions);

@@ -2,12 +2,23 @@
 import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
 import { option } from '../core/audience.js';
 import type { ByteSource } from '../io/bytes/byte-source.js';
+import { diskFor, pathIn, WEB_ADDRESS } from '../io/bytes/disk.js';
 import { outputFor, type Destination } from '../io/bytes/sink.js';
 import { openSource, type Source } from '../io/bytes/source.js';
 import { formatToWrite } from '../io/choosing.js';
 import type { RowIds } from '../io/format.js';
 import { fileError, lineError } from '../io/messages.js';
-import { checkOptions, namesOf, WRITER_OPTIONS, type RowId, type SaveOptions } from '../io/options.js';
+import {
+  checkOptions,
+  namesOf,
+  READER_OPTIONS,
+  WRITER_OPTIONS,
+  type FormatName,
+  type OpenOptions,
+  type RowId,
+  type SaveOptions,
+  type WriterOptions,
+} from '../io/options.js';
 import { PASSAGE_FORMATS, readPassages, type Passage, type PassageOptions } from '../io/text/passages.js';
 import { USUAL_NAME } from '../io/text/rows.js';
 import { flattenTree } from '../io/tree.js';
@@ -19,13 +30,18 @@ import type { Embedder, EmbedOptions } from './embedder.js';
 import { checkText } from './options.js';
 
 /** For `embedFile`. */
-export interface EmbedFileOptions extends EmbedOptions, PassageOptions {
-  /** How the vectors are written: as `save` takes them. */
-  output?: Omit<SaveOptions, 'metadata' | 'ids' | 'columns' | 'splitSize' | 'signal'>;
+export interface EmbedFileOptions
+  extends
+    EmbedOptions,
+    PassageOptions,
+    Pick<OpenOptions, 'timeout' | 'headers' | 'fetch'>,
+    Omit<SaveOptions, 'format' | 'metadata' | 'ids' | 'columns' | 'splitSize' | 'signal'> {
+  /** The output's format, if its name does not show it. */
+  outFormat?: FormatName;
   /** Leaves the ids out, as a format with no room for them needs. */
   dropIds?: boolean;
-  /** With false, a file that is at the destination already is an error. */
-  replace?: boolean;
+  /** Replaces the output if it exists. */
+  force?: boolean;
 }
 
 /** What `embedFile` did. */
@@ -56,19 +72,36 @@ async function* inWindows(parts: AsyncIterable<Passage[]>): AsyncGenerator<Passa
   if (window.length > 0) yield window;
 }
 
+function writerOptionsOf(options: EmbedFileOptions): WriterOptions {
+  const own = Object.fromEntries(namesOf(WRITER_OPTIONS).map((name) => [name, options[name]]));
+  return checkOptions(OPERATION, WRITER_OPTIONS, { ...own, format: options.outFormat });
+}
+
+/** The command calls this before it loads a model, which can take long. */
+export async function checkPlaces(source: Source, destination: Destination, options: EmbedFileOptions): Promise<void> {
+  const { name, renamed } = outputFor(OPERATION, destination, { replace: false });
+  formatToWrite(OPERATION, name, writerOptionsOf(options));
+  if (!renamed) return;
+  const statOf = (path: string) =>
+    diskFor(name)
+      .fs.stat(path)
+      .catch(() => undefined);
+  const input = WEB_ADDRESS.test(String(source)) ? undefined : pathIn(OPERATION, source);
+  const [read, written] = [input === undefined ? undefined : await statOf(input), await statOf(name)];
+  if (!written?.isFile()) return;
+  if (read?.ino === written.ino && read.dev === written.dev)
+    throw fileError('FILE_EXISTS', name, 'is the input, whose texts would be lost; choose another name');
+  if (!options.force) throw fileError('FILE_EXISTS', name, `exists already; ${option('force', true)} replaces it`);
+}
+
 async function embedAll(
   embedder: Embedder,
   source: ByteSource,
   destination: Destination,
   options: EmbedFileOptions,
 ): Promise<EmbedFileReport> {
-  const { signal, onProgress, onTruncate, kind, truncate = true, dropIds, replace = true } = options;
-  const output = outputFor(OPERATION, destination, { replace });
-  const settings = checkOptions(
-    OPERATION,
-    WRITER_OPTIONS,
-    readOptions(OPERATION, options.output, namesOf(WRITER_OPTIONS)),
-  );
+  const { signal, onProgress, onTruncate, kind, truncate = true, dropIds, force = false } = options;
+  const [output, settings] = [outputFor(OPERATION, destination, { replace: force }), writerOptionsOf(options)];
   const format = formatToWrite(OPERATION, output.name, settings);
   const passages = (): AsyncGenerator<Passage[]> => readPassages(source, options, signal);
 
@@ -126,28 +159,25 @@ export async function embedFile(
 ): Promise<EmbedFileReport> {
   const own = readOptions(OPERATION, options, [
     ...TEXTS_OPTIONS,
-    'kind',
-    'format',
-    'field',
-    'id',
-    'header',
-    'output',
-    'dropIds',
-    'replace',
+    ...namesOf(WRITER_OPTIONS),
+    ...(['kind', 'field', 'id', 'header', 'timeout', 'headers', 'fetch', 'outFormat', 'dropIds', 'force'] as const),
   ]);
   if (typeof embedder?.embed !== 'function')
     throw invalidArgument(OPERATION, 'the embedder', 'what loadEmbedder gives', embedder);
   checkTextsOptions(OPERATION, own);
   checkChoice(OPERATION, 'format', own.format ?? 'lines', PASSAGE_FORMATS);
   for (const name of ['field', 'id'] as const) checkText(OPERATION, name, own[name] ?? '');
-  for (const name of ['header', 'dropIds', 'replace'] as const) checkFlag(OPERATION, name, own[name]);
+  for (const name of ['header', 'dropIds', 'force'] as const) checkFlag(OPERATION, name, own[name]);
+  const { signal, timeout, headers, fetch } = own;
+  const requests = checkOptions(OPERATION, READER_OPTIONS, { timeout, headers, fetch });
+  await checkPlaces(source, destination, own);
   const chooseFile = (folder: string): never => {
     throw fileError('IO_ERROR', folder, 'is a folder, not a file of texts');
   };
-  const input = await openSource(OPERATION, source, { signal: own.signal, chooseFile });
+  const input = await openSource(OPERATION, source, { ...requests, signal, chooseFile });
   let plain = input;
   try {
-    plain = await unpacked(input, false, { signal: own.signal });
+    plain = await unpacked(input, false, { signal });
     return await embedAll(embedder, plain, destination, own);
   } finally {
     for (const each of new Set([input, plain])) await each.close?.();

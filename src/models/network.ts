@@ -55,7 +55,7 @@ export async function loadModelWeights(
   device = deviceFor(options.gpu),
 ): Promise<LoadedWeights> {
   const { file, isGguf, architecture, model } = open;
-  const rounds = options.activations === undefined && !options.gpu;
+  const rounds = (options.activations ?? (options.gpu ? 'float32' : 'int8')) === 'int8';
   const rounding = { int8: rounds, bfloat16: rounds && options.dtype === 'bfloat16' };
   try {
     const naming = { prefix: isGguf ? '' : architecture.prefix, unused: architecture.unused };

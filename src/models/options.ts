@@ -9,8 +9,8 @@ import { PLAIN_DTYPES } from './architectures/layers.js';
 
 /** How far a long call has come. */
 export interface Progress {
-  /** `download`, `load` and `data` count the bytes of a file, `texts` counts texts, and `tokens` those of a prompt. */
-  readonly stage: 'download' | 'load' | 'texts' | 'tokens' | 'data';
+  /** `download`, `load` and `parse` count the bytes of a file, `texts` counts texts, and `tokens` those of a prompt. */
+  readonly stage: 'download' | 'load' | 'texts' | 'tokens' | 'parse';
   /** The file, in the stages that have one. */
   readonly file?: string;
   /** How much of the stage is done. */
@@ -39,8 +39,11 @@ export interface DownloadOptions extends TaskOptions, Pick<OpenOptions, 'timeout
 export interface ModelOptions extends DownloadOptions {
   /** What the matrices are converted to as they are loaded. By default they stay as they are stored. */
   dtype?: 'float32' | 'float16' | 'bfloat16' | QuantizedDType;
-  /** With `float32`, the inputs of products are not rounded to int8 for quantised weights, or to a `dtype` of bfloat16. */
-  activations?: 'float32';
+  /**
+   * As in `linear`, but `int8` is the default on the CPU. With `float32`, the inputs of products are not rounded to a `dtype`
+   * of bfloat16 either.
+   */
+  activations?: 'int8' | 'float32';
   /** A LoRA adapter to run the model with: a folder of PEFT's, its name on the hub, or a GGUF file of llama.cpp's. */
   adapter?: Source;
   /** Runs the model on this device, from `openGpu`. */
@@ -86,7 +89,7 @@ export function readModelOptions<T extends ModelOptions>(
     writable && family !== 'binary' && family !== 'rotated' ? [name] : [],
   );
   if (dtype !== undefined) checkChoice(operation, 'dtype', dtype, [...PLAIN_DTYPES, ...schemes]);
-  if (activations !== undefined) checkChoice(operation, 'activations', activations, ['float32']);
+  if (activations !== undefined) checkChoice(operation, 'activations', activations, ['int8', 'float32']);
   if (gpu !== undefined && typeof gpu?.compile !== 'function')
     throw invalidArgument(operation, 'gpu', 'what openGpu gives', gpu);
   return options;

@@ -42,7 +42,7 @@ export interface ContextOptions extends PrecisionOptions {
   /** Running statistics and the like. Names that the model does not read do no harm, so this may be `params` again. */
   state?: NamedTensors;
   /** As in `linear`, for products with quantised weights. */
-  activations?: 'int8';
+  activations?: 'int8' | 'float32';
   /** False by default: dropout does nothing, and batch norm uses its running statistics. */
   training?: boolean;
   /** What noise is drawn from. Pass another at each step, and as a tensor under `compile`. */
@@ -111,7 +111,9 @@ export class Context {
     ({ dtype: this.dtype, fakeQuantize: this.#fakeQuantize } = readPrecision(operation, asked));
     this.training = checkFlag(operation, 'training', asked.training);
     this.#params = readNamed(operation, 'params', asked.params, true);
-    if (readActivations(operation, asked.activations)) this.activations = asked.activations;
+    if (readActivations(operation, asked.activations)) this.activations = 'int8';
+    const stray = this.#fakeQuantize.keep?.find((name) => !this.#params.has(name));
+    if (stray !== undefined) throw invalidArgument(operation, 'each of keep', "a parameter's whole name", stray);
     this.#state = readNamed(operation, 'state', asked.state ?? {});
     this.#seed = asked.seed;
     this.#rank = readPlace(operation, asked.group).rank;

@@ -242,7 +242,7 @@ export interface FromBytesOptions<Name extends DType | QuantizedDType = DType | 
 export function fromBytes<Name extends DType | QuantizedDType>(
   bytes: ArrayBufferLike | ArrayBufferView,
   options: FromBytesOptions<Name>,
-): Name extends 'binary' | `q${number}_${string}` | `mxfp${string}` ? QuantizedTensor : Tensor;
+): Name extends 'binary' | `${'q' | 'iq'}${number}_${string}` | `mxfp${string}` ? QuantizedTensor : Tensor;
 export function fromBytes(bytes: unknown, options: FromBytesOptions): Tensor | QuantizedTensor {
   const { dtype, shape = [-1], bitOrder } = readOptions('fromBytes', options, ['dtype', 'shape', 'bitOrder']);
   const scheme = findFormat(dtype) ? undefined : findScheme(dtype);

@@ -1,6 +1,8 @@
 /** A self-test of whatever backend is in use, against plain JavaScript, and a few speeds. */
 import { configure, runtimeInfo, type RuntimeInfo } from '../backends/runtime.js';
+import { readOptions } from '../core/arguments.js';
 import { messageOf } from '../core/errors.js';
+import { paced } from '../core/pacing.js';
 import { times } from '../core/numbers.js';
 import { formatOf } from '../formats/dtypes.js';
 import { decode, round } from '../formats/reference.js';
@@ -123,13 +125,15 @@ function measureSpeeds(): Diagnosis['speeds'] {
 }
 
 /**
- * Tests conversions, products and threads on the backend in use, and times a few operations. It takes a few seconds.
+ * Tests conversions, products and threads on the backend in use, and times a few operations. It takes a few seconds, and
+ * lets the event loop run between its parts.
  * @example
  * ```ts
- * diagnose().checks.filter(({ failure }) => failure); // => []
+ * (await diagnose()).checks.filter(({ failure }) => failure); // => []
  * ```
  */
-export function diagnose(): Diagnosis {
-  const [runtime, checks] = [runtimeInfo(), selfTest()];
-  return { runtime, checks, speeds: checks.some(({ failure }) => failure) ? [] : measureSpeeds() };
+export async function diagnose(options?: { signal?: AbortSignal }): Promise<Diagnosis> {
+  const { signal } = readOptions('diagnose', options, ['signal']);
+  const [runtime, checks] = [runtimeInfo(), await paced(signal, selfTest)];
+  return { runtime, checks, speeds: checks.some(({ failure }) => failure) ? [] : await paced(signal, measureSpeeds) };
 }

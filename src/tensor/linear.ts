@@ -11,7 +11,9 @@ import { applyOp, applyProduct, valueOf, type Tensor } from './tensor.js';
 
 /** Whether the option asks for int8. */
 export function readActivations(operation: string, activations: unknown): boolean {
-  return activations !== undefined && checkChoice(operation, 'activations', activations, ['int8']) === 'int8';
+  return (
+    activations !== undefined && checkChoice(operation, 'activations', activations, ['int8', 'float32']) === 'int8'
+  );
 }
 
 /**
@@ -35,7 +37,7 @@ export function linear(
   const stored = prepared?.stored ?? (isRotated(partsIn(weight)) ? (weight as QuantizedTensor).to('float32') : weight);
   const [values, parts] = [valueOf(operation, 'the input', input), partsIn(stored)];
   if (!parts) {
-    if (activations !== undefined)
+    if (readActivations(operation, activations))
       throw invalidArgument(
         operation,
         'activations',

@@ -51,8 +51,8 @@ export interface ProductOptions extends OutOptions, DTypeOptions {
 
 /** For `linear` on a quantised weight, and `search`. */
 export interface ActivationOptions {
-  /** `int8` first quantises the inputs too, in blocks of 32, so that their products with integer codes are faster. */
-  activations?: 'int8';
+  /** `int8` first quantises the inputs too, in blocks of 32, so that their products with integer codes are faster. `float32` is the default. */
+  activations?: 'int8' | 'float32';
 }
 
 /** For `slice`, whose axis is the first by default. */

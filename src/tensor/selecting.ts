@@ -22,7 +22,7 @@ import { as, checkIndexable } from './reductions.js';
 import type { Tensor } from './tensor.js';
 import { formatOfArray } from './typed-arrays.js';
 
-/** An integer tensor, or whole numbers. Negative ones count from the end. */
+/** An integer tensor, or whole numbers. Negative numbers count from the end, and are an error in a tensor. */
 export type Indices = Tensor | number | ArrayLike<number | bigint>;
 
 /** For `update`. */

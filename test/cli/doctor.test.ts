@@ -15,11 +15,11 @@ it('doctor says what runs and why, tests it and times it', () => {
   assert.match(stdout, /^float32 matmul +[\d.]+ GOP\/s$/m);
 });
 
-it('the self-test notices a backend that leaves work undone', (t) => {
+it('the self-test notices a backend that leaves work undone', async (t) => {
   const { backend } = currentRuntime();
   t.after(() => useBackend(backend));
   useBackend(intercepted(backend, (job, threads) => job.name.startsWith('product') || backend.run(job, threads)));
-  const { checks, speeds } = diagnose();
+  const { checks, speeds } = await diagnose();
   assert.deepEqual([checks[0], speeds], [{ name: 'conversions' }, []]);
   assert.match(checks[1].failure, /^float32: element 0 is 0, not \d+$/);
 });

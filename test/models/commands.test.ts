@@ -18,10 +18,20 @@ const TEXTS = ['a cat, or "two"', 'b; c'];
 const expected = await embedder.embed(TEXTS);
 
 async function embedded(name: string, contents: string, options = {}) {
-  await embedFile(embedder, new File([contents], name), join(folder, 'out.safetensors'), options);
+  await embedFile(embedder, new File([contents], name), join(folder, 'out.safetensors'), { ...options, force: true });
   const { tensors, ids } = await load(join(folder, 'out.safetensors'));
   return { vectors: tensors.get('embedding')!.to('float32'), ids };
 }
+
+it('embedFile replaces nothing unasked, and never its input', async () => {
+  const [texts, other] = ['texts.jsonl', 'other.dat'].map((name) => join(folder, name));
+  for (const path of [texts, other]) writeFileSync(path, '{"text": "a"}');
+  await assert.rejects(embedFile(embedder, texts, texts, { force: true }), { message: /is the input/ });
+  await assert.rejects(embedFile(embedder, texts, other, { outFormat: 'npy' }), { message: /force: true replaces it/ });
+  assert.equal(readFileSync(other, 'utf8') + readFileSync(texts, 'utf8'), '{"text": "a"}'.repeat(2));
+  await embedFile(embedder, texts, other, { outFormat: 'npz', compress: true, force: true });
+  assert.deepEqual((await load(other)).tensors.get('embedding')!.shape, [1, WIDTH]);
+});
 
 it('embeds gzipped records into Parquet', async () => {
   writeFileSync(

@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { beforeEach, it } from 'node:test';
+import { compare } from '../../src/convert/index.js';
 import { lockFolder } from '../../src/io/bytes/lock.js';
 import { downloadModel, loadEmbedder } from '../../src/models/index.js';
 import { folder as plainFiles, ranges, startServer } from '../io/server.js';
@@ -70,6 +71,14 @@ it('follows a branch that has moved without fetching the same bytes, and asks no
   await works({ revision: FIRST });
   assert.deepEqual(hub.requests, []);
   await assert.rejects(works({ revision: 'v9' }), { code: 'FILE_NOT_FOUND', message: /v9/ });
+});
+
+it('compare takes a revision for its first model alone', async () => {
+  const changed = Buffer.concat([WEIGHTS.subarray(0, -1), Buffer.of(WEIGHTS.at(-1)! ^ 1)]);
+  await works({ revision: FIRST });
+  const hash = createHash('sha256').update(changed).digest('hex');
+  serveHub({ main: SECOND, sent: changed, hash });
+  assert.equal((await compare('owner/model', 'owner/model', { revision: FIRST })).same, false);
 });
 
 it('works offline from the cache, and when the hub fails', async () => {

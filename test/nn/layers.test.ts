@@ -54,6 +54,7 @@ onEachBackend('layers', () => {
     );
     const plain = new Context({ params, activations: 'int8' });
     assertClose(model.apply(ids, plain), model.apply(ids, new Context({ params })), 0);
+    assert.throws(() => new Context({ params, fakeQuantize: { weights: 'int8', keep: ['*'] } }), /each of keep/);
     assert.throws(() => new Context({ params, activations: 'int4' as never }), { code: 'INVALID_ARGUMENT' });
   });
 

@@ -47,6 +47,12 @@ function addModelFlags(
   command
     .optionsGroup('Loading:')
     .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', parseTarget)
+    .addOption(
+      new Option('--activations <DTYPE>', 'the inputs of products with quantised weights; int8 by default').choices([
+        'int8',
+        'float32',
+      ]),
+    )
     .option('--adapter <ADAPTER>', adapterHelp);
   return addHubFlags(command, 'Loading:');
 }

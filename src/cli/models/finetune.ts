@@ -66,8 +66,7 @@ export async function finetuneCommand(model: string, data: string, flags: Finetu
           ...{ group, prefixes, signal, onStep },
           test: test === undefined ? undefined : sourceOf(test),
           onProgress: ({ stage, ...progress }) => {
-            if (stage === 'download' || stage === 'data')
-              onProgress?.({ stage: stage === 'data' ? 'parse' : stage, ...progress });
+            if (stage === 'download' || stage === 'parse') onProgress?.({ stage, ...progress });
           },
         });
       } catch (error) {

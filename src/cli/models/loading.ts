@@ -1,11 +1,11 @@
 import type { ModelOptions } from '../../models/options.js';
 import { withProgress } from '../progress.js';
 
-export type ModelFlags = Pick<ModelOptions, 'dtype' | 'adapter' | 'revision' | 'offline'>;
+export type ModelFlags = Pick<ModelOptions, 'dtype' | 'activations' | 'adapter' | 'revision' | 'offline'>;
 
 /** Shows a bar while files are downloaded. */
 export function loading<T>(
-  { dtype, adapter, revision, offline }: ModelFlags,
+  { dtype, activations, adapter, revision, offline }: ModelFlags,
   load: (options: ModelOptions) => Promise<T>,
 ): Promise<T> {
   return withProgress('Downloading', undefined, (advance) => {
@@ -17,6 +17,6 @@ export function loading<T>(
       advance(done - (files.get(file) ?? 0), bytes);
       files.set(file, done);
     };
-    return load({ dtype, adapter, revision, offline, onProgress });
+    return load({ dtype, activations, adapter, revision, offline, onProgress });
   });
 }

@@ -73,7 +73,7 @@ export class Examples {
     checkNotLookalike(await readHead(source), source.name);
     let done = 0;
     const advance = (bytes: number): void =>
-      onProgress?.({ stage: 'data', file: source.name, done: (done += bytes), total: source.byteLength });
+      onProgress?.({ stage: 'parse', file: source.name, done: (done += bytes), total: source.byteLength });
     const [window, before] = [new TextWindow(source, { signal, onProgress: advance }), this.count];
     for await (const lines of linesOf(window)) {
       const words: number[][] = [];
