@@ -42,7 +42,7 @@ const qemu = (core, tests) => ({
 });
 const MACHINES = {
   // Its tests run with and without the dot product.
-  arm64: qemu('neoverse-n1', USUAL),
+  arm64: qemu('neoverse-n1', { ...USUAL, 'io/lock': 1 }),
   // This one would trap on it.
   'arm64-no-dot': qemu('cortex-a72', { 'core/ir-operations': 1, 'quantized/answers': 1 }),
   windows: {

@@ -34,7 +34,8 @@ function pause(milliseconds: number, signal?: AbortSignal): Promise<void> {
 
 /** When a process started, if the system tells; `undefined` if it has ended. */
 async function startOf(pid: string): Promise<string | undefined> {
-  const path = `/proc/${pid}/stat`;
+  // qemu, which runs containers of another processor, makes up a process's own `/proc/PID/stat`, with another time.
+  const path = `/proc/${pid}/task/${pid}/stat`;
   const status = await diskFor(path)
     .fs.readFile(path, 'latin1')
     .catch(() => undefined);
