@@ -78,7 +78,7 @@ it('learns over packed weights, and both files of the adapter give the held-out 
 });
 
 it('recomputing changes no bit, and nor does stopping and resuming', async () => {
-  const [data, options] = [linesOf(...TEXTS), { dtype: 'q4_0', steps: 6, batchSize: 2 } as const];
+  const [data, options] = [linesOf(...TEXTS), { dtype: 'q4_0', steps: 6, batchSize: 2, rate: 0.01, rank: 4 } as const];
   const [whole, recomputed, resumed] = [fresh(), fresh(), fresh()];
   await finetune(llama, data, whole, options);
   await finetune(llama, data, recomputed, { ...options, recompute: true });
@@ -92,7 +92,7 @@ it('recomputing changes no bit, and nor does stopping and resuming', async () =>
   assert.deepEqual(readdirSync(resumed), ['checkpoint.safetensors']);
 
   await assert.rejects(finetune(llama, data, resumed, options), { code: 'FILE_EXISTS', message: /resume goes on/ });
-  const again = (changes = {}, own = data) => finetune(llama, own, resumed, { ...options, resume: true, ...changes });
+  const again = (changes = {}, own = data) => finetune(llama, own, resumed, { resume: true, ...changes });
   await assert.rejects(again({}, linesOf(...TEXTS.toReversed())), /other data/);
   for (const [key, value] of Object.entries({ dtype: 'q8_0', batchSize: 3, alpha: 1 }))
     await assert.rejects(again({ [key]: value }), new RegExp(`another .*${key}`));
@@ -105,6 +105,14 @@ it('resumes a checkpoint of version 1', async () => {
   cpSync(new URL('fixtures/finetune-1.safetensors', import.meta.url), join(out, 'checkpoint.safetensors'));
   const resumed = await finetune(llama, linesOf(...TEXTS), out, { ...options, resume: true });
   assert.equal(resumed.resumedAt, 2);
+  near(resumed.curve[1].loss, (await finetune(llama, linesOf(...TEXTS), whole, options)).curve[3].loss);
+});
+
+it('resumes a checkpoint of version 2, with its options', async () => {
+  const [out, whole, options] = [fresh(), fresh(), { steps: 4, rank: 1, batchSize: 2, rate: 0.01 }];
+  cpSync(new URL('fixtures/finetune-2.safetensors', import.meta.url), join(out, 'checkpoint.safetensors'));
+  const resumed = await finetune(llama, linesOf(...TEXTS), out, { resume: true });
+  assert.deepEqual([resumed.resumedAt, resumed.steps], [2, 4]);
   near(resumed.curve[1].loss, (await finetune(llama, linesOf(...TEXTS), whole, options)).curve[3].loss);
 });
 

@@ -34,7 +34,7 @@ export interface FinetuneOptions extends Omit<ModelOptions, 'gpu'>, Pick<Embedde
   seed?: number;
   /** Steps between checkpoints, at each of which the held-out loss is measured. By default a fifth of all, and 20 at least. */
   checkpointEvery?: number;
-  /** Goes on from the folder's checkpoint, if there is one. */
+  /** Goes on from the folder's checkpoint, if there is one, with that run's options in place of any that are not given. */
   resume?: boolean;
   /** Starts again, and replaces the folder's files. */
   force?: boolean;

@@ -109,7 +109,7 @@ export async function train(
   const trainer = trainerFor(run, steps, options);
   const checkpoint = diskFor(run.folder).paths.join(run.folder, CHECKPOINT);
   if (run.resumes) checkResumable(checkpoint, (await trainer.restore(checkpoint)).metadata, settings);
-  const keep = (): Promise<void> => trainer.save(checkpoint, { metadata: metadataOf(settings) });
+  const keep = (): Promise<void> => trainer.save(checkpoint, { metadata: metadataOf(settings, options) });
   const read = (indices: Int32Array): Promise<Example[]> => Promise.all(Array.from(indices, (at) => examples.at(at)));
   const indicesAt = batches(tensor(training), { size: size * ranks, seed: trainer.seed });
 

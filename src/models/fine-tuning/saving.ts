@@ -1,18 +1,22 @@
 /** The files of a run. docs/fine-tuning.md describes what its checkpoint keeps. */
 import { option } from '../../core/audience.js';
+import { messageOf } from '../../core/errors.js';
 import { diskFor } from '../../io/bytes/disk.js';
 import { outputFor } from '../../io/bytes/sink.js';
 import { fileError } from '../../io/messages.js';
+import { open } from '../../io/open.js';
 import { save } from '../../io/save.js';
 import { versionedMetadata } from '../../io/versions.js';
+import { CHECKPOINT } from '../../nn/run-folder.js';
 import type { Adapter } from '../adapters/adapter.js';
 import { asGgufAdapter } from '../adapters/gguf.js';
 import { asPeft, PEFT_CONFIG, PEFT_WEIGHTS } from '../adapters/peft.js';
 import type { Description } from '../architectures/registry.js';
-import { FINETUNE } from './options.js';
+import { unlessMissing } from '../files/folder.js';
+import { FINETUNE, readFinetuneOptions, type FinetuneOptions } from './options.js';
 
 const KEY = 'demitensor.finetune';
-const VERSION = 1;
+const VERSION = 2;
 const GGUF_ADAPTER = 'adapter.gguf';
 
 /** What must stay the same for a checkpoint's step to mean the same. The first two are checksums. */
@@ -25,8 +29,37 @@ const CHANGES: Record<keyof RunSettings, () => string> = {
   scale: () => `another ${option('alpha')}`,
 };
 
-export const metadataOf = (settings: RunSettings): Record<string, string> => ({
-  [KEY]: JSON.stringify({ version: VERSION, ...settings }),
+/** The options that a resumed run takes from its checkpoint, unless it is given them. The trainer keeps the seed itself. */
+const KEPT = [
+  ...(['steps', 'rate', 'batchSize', 'rank', 'alpha', 'dtype', 'activations'] as const),
+  ...(['maxTokens', 'truncate', 'prefixes', 'checkpointEvery'] as const),
+];
+
+const keptOf = (options: FinetuneOptions): FinetuneOptions =>
+  Object.fromEntries(KEPT.flatMap((name) => (options[name] === undefined ? [] : [[name, options[name]]])));
+
+export const metadataOf = (settings: RunSettings, options: FinetuneOptions): Record<string, string> => ({
+  [KEY]: JSON.stringify({ version: VERSION, ...settings, options: keptOf(options) }),
+});
+
+/** Those of the folder's checkpoint. There are none if it has no checkpoint, or one of version 1. */
+export async function readKeptOptions(folder: string): Promise<FinetuneOptions> {
+  const path = diskFor(folder).paths.join(folder, CHECKPOINT);
+  const file = await open(path).catch(unlessMissing);
+  await file?.close();
+  const { options = {} } =
+    (file && versionedMetadata(path, file.metadata as Record<string, string>, KEY, VERSION)) ?? {};
+  try {
+    return keptOf(readFinetuneOptions(options as FinetuneOptions));
+  } catch (cause) {
+    throw fileError('INVALID_FILE', path, `its options are damaged: ${messageOf(cause)}`, { cause });
+  }
+}
+
+export const withKeptOptions = (options: FinetuneOptions, kept: FinetuneOptions): FinetuneOptions => ({
+  ...options,
+  ...kept,
+  ...keptOf(options),
 });
 
 export function checkResumable(file: string, metadata: Readonly<Record<string, string>>, now: RunSettings): void {
@@ -34,7 +67,11 @@ export function checkResumable(file: string, metadata: Readonly<Record<string, s
   if (!before) throw fileError('INVALID_FILE', file, `has no metadata "${KEY}", so ${FINETUNE} did not write it`);
   for (const key of Object.keys(CHANGES) as (keyof RunSettings)[])
     if (before[key] !== now[key])
-      throw fileError('INVALID_FILE', file, `was trained with ${CHANGES[key]()}; ${option('force')} starts again`);
+      throw fileError(
+        'INVALID_FILE',
+        file,
+        `was trained with ${CHANGES[key]()}; give the same as then, or ${option('force')} to start again`,
+      );
 }
 
 export const RESULT_FILES = [PEFT_WEIGHTS, GGUF_ADAPTER, PEFT_CONFIG];

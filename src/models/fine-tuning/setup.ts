@@ -22,7 +22,7 @@ import { nextTokenObjective } from './next-token.js';
 import type { Objective } from './objective.js';
 import { FINETUNE, type FinetuneOptions, type FinetuneReport } from './options.js';
 import { train, type Split } from './run.js';
-import { RESULT_FILES, saveAdapter } from './saving.js';
+import { readKeptOptions, RESULT_FILES, saveAdapter, withKeptOptions } from './saving.js';
 
 const USUAL_RANK = 16;
 const [HELD_OUT_SHARE, MOST_HELD_OUT] = [20, 64];
@@ -76,11 +76,13 @@ export async function finetuneInto(
   source: Source,
   data: Source,
   out: unknown,
-  options: FinetuneOptions,
+  given: FinetuneOptions,
 ): Promise<FinetuneReport> {
-  const { group } = options;
+  const { group, resume } = given;
   const folder = pathIn(FINETUNE, out);
   if (folder === undefined) throw invalidArgument(FINETUNE, 'the output', 'the path of a folder', out);
+  const kept = resume ? broadcastJson(group, await atRoot(group, () => readKeptOptions(folder)))! : {};
+  const options = withKeptOptions(given, kept);
   const sentence = await readSentenceModules(await locate(FINETUNE, source, options));
   const open = await openModel(FINETUNE, sentence.encoder, undefined, options);
   const examples = new Examples();
