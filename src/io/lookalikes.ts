@@ -9,13 +9,15 @@ export const PICKLE =
   'a Python pickle, which could run code and is never read; in Python, load it and write it with ' +
   'safetensors.torch.save_file or np.savez';
 
+const WEB_PAGE_STARTS = ['<!doctype', '<!DOCTYPE', '<html'];
+
 const LOOKALIKES: readonly [signature: string, explanation: string][] = [
   ['version https://git-lfs', 'is a Git LFS pointer, not the file itself; fetch that with "git lfs pull"'],
   ['\x89HDF', 'is an HDF5 file, which cannot be read; in Python, write its arrays with np.savez'],
   ['FEA1', 'is version 1 of Feather, which cannot be read; write it again with pyarrow.feather.write_feather'],
   ...['\x02', '\x03', '\x04', '\x05'].map((protocol): [string, string] => [`\x80${protocol}`, `is ${PICKLE}`]),
   [GZIP_SIGNATURE, 'is compressed with gzip; unpack it first'],
-  ...['<!doctype', '<!DOCTYPE', '<html'].map((tag): [string, string] => [
+  ...WEB_PAGE_STARTS.map((tag): [string, string] => [
     tag,
     'is a web page, not the file that it describes; download the raw file',
   ]),
@@ -25,10 +27,13 @@ export function readHead(source: ByteSource): Promise<Uint8Array> {
   return readBytes(source, 0, Math.min(HEAD_BYTES, source.byteLength));
 }
 
+const startOf = (head: Uint8Array): string => String.fromCharCode(...head).trimStart();
+
+export const isWebPage = (head: Uint8Array): boolean => WEB_PAGE_STARTS.some((tag) => startOf(head).startsWith(tag));
+
 export function checkNotLookalike(head: Uint8Array, file: string): void {
   if (head.length === 0) throw fileError('INVALID_FILE', file, 'is empty');
-  const start = String.fromCharCode(...head).trimStart();
-  const match = LOOKALIKES.find(([signature]) => start.startsWith(signature));
+  const match = LOOKALIKES.find(([signature]) => startOf(head).startsWith(signature));
   if (match) throw fileError('UNSUPPORTED_FORMAT', file, match[1]);
 }
 

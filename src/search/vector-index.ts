@@ -321,7 +321,7 @@ export class VectorIndex<Data = unknown> {
     if (reader && !writer)
       throw new DemitensorError(
         'READ_ONLY',
-        `${operation}: the index is read-only; open its folder without readOnly to change it`,
+        `${operation}: the index is read-only; only one that is opened from a folder on disk, without readOnly, can be changed`,
       );
   }
 }

@@ -159,6 +159,21 @@ it("makes no path outside the cache of a hash, a commit, a revision or a shard's
   );
 });
 
+it("takes an app's page, which its host gives for any file that it lacks, for no file", async () => {
+  const page = ranges(Buffer.from('<!doctype html>\n<title>An app</title>'));
+  const url = hub.serve(
+    (request, response) => (FILES[request.url!.slice(1)] ? plainFiles(FILES) : page)(request, response),
+    '/',
+  );
+  assert.deepEqual((await (await loadEmbedder(url.href)).embed('abc')).toArray(), expected);
+  await assert.rejects(loadEmbedder(`${url.href}other`), { code: 'FILE_NOT_FOUND', message: /has no config.json/ });
+});
+
+it('says that a name is no file here, when the hub refuses it', async () => {
+  process.env.HF_ENDPOINT = hub.serve((_, response) => response.writeHead(401).end(), '/').href;
+  await assert.rejects(loadEmbedder('smol.ggf'), { message: /^smol.ggf: is no file or folder here.*401/ });
+});
+
 it('reads a folder at any URL', async () => {
   const files = Object.fromEntries(Object.entries(FILES).map(([name, bytes]) => [`some/where/${name}`, bytes]));
   const url = hub.serve(plainFiles(files), '/some/where?key=1');

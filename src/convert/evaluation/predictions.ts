@@ -31,10 +31,12 @@ const score = compile((referenceLogits: Tensor, logits: Tensor, next: Tensor): T
 function chunksOf(tokenizer: Tokenizer, { text, chunks = Infinity }: TextOptions, context: number): number[][] {
   const { ids } = tokenizer.frame(tokenizer.split(text.replace(/\n$/, ''), chunks * context));
   if (ids.length < context) {
-    const hint = advise({ program: '; give the text itself, not the name of a file', command: '' });
+    const hint = /\s/.test(text)
+      ? ''
+      : advise({ program: '; text is the text itself, not the name of a file', command: '' });
     throw new DemitensorError(
       'INVALID_ARGUMENT',
-      `compare: the text has ${ids.length} tokens, and needs the ${context} of one chunk, or a shorter ${option('context')}${hint}`,
+      `compare: the text has ${ids.length} tokens, and needs the ${context} of one chunk; give more, or lower ${option('context')}${hint}`,
     );
   }
   const [opening] = tokenizer.frame([]).ids;

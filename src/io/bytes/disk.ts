@@ -24,7 +24,7 @@ function requireNode(name: string): NodeJS.Process {
   throw fileError(
     'INVALID_ARGUMENT',
     name,
-    'paths need Node.js; elsewhere, read a Blob or bytes and write to a stream',
+    'paths need Node.js; elsewhere, read a Blob, bytes or new URL(path, location.href), and write to a stream',
   );
 }
 

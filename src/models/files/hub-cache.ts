@@ -3,6 +3,7 @@
  * has each file's contents under their hash, `snapshots/COMMIT/` has links to those by name, and `.no_exist/COMMIT/` has the
  * names that the commit lacks. The hub's JavaScript client neither resumes nor checks a download, and keeps no `refs/`.
  */
+import { DemitensorError } from '../../core/errors.js';
 import { environment, nodeProcess } from '../../core/host.js';
 import { diskFor, onDisk } from '../../io/bytes/disk.js';
 import { Client, OK } from '../../io/bytes/http/client.js';
@@ -93,7 +94,7 @@ export class Snapshot {
       throw fileError(
         'FILE_NOT_FOUND',
         repository,
-        `is no folder, and ${revision} of it is not in the cache at ${cacheFolder()}, which is all that may be used offline`,
+        `is no file or folder here, and as a name on the hub, its revision ${revision} is not in the cache at ${cacheFolder()}, which is all that may be used offline`,
       );
     }
     if (known === revision) return at(known, false);
@@ -103,12 +104,20 @@ export class Snapshot {
       return at(commit, false);
     } catch (error) {
       if (isCached && !options.signal?.aborted) return at(known, true);
-      unlessMissing(error);
+      if (!(error instanceof DemitensorError)) throw error;
+      // The hub answers for a mistyped name as it does for a private one.
+      if (error.code !== 'FILE_NOT_FOUND')
+        throw fileError(
+          error.code,
+          repository,
+          `is no file or folder here, and asking the hub failed: ${error.message}`,
+          { cause: error },
+        );
       const advice = file === 'config.json' ? '; for a GGUF model, name its file too, as in owner/model/file.gguf' : '';
       throw fileError(
         'FILE_NOT_FOUND',
         repository,
-        `is no folder, and the hub has no ${file} in ${revision} of a model of that name${advice}`,
+        `is no file or folder here, and the hub has no ${file} in ${revision} of a model of that name${advice}`,
         { cause: error },
       );
     }

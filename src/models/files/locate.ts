@@ -6,6 +6,7 @@ import type { ByteSource } from '../../io/bytes/byte-source.js';
 import { diskFor, pathIn, WEB_ADDRESS, withoutSecrets } from '../../io/bytes/disk.js';
 import { openSource, type Source } from '../../io/bytes/source.js';
 import { chooseModelFile } from '../../io/folders.js';
+import { isWebPage, readHead } from '../../io/lookalikes.js';
 import { fileError } from '../../io/messages.js';
 import type { DownloadOptions } from '../options.js';
 import { Folder, unlessMissing } from './folder.js';
@@ -38,8 +39,13 @@ function inFolder(folder: Folder, file: string | undefined, path?: string): Loca
 }
 
 async function openUrl(url: URL, name: string, options: DownloadOptions): Promise<ByteSource> {
-  if (nodeProcess) return openSource('load', url, options);
-  return (await import('./browser-cache.js')).openThroughCache(url, name, options);
+  const source = nodeProcess
+    ? await openSource('load', url, options)
+    : await (await import('./browser-cache.js')).openThroughCache(url, name, options);
+  // Vite and other hosts of apps answer with the app's page for any file that they lack.
+  if (!isWebPage(await readHead(source))) return source;
+  await source.close?.();
+  throw fileError('FILE_NOT_FOUND', source.name, 'there is no such file; the server answered with a web page');
 }
 
 function atUrl(url: URL, options: DownloadOptions): Location {
@@ -54,7 +60,10 @@ function atUrl(url: URL, options: DownloadOptions): Location {
 async function onHub(name: HubName, options: DownloadOptions): Promise<Location> {
   const { repository, revision, file } = name;
   if (!nodeProcess)
-    return inFolder(new Folder(repository, (each) => openUrl(hubUrl(repository, revision, each), each, options)), file);
+    return inFolder(
+      new Folder(`${repository} on the hub`, (each) => openUrl(hubUrl(repository, revision, each), each, options)),
+      file,
+    );
   const snapshot = await (await import('./hub-cache.js')).Snapshot.open(name, options);
   const folder = new Folder(repository, async (each) => openSource('load', await snapshot.pathOf(each), {}));
   return inFolder(folder, file, snapshot.folder);
