@@ -111,6 +111,29 @@ function bundle(outdir, hash) {
   }
 }
 
+/**
+ * An option that is `undefined` counts as absent. Under `exactOptionalPropertyTypes`, which `tsc --init` turns on, its type
+ * must say so.
+ */
+function allowUndefinedOptions(folder) {
+  const ts = createRequire(import.meta.url)('typescript');
+  for (const name of fs.readdirSync(folder, { recursive: true })) {
+    let text = name.endsWith('.d.ts') ? textOf(join(folder, name)) : '';
+    if (!/interface \w*Options\b/.test(text)) continue;
+    const types = ts
+      .createSourceFile(name, text, ts.ScriptTarget.Latest)
+      .statements.filter((each) => ts.isInterfaceDeclaration(each) && each.name.text.endsWith('Options'))
+      .flatMap(({ members }) => members.filter((each) => ts.isPropertySignature(each) && each.questionToken))
+      .map(({ type }) => type);
+    for (const type of types.reverse()) {
+      const own = text.slice(type.pos, type.end).trim();
+      const closed = ts.isFunctionTypeNode(type) || ts.isConditionalTypeNode(type) ? `(${own})` : own;
+      text = `${text.slice(0, type.pos)} ${closed} | undefined${text.slice(type.end)}`;
+    }
+    fs.writeFileSync(join(folder, name), text);
+  }
+}
+
 /** Compiles src/ into dist/, unless that came from the same sources. */
 export function build() {
   install();
@@ -123,6 +146,7 @@ export function build() {
   // Checking the types would more than double the time of an install, and is `npm run typecheck`'s job.
   const declarations = ['--emitDeclarationOnly', '--noCheck', '--outDir', fresh];
   run(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc'), ...declarations]);
+  allowUndefinedOptions(fresh);
   bundle(fresh, hash);
   // npm sets this only when it links the command, and a linked checkout is rebuilt after that.
   fs.chmodSync(join(fresh, 'cli/main.js'), 0o755);

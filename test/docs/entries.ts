@@ -34,8 +34,8 @@ const host: ts.CompilerHost = {
   },
 };
 
-export const programOf = (files: string[], { strict } = { strict: true }): ts.Program =>
-  ts.createProgram(files, { ...OPTIONS, strict }, host);
+export const programOf = (files: string[], own: ts.CompilerOptions = { strict: true }): ts.Program =>
+  ts.createProgram(files, { ...OPTIONS, ...own }, host);
 
 export interface Export {
   specifier: string;
