@@ -8,7 +8,7 @@ import { holdPeersToAvx2, stopChildren } from './child.js';
 import { gpuRows } from './gpu/rows.js';
 import { measure, type Result, type Row, type Settings } from './measure.js';
 import { measurePeaks } from './peak.js';
-import { conditions, plainEntry, table } from './report.js';
+import { barsOf, conditions, plainEntry, table } from './report.js';
 import { ROWS } from './rows.js';
 
 function count(text: string): number {
@@ -88,7 +88,7 @@ async function run(): Promise<void> {
   if (avx2Column) results = await withAvx2Column(results, settings);
   if (markdown && results.length > 0) console.log(table(results, peaks));
   console.log(`\n${conditions(settings, peaks)}`);
-  if (chartPath) writeFileSync(chartPath, chart(results));
+  if (chartPath) writeFileSync(chartPath, chart(barsOf(results)));
 }
 
 if (list) console.log(rows.map(({ name }) => name).join('\n'));

@@ -82,10 +82,6 @@ export function judgeOf({ peers }: Result, { against }: Target): Timing {
   return peers.find(({ name }) => against.includes(name))!;
 }
 
-export function speedOf(result: Result): number {
-  return judgeOf(result, result.row.targets[0]).ms / result.ours.ms;
-}
-
 export async function measure(row: Row, settings: Settings): Promise<Result> {
   const { entrants, rate, demand } = await row.prepare(settings);
   const samples = entrants.map((): Awaited<ReturnType<Entrant['round']>>[] => []);

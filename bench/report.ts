@@ -1,7 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
-import { markdownTable } from 'markdown-table';
+import type { Bar } from './chart.js';
 import { versions } from './child.js';
+import { limitOf } from './limits.js';
 import { judgeOf, type Result, type Settings, type Timing } from './measure.js';
 import { describePeaks, shareOfPeak, type Peaks } from './peak.js';
 
@@ -22,6 +23,29 @@ function versus(ours: Timing, peer: Timing): string {
 const speeds = (result: Result): string =>
   [...new Set(result.row.targets.map((target) => versus(result.ours, judgeOf(result, target))))].join('; ');
 
+/** Some rows also time demitensor another way, which counts only where there is no other peer. */
+const fastestPeer = ({ peers }: Result): Timing => peers.find(({ name }) => !name.startsWith('demitensor')) ?? peers[0];
+
+const againstFastest = (result: Result): string => versus(result.ours, fastestPeer(result));
+
+export const barsOf = (results: readonly Result[]): Bar[] =>
+  results
+    .filter(({ row }) => row.targets[0].speed)
+    .map((result) => ({ name: result.row.name, speed: fastestPeer(result).ms / result.ours.ms }));
+
+/** For developers, with the targets. */
+export function plainEntry(result: Result): string {
+  const { row, ours, peers, rate } = result;
+  const [speed, fastest] = [speeds(result), againstFastest(result)];
+  const isMet = row.targets.every((target) => target.meets(ours, judgeOf(result, target)));
+  const verdict = `${speed}, target ${row.targets.map(({ text }) => text).join('; ')}: ${isMet ? 'met' : 'MISSED'}`;
+  return [
+    `${row.name.padEnd(48)} ${verdict}${speed.includes(fastest) ? '' : `; ${fastest}, the fastest`}`,
+    `    ${describe({ ...ours, name: 'demitensor' })}${rate ? `, ${rate}` : ''}; ${peers.map(describe).join('; ')}`,
+    ...(isMet || !limitOf(row.name) ? [] : [`    The limit: ${limitOf(row.name)}`]),
+  ].join('\n');
+}
+
 function cellsOf(result: Result, peaks?: Peaks): Record<string, string> {
   const { row, ours, peers, rate, demand, onAvx2 } = result;
   return {
@@ -29,29 +53,18 @@ function cellsOf(result: Result, peaks?: Peaks): Record<string, string> {
     'ms (first call)': describe({ ...ours, name: '' }).trim(),
     Rate: rate ?? '',
     'Of peak': demand && peaks ? shareOfPeak(demand, peaks, ours.ms) : '',
-    Speed: speeds(result),
-    Target: row.targets.map(({ text }) => text).join('; '),
-    Met: row.targets.every((target) => target.meets(ours, judgeOf(result, target))) ? 'yes' : 'NO',
-    'AVX2 alone': onAvx2 ? `${figure(onAvx2.ours.ms)} ms, ${speeds(onAvx2)}` : '',
-    'Against the fastest': versus(ours, peers[0]),
+    'Against the fastest': againstFastest(result),
+    'AVX2 alone': onAvx2 ? `${figure(onAvx2.ours.ms)} ms, ${againstFastest(onAvx2)}` : '',
     'Peers: ms (first call)': peers.map(describe).join('; '),
   };
 }
 
-export function plainEntry(result: Result): string {
-  const { Work, 'ms (first call)': ms, Rate, Speed, Target, Met, 'Against the fastest': fastest } = cellsOf(result);
-  const verdict = `${Speed}, target ${Target}: ${Met === 'yes' ? 'met' : 'MISSED'}`;
-  return [
-    `${Work.padEnd(48)} ${verdict}${Speed.includes(fastest) ? '' : `; ${fastest}, the fastest`}`,
-    `    demitensor ${ms}${Rate && `, ${Rate}`}; ${result.peers.map(describe).join('; ')}`,
-  ].join('\n');
-}
-
+/** For users, in Markdown. */
 export function table(results: readonly Result[], peaks?: Peaks): string {
   const rows = results.map((result) => cellsOf(result, peaks));
   const columns = Object.keys(rows[0]).filter((column) => rows.some((row) => row[column]));
-  const cells = rows.map((row) => columns.map((column) => row[column]));
-  return markdownTable([columns, ...cells], { alignDelimiters: false });
+  const lines = [columns, columns.map(() => '-'), ...rows.map((row) => columns.map((column) => row[column]))];
+  return lines.map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
 function amx(): string {
