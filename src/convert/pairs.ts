@@ -46,7 +46,8 @@ export async function openPair(
   try {
     await open(sources[0], options);
     // A revision is the first one's.
-    await open(sources[1], withoutEmpty({ ...options, revision: undefined, ...secondOptions }), files[0].columnNames);
+    const second = { ...withoutEmpty({ ...options, ...secondOptions }), revision: undefined };
+    await open(sources[1], second, files[0].columnNames);
     checkUsed(operation, files, options);
     checkUsed(operation, [files[1]], withoutEmpty(secondOptions));
     return [files[0], files[1]];

@@ -1,4 +1,5 @@
 /** From a file of texts to a file of vectors, in memory that does not grow with them. */
+import type { Stats } from 'node:fs';
 import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
 import { option } from '../core/audience.js';
 import type { ByteSource } from '../io/bytes/byte-source.js';
@@ -82,7 +83,7 @@ export async function checkPlaces(source: Source, destination: Destination, opti
   const { name, renamed } = outputFor(OPERATION, destination, { replace: false });
   formatToWrite(OPERATION, name, writerOptionsOf(options));
   if (!renamed) return;
-  const statOf = (path: string) =>
+  const statOf = (path: string): Promise<Stats | undefined> =>
     diskFor(name)
       .fs.stat(path)
       .catch(() => undefined);

@@ -7,7 +7,6 @@ import {
   configure,
   full,
   ones,
-  quantize,
   runtimeInfo,
   tensor,
   valueAndGrad,
@@ -17,7 +16,7 @@ import {
 import { assertClose, uniform, watch } from '../graph/support.js';
 import { onEachBackend } from '../support/backends.js';
 import { seeded, SEED } from '../support/random.js';
-import { assertAttends, definition, drawCase, integers, PRECISIONS } from './support/attention.js';
+import { assertAttends, drawCase, integers, PRECISIONS } from './support/attention.js';
 
 onEachBackend(
   'attention',
