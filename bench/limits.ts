@@ -59,7 +59,11 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
     'We score every row in full. One query is bound by memory, and for 100 three quarters of the time is byte products at the ' +
       "CPU's peak. A shortlist of 200 from rq1 ahead of rq4 makes one query 1.35x as fast, slows 100, and lowers their recall to 0.55.",
   ],
-  [/^shrink/, 'On models this small, half of our time is starting Node, parsing the vocabulary and syncing the file.'],
+  [
+    /^shrink/,
+    'On models this small, half of our time is starting Node, parsing the vocabulary and syncing the file. KL has a standard ' +
+      'error of 3% on these texts: for q3_k_m, a wider search and weighing values by their squares move it by that much, both ways.',
+  ],
   [
     /^train (MLP|LeNet)/,
     "Products in float32, which are four fifths of the MLP's step. Other blocks and prefetches change nothing, and shallower " +

@@ -74,7 +74,10 @@ const METHODS: Record<string, Method> = {
   q5_0: { plain: fitCentred, search: { sweeps: [[-13.9, 11, -0.3], [13.2, 9, 0.3]] } },
   q4_1: { plain: fitRange, search: { sweeps: [[13.2, 16, 0.2]] } },
   q5_1: { plain: fitRange, search: { sweeps: [[28.25, 16, 0.25]] } },
-  iq4_nl: { search: { sweeps: [[-113, 4, -7], [101, 4, 7]] }, wider: { sweeps: [[-102, 8, -5], [93, 8, 5]] } },
+  iq4_nl: {
+    search: { sweeps: [[-113, 4, -7], [101, 4, 7]], weighsSquares: true },
+    wider: { sweeps: [[-102, 8, -5], [93, 8, 5]] },
+  },
   iq4_xs: {
     search: { sweeps: [[-2, 6, 1], [-3, 6, 1]], widest: [-30, 1, 0] },
     wider: { sweeps: [[-3, 9, 1], [-4, 9, 1]], widest: [-29, 1, 0] },

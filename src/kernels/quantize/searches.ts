@@ -25,6 +25,8 @@ export interface Search {
   readonly sweeps: readonly Sweep[];
   /** With small integers and no min: those that the widest group may start from. */
   readonly widest?: Sweep;
+  /** With no importance given, a value counts by its size. With this, by its square. */
+  readonly weighsSquares?: boolean;
 }
 
 /** What a column of no importance still counts for: beside the most important of its group, and of all. */
@@ -188,7 +190,13 @@ function fitLineMultiples(block: Block, { sweeps }: Search): Fitted {
 }
 
 /** How much each value's error counts. */
-function weightsOf(b: Builder, layout: Layout, values: Elements, importance?: Elements): Elements {
+function weightsOf(
+  b: Builder,
+  layout: Layout,
+  { weighsSquares }: Search,
+  values: Elements,
+  importance?: Elements,
+): Elements {
   const weights = Elements.reserve(b, layout.size);
   b.loop(0, layout.size / layout.group, 1, (index) => {
     const [own, given, into] = [values, importance, weights].map((each) => each?.part(index, layout.group));
@@ -198,7 +206,10 @@ function weightsOf(b: Builder, layout: Layout, values: Elements, importance?: El
     }
     const [squares] = own!.sums((value) => [b.mul(value, value)]);
     const inverse = quotient(b, 1, b.op('sqrt', b.div(squares, layout.group)));
-    b.loop(0, layout.group, 1, (at) => into!.set(at, b.add(b.mul(b.abs(own!.get(at)), inverse), 1)));
+    b.loop(0, layout.group, 1, (at) => {
+      const size = b.mul(b.abs(own!.get(at)), inverse);
+      into!.set(at, b.add(weighsSquares ? b.mul(size, size) : size, 1));
+    });
   });
   return weights;
 }
@@ -232,7 +243,7 @@ export function searchBlock(
   { values, importance }: { values: Elements; importance?: Elements },
   writer: FieldWriter,
 ): Halves {
-  const [grid, weights] = [gridOf(b, layout.code(0)), weightsOf(b, layout, values, importance)];
+  const [grid, weights] = [gridOf(b, layout.code(0)), weightsOf(b, layout, search, values, importance)];
   const group = (index: Value): Group => ({
     grid,
     values: values.part(index, layout.group),
