@@ -39,8 +39,8 @@ for await (const { scenario, memory, failure } of supervise(plan)) {
   const elapsed = Math.floor((now - start) / MINUTE);
   if (memory && elapsed > reportedMinutes) {
     reportedMinutes = elapsed;
-    const [live, resident] = [memory.live, memory.resident].map(Math.round);
-    console.log(`${elapsed} min: ${rounds} rounds, ${live} MB live, ${resident} MB resident`);
+    const [live, resident, code] = [memory.live, memory.resident, memory.code].map(Math.round);
+    console.log(`${elapsed} min: ${rounds} rounds, ${live} MB live, ${resident} MB resident, ${code} MB of it code`);
   }
   if (plan.rounds === undefined && elapsed >= minutes) break;
 }

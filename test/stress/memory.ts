@@ -32,13 +32,20 @@ export function collectAll() {
   gc!();
 }
 
-/** In megabytes: live objects and buffers, and all resident memory, which includes generated code. */
+/** The megabytes of executable memory that is resident and is no file's: our kernels, and what V8 has compiled. */
+function residentCode() {
+  const maps = process.platform === 'linux' ? readFileSync('/proc/self/smaps', 'latin1') : '';
+  const sizes = maps.matchAll(/^\S+ r.x. \S+ 00:00 0 *\n(?:.*\n)*?Rss: +(\d+)/gm);
+  return [...sizes].reduce((total, [, kilobytes]) => total + Number(kilobytes), 0) / 2 ** 10;
+}
+
+/** In megabytes: live objects and buffers, all resident memory, and how much of that is generated code. */
 export function memoryHeld() {
   // The slots between guard pages are the tests' own, and would add up to 1.5 GB. This empties them.
   for (const address of slotAddresses) madvise?.(address, SLOT_BYTES, MADV_DONTNEED);
   collectAll();
   const { heapUsed, arrayBuffers, rss } = process.memoryUsage();
-  return { live: (heapUsed + arrayBuffers) / 2 ** 20, resident: rss / 2 ** 20 };
+  return { live: (heapUsed + arrayBuffers) / 2 ** 20, resident: rss / 2 ** 20, code: residentCode() };
 }
 
 /** A number from Linux's account of this process, such as `Threads`. It is 0 elsewhere. */
