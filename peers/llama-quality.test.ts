@@ -15,10 +15,11 @@ const CONTEXT = 256;
 const TEXT = readFileSync(join(llamaSource(), 'CONTRIBUTING.md'), 'utf8');
 const CHUNK = ['-c', `${CONTEXT}`, '-b', `${CONTEXT}`, '--chunks', '1', '--kl-divergence-base', 'base'];
 
-function judged(model: string) {
-  const printed = llamaPrints(/(Mean PPL\(Q\)[^]*Same top p:.*%)/, root, 'perplexity', [
+function judged(model: string, folder = root, ...flags: string[]) {
+  const printed = llamaPrints(/(Mean PPL\(Q\)[^]*Same top p:.*%)/, folder, 'perplexity', [
     '-m',
     model,
+    ...flags,
     ...CHUNK,
     '--kl-divergence',
   ]);
@@ -56,6 +57,19 @@ it("gives llama-perplexity's figures", async () => {
         `${name} of ${file}: ${ours[name]} and ${theirs[name]}`,
       );
   }
+});
+
+it('counts what llama.cpp loses on GPT-2 by rounding the inputs of K types', async () => {
+  const [folder, options] = [temporaryFolder(), { text: TEXT, context: CONTEXT, chunks: 1 }];
+  const [whole, mixed] = ['f16.gguf', 'mixed.gguf'].map((name) => join(folder, name));
+  await convert('openai-community/gpt2', whole, { to: 'f16' });
+  await convert(whole, mixed, { to: 'q4_k_m' });
+  llamaTool(folder, 'perplexity', ['-m', whole, '-f', at('text'), ...CHUNK, '--threads', '1', '--no-warmup']);
+  const ours = (await compare(whole, mixed, options)) as PredictionQuality;
+  // This build hands batches of 32 and more to BLAS, which rounds no input.
+  const theirs = judged(mixed, folder, '-ub', '16');
+  // Outliers set the steps of the others, so the least change upstream moves many roundings.
+  assert.ok(Math.abs(ours.kl / theirs.kl - 1) < 0.15, `${ours.kl} and ${theirs.kl}`);
 });
 
 it('calibrates a file that loses less in llama.cpp, on another kind of text, than its own does with the importance matrix', async (t) => {

@@ -207,12 +207,22 @@ function languageModelOf(
  * for await (const { text } of model.generate([{ role: 'user', content: 'What is a tensor?' }])) process.stdout.write(text);
  * ```
  */
-export async function loadLanguageModel(source: Source, options?: LanguageModelOptions): Promise<LanguageModel> {
+export function loadLanguageModel(source: Source, options?: LanguageModelOptions): Promise<LanguageModel> {
+  return languageModelAt(source, options);
+}
+
+/** With `isJudged`, a GGUF file loses what it would in llama.cpp. */
+export async function languageModelAt(
+  source: Source,
+  options?: LanguageModelOptions,
+  isJudged = false,
+): Promise<LanguageModel> {
   const operation = 'loadLanguageModel';
   const own = readModelOptions(operation, options, ['cacheDtype']);
   if (own.cacheDtype !== undefined) checkChoice(operation, 'cacheDtype', own.cacheDtype, PLAIN_DTYPES);
   const open = await openModel(operation, await locate(operation, source, own), 'decoder', own);
-  const weights = await loadModelWeights(open, own);
+  const loaded = await loadModelWeights(open, own);
+  const weights = { ...loaded, rounding: { ...loaded.rounding, isLikeLlamaCpp: isJudged && open.isGguf } };
   const isQuantized = !PLAIN_DTYPES.includes(weights.layers[0]['ffn_down.weight'].dtype);
   const { model, tokenizer, chat, endIds } = open;
   return languageModelOf(decoderOf(model, weights, own.cacheDtype ?? (isQuantized ? 'float16' : 'float32')), {

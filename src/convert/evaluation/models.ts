@@ -5,7 +5,7 @@ import type { Source } from '../../io/bytes/source.js';
 import { fileError } from '../../io/messages.js';
 import { loadEmbedder } from '../../models/embedder.js';
 import { locate } from '../../models/files/locate.js';
-import { loadLanguageModel } from '../../models/language-model.js';
+import { languageModelAt } from '../../models/language-model.js';
 import { openModel, type OpenModel } from '../../models/opening.js';
 import type { DownloadOptions } from '../../models/options.js';
 import type { Shelf } from '../calibration/shelf.js';
@@ -43,7 +43,7 @@ export async function judgeBy(
   if (open.architecture.family === 'encoder') return [vectorJudge(await loadEmbedder(source, loading), options), open];
   return [
     predictionJudge(
-      await loadLanguageModel(source, loading),
+      await languageModelAt(source, loading, true),
       open.tokenizer,
       { ...options, chunks: options.chunks ?? usualChunks },
       shelf,

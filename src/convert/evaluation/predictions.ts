@@ -4,7 +4,7 @@ import { advise, option } from '../../core/audience.js';
 import { DemitensorError } from '../../core/errors.js';
 import { sum, times } from '../../core/numbers.js';
 import { fileError } from '../../io/messages.js';
-import { loadLanguageModel, type LanguageModel } from '../../models/language-model.js';
+import { languageModelAt, type LanguageModel } from '../../models/language-model.js';
 import type { Tokenizer } from '../../models/text/tokenizer.js';
 import { tensor } from '../../tensor/creation.js';
 import type { Tensor } from '../../tensor/tensor.js';
@@ -67,7 +67,7 @@ export function predictionJudge(
   return {
     steps: chunks.length,
     async judge(source, loading, advance) {
-      const model = await loadLanguageModel(source, loading);
+      const model = await languageModelAt(source, loading, true);
       const [ours, theirs] = [reference, model].map(
         (each) => `${each.vocabularySize} ${each.tokenize(text.slice(0, COMPARED_CHARACTERS))}`,
       );

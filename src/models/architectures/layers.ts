@@ -1,4 +1,5 @@
 /** What the forward passes are made of. Values between layers are float32, whatever the weights are. */
+import { findScheme } from '../../formats/schemes.js';
 import { linear } from '../../tensor/linear.js';
 import type { PreparedWeight } from '../../tensor/prepared.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
@@ -16,6 +17,8 @@ export interface Rounding {
   readonly bfloat16: boolean;
   /** For training: products with either kind of weight read bfloat16 and, inside a layer, give it. Their gradients then do too. */
   readonly isMixed?: boolean;
+  /** To judge a file for llama.cpp, which rounds inputs in blocks as long as the weights', where ours always have 32. */
+  readonly isLikeLlamaCpp?: boolean;
 }
 
 export const PLAIN_DTYPES: readonly string[] = ['float32', 'float16', 'bfloat16'];
@@ -72,6 +75,18 @@ export function activationOf(config: Settings, key: string, usual: Activation): 
   return config.choice(key, [...new Set([usual, ...(Object.keys(ACTIVATIONS) as Activation[])])]);
 }
 
+const LONG_BLOCK = 256;
+
+function roundedInLongBlocks(x: Tensor): Tensor {
+  const blocks = x.reshape([-1, LONG_BLOCK]);
+  const steps = blocks
+    .abs()
+    .max({ axis: 1, keepDims: true })
+    .div(127)
+    .maximum(2 ** -126);
+  return blocks.div(steps).round().mul(steps).reshape(x.shape);
+}
+
 /** Applies the modules that a set of weights holds. */
 export class Modules {
   #last?: { readonly wide: Tensor; readonly narrow: Tensor };
@@ -93,15 +108,20 @@ export class Modules {
 
   /** `residual` is added to the result, and so is the product of an adapter's factors. */
   dense(module: string, x: Tensor, residual?: Tensor): Tensor {
-    const { int8, bfloat16, isMixed } = this.rounding;
+    const { int8, bfloat16, isMixed, isLikeLlamaCpp } = this.rounding;
     const weight = this.weights[`${module}.weight`];
     const isPacked = !PLAIN_DTYPES.includes(weight.dtype);
     const isNarrow = weight.dtype === 'bfloat16' ? bfloat16 || isMixed : isPacked && isMixed;
     const input = isNarrow ? this.#narrowed(x) : x;
     // Logits may lie far from zero, where bfloat16 is too coarse.
     const dtype = isNarrow && isMixed && /^(attn|ffn)_/.test(module) ? 'bfloat16' : 'float32';
-    const activations = int8 && isPacked ? 'int8' : undefined;
-    let result = linear(input, weight, { bias: this.#biasOf(module), dtype, activations });
+    const isCoarse = isLikeLlamaCpp && findScheme(weight.dtype)?.multiple === LONG_BLOCK;
+    const activations = int8 && isPacked && !isCoarse ? 'int8' : undefined;
+    let result = linear(isCoarse ? roundedInLongBlocks(x) : input, weight, {
+      bias: this.#biasOf(module),
+      dtype,
+      activations,
+    });
     const [a, b] = [this.weights[`${module}.lora_a`], this.weights[`${module}.lora_b`]];
     if (a) {
       const factor = (own: Weight): Weight => (dtype === 'bfloat16' ? (own as Tensor).to(dtype) : own);
