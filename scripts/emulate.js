@@ -69,10 +69,12 @@ const env = { ...process.env, DEMITENSOR_TEST_NATIVE: '1', DEMITENSOR_TEST_SEED:
 build();
 fs.mkdirSync(folder, { recursive: true });
 const [command, ...args] = machine.command(folder);
-const { koffi } = JSON.parse(fs.readFileSync(join(ROOT, 'package.json'), 'utf8')).optionalDependencies;
+const { optionalDependencies, ...own } = JSON.parse(fs.readFileSync(join(ROOT, 'package.json'), 'utf8'));
+// With the package's name, tests that import it get the copy of dist/ here, which finds the other platform's koffi.
+const manifest = Object.fromEntries(['name', 'version', 'type', 'exports', 'bin'].map((key) => [key, own[key]]));
 fs.writeFileSync(
   join(folder, 'package.json'),
-  JSON.stringify({ type: 'module', dependencies: { koffi, ...packages } }),
+  JSON.stringify({ ...manifest, dependencies: { ...optionalDependencies, ...packages } }),
 );
 run(
   'npm',
@@ -93,6 +95,10 @@ const shares = new Map(
 const files = named.length > 0 ? named.map((path) => resolve(path)).flatMap(testsAt) : [...shares.keys()];
 fs.rmSync(join(folder, 'dist'), { recursive: true, force: true });
 fs.cpSync(join(ROOT, 'dist'), join(folder, 'dist'), { recursive: true });
+// Bundles look for fixtures and scripts beside themselves.
+if (named.length > 0)
+  for (const part of ['test', 'docs'])
+    fs.cpSync(join(ROOT, part), join(folder, part), { recursive: true, filter: (path) => !path.endsWith('.ts') });
 const options = {
   bundle: true,
   format: 'esm',

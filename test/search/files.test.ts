@@ -228,11 +228,14 @@ describe('one writer, and readers', () => {
       return stat(path);
     }) as typeof stat;
     const late = await VectorIndex.open(folder, { readOnly: true }).finally(() => (fs.stat = stat));
-    assert.ok(!segmentsIn(folder).some((name) => names.includes(name)));
+    const areGone = () => !segmentsIn(folder).some((name) => names.includes(name));
+    // Windows may list a removed file until the last reader has closed it.
+    assert.ok(process.platform === 'win32' || areGone());
     assert.deepEqual(await contentsOf(early), before);
     await early.refresh();
     assert.deepEqual([early.size, late.size], [4003, 4003]);
     await Promise.all([early.close(), late.close()]);
+    assert.ok(areGone());
   });
 
   it('keeps no file open that it has no more use for', linux, async () => {
