@@ -12,7 +12,7 @@ import { GGUF, SAFETENSORS } from '../io/registry.js';
 import { writeFile, type Written } from '../io/writing.js';
 import type { Step } from '../reports/planning/plan.js';
 import { promisesFormat, type Input } from './input.js';
-import type { ConversionOptions } from './options.js';
+import { checkScaled, type ConversionOptions } from './options.js';
 import { isPartOf, notesOnOlderParts } from './replacing.js';
 
 export interface Place {
@@ -47,6 +47,7 @@ async function isFolder({ name, renamed }: Output): Promise<boolean> {
 /** Writing would find this out too, but only after text had been parsed or a stream used up. */
 export async function checkFree(input: Source, output: Output, options: ConversionOptions): Promise<void> {
   if (await isFolder(output)) return (await import('./checkpoint/folder.js')).checkFolder(output.name, options);
+  checkScaled(options);
   if (options.force || options.splitSize || !output.renamed) return;
   const { fs } = diskFor(output.name);
   const [read, written] = await Promise.all(

@@ -105,18 +105,24 @@ function readTypes(given: unknown): ConversionOptions['type'] {
 
 export const hasBudget = ({ size, bits }: ConversionOptions): boolean => (size ?? bits) !== undefined;
 
-function checkTuning(output: string, options: ConversionOptions): void {
+const idleCalibration = (to: string): string => `${option('calibrate')} does nothing with ${option('to', to)}`;
+
+const calibratesNoScheme = (options: ConversionOptions): boolean =>
+  Boolean(options.calibrate && options.to && !options.type && !targetOf(options)!.scheme);
+
+/** For an output that is one file, since a folder gives fp8 its scales unasked. */
+export function checkScaled(options: ConversionOptions): void {
+  if (calibratesNoScheme(options))
+    throw misuse(`${idleCalibration(options.to!)} and no scales; give ${option('scale', 'row')}`);
+}
+
+function checkTuning(options: ConversionOptions): void {
   const { to, type, calibrate, imatrix, saveImatrix, rounding } = options;
   const [first, second] = (['size', 'bits', 'to'] as const).filter((name) => options[name] !== undefined);
   if (second) throw misuse(`${option(first)} chooses the types itself, so it contradicts ${option(second)}`);
   if (calibrate && !first && !type)
     throw misuse(`${option('calibrate')} does nothing without ${option('to')} or ${option('size')}`);
-  if (calibrate && to && !type && !targetOf(options)!.scheme) {
-    const idle = `${option('calibrate')} does nothing with ${option('to', to)}`;
-    if (!findScheme(to)) throw misuse(idle);
-    // A folder gives fp8 its scales unasked.
-    if (!output.endsWith('/')) throw misuse(`${idle} and no scales; give ${option('scale', 'row')}`);
-  }
+  if (calibratesNoScheme(options) && !findScheme(to)) throw misuse(idleCalibration(to!));
   if (calibrate && imatrix !== undefined)
     throw misuse(`${option('calibrate')} measures importance itself, so it contradicts ${option('imatrix')}`);
   if (calibrate && rounding !== undefined)
@@ -165,7 +171,7 @@ export function readConversion(output: string, given: ConversionOptions | undefi
   if (own.bits !== undefined) checkNumber(OPERATION, 'bits', own.bits, 0, 64);
   if (own.saveImatrix !== undefined) checkText(OPERATION, 'saveImatrix', own.saveImatrix);
   const options = { ...own, to, size, type: readTypes(own.type), calibrate: checkCalibration(own.calibrate) };
-  checkTuning(output, options);
+  checkTuning(options);
   checkTogether(options);
   return options;
 }

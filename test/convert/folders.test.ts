@@ -49,7 +49,9 @@ it('is calibrated, and then loses less on another text', async () => {
   const [plain, tuned] = [await lossOf('plain/', { to: 'int4' }), await lossOf('tuned/', { to: 'int4', calibrate })];
   assert.ok(tuned.kl < 0.85 * plain.kl, `${tuned.kl} against ${plain.kl}`);
   assert.deepEqual([tuned.calibrated, configOf(at('tuned'))], [2 * 7, configOf(at('plain'))]);
-  const fp8 = await lossOf('fp8/', { to: 'e4m3', calibrate });
+  // A folder that exists needs no slash.
+  mkdirSync(at('fp8'));
+  const fp8 = await lossOf('fp8', { to: 'e4m3', calibrate });
   assert.ok(fp8.calibrated === 2 * 7 && fp8.kl < tuned.kl);
   await assert.rejects(convert(model, at('fp8.safetensors'), { to: 'e4m3', calibrate }), /and no scales; give/);
 });
