@@ -8,7 +8,7 @@ import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join, relative, resolve } from 'node:path';
-import { buildSync } from 'esbuild';
+import * as esbuild from 'esbuild';
 import { build, fromCondaForge, ROOT, run } from './setup.js';
 import { SEED, testsAt } from './test-files.js';
 
@@ -97,7 +97,7 @@ fs.rmSync(join(folder, 'dist'), { recursive: true, force: true });
 fs.cpSync(join(ROOT, 'dist'), join(folder, 'dist'), { recursive: true });
 // Bundles look for fixtures and scripts beside themselves.
 if (named.length > 0)
-  for (const part of ['test', 'docs'])
+  for (const part of ['test', 'docs', 'demo'])
     fs.cpSync(join(ROOT, part), join(folder, part), { recursive: true, filter: (path) => !path.endsWith('.ts') });
 const options = {
   bundle: true,
@@ -107,8 +107,18 @@ const options = {
   ignoreAnnotations: true,
   logLevel: 'error',
 };
-buildSync({
+/** Each source keeps its own place, among the copies. Every bundle is two folders down. */
+const keepingPlaces = {
+  name: 'keeping places',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /\.ts$/ }, ({ path }) => {
+      const place = `new URL(${JSON.stringify(`../../${relative(ROOT, path)}`)}, import.meta.url).href`;
+      return { contents: fs.readFileSync(path, 'utf8').replaceAll('import.meta.url', place), loader: 'ts' };
+    }),
+};
+await esbuild.build({
   ...options,
+  plugins: [keepingPlaces],
   entryPoints: files,
   outdir: folder,
   outbase: ROOT,
@@ -131,7 +141,7 @@ async function passes(file) {
     .match(/(pass|fail|skipped|duration_ms) \d+/g)
     ?.slice(-4)
     .join(', ');
-  const passed = status === 0 && /pass [1-9]/.test(totals);
+  const passed = status === 0 && (named.length > 0 || /pass [1-9]/.test(totals));
   console.log(
     passed
       ? `${name}, ${relative(ROOT, file)}: ${totals}`
