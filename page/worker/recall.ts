@@ -40,6 +40,6 @@ export async function recallOf(
     report((bytes / total) * (stored.byteLength / 2), stored.byteLength);
   const matrix = storedMatrix(file, stored, rows.length, () => readRows(file, stored, rows, advance));
   const found = await (await prepareRecall(matrix, undefined, { metric }))(advance);
-  const sampled = `this is a sample of its ${formatCount(all)} rows, and recall among them all may be lower`;
+  const sampled = `these are the sizes of a sample of its ${formatCount(all)} rows, and recall among them all may be lower`;
   return { ...found, notes: [...(rows.length < all ? [sampled] : []), ...found.notes, ...notesOnTruth(stored)] };
 }
