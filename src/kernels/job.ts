@@ -31,6 +31,8 @@ export interface Job {
   build(b: Builder): void;
   readonly shape: readonly number[];
   readonly regions: readonly Region[];
+  /** Whether its time depends on its operands' values, as on a length among them, and not on its shape alone. */
+  readonly timeVaries?: boolean;
   /** Divides the job, or a box cut from it, into chunks that threads take in any order. */
   plan(shape: readonly number[], threads: number): Chunking;
   /**

@@ -1,8 +1,10 @@
 /** `update`, donated arguments, and the plans that run them. */
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { Pool } from '../../src/backends/native/pool.js';
 import { useBackend } from '../../src/backends/runtime.js';
 import {
+  attention,
   compile,
   compileAsync,
   full,
@@ -210,6 +212,35 @@ onEachBackend('state', (backend) => {
       }
       assert.ok(turns > 3, `${turns} turns`);
       assert.ok((await pending).eq(1024).all().item());
+    });
+
+    it('a loop of brief calls gives the event loop its turns', async () => {
+      const next = compileAsync((x: Tensor) => x.add(1));
+      let x = zeros([4]);
+      for (let call = 0; call < 50; call++) {
+        let hasTurned = false;
+        setImmediate(() => (hasTurned = true));
+        x = await next(x);
+        x = await next(x);
+        assert.ok(hasTurned, `call ${call}`);
+      }
+      assert.deepEqual(x.toArray(), [100, 100, 100, 100]);
+    });
+
+    it('calls that were brief for a short length, or for a bad index, keep no later one on the event loop', async (t) => {
+      const x = ones([1, 8, 16]);
+      const attend = compileAsync((length: Tensor) => attention(x, x, x, { length }));
+      const pick = compileAsync((ids: Tensor) => x.take(ids).neg());
+      const elsewhere = t.mock.method(Pool.prototype, 'runListAsync');
+      for (const [call, brief, long] of [
+        [attend, position(1), position(8)],
+        [pick, tensor(Int32Array.of(7)), tensor(Int32Array.of(0))],
+      ] as const) {
+        for (let round = 0; round < 20; round++) await Promise.allSettled([call(brief)]);
+        elsewhere.mock.resetCalls();
+        await call(long);
+        assert.equal(elsewhere.mock.callCount(), 1);
+      }
     });
   }
 

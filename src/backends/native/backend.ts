@@ -1,10 +1,10 @@
-import { isWorkerThread, nextTurn, nodeProcess } from '../../core/host.js';
+import { isWorkerThread, nodeProcess } from '../../core/host.js';
 import { roundUp } from '../../core/numbers.js';
 import { writeFrame } from '../../kernels/frame.js';
 import { MOST_THREADS, type Backend } from '../backend.js';
-import { isJob, type Command, type LinkedAsync, type Slots } from '../commands.js';
+import { linkAsync } from './async-lists.js';
 import type { Variant } from './isa.js';
-import { Machine, type KernelIsa } from './machine.js';
+import { Machine } from './machine.js';
 import { HUGE_PAGE } from './os/system.js';
 
 /** What the native backends of one JavaScript thread share. */
@@ -26,40 +26,6 @@ export function variantOf(name: string): Variant {
   const variant = openMachine(true).variants[name] ?? `it is not for ${nodeProcess!.arch} processors`;
   if (typeof variant === 'string') throw new Error(variant);
   return variant;
-}
-
-/** Lists that run off the event loop take turns on a machine of their own, so that ordinary calls can go on meanwhile. */
-let backgroundMachine: Machine | undefined;
-let lastTurn: Promise<unknown> = Promise.resolve();
-/** The list holds only addresses, which keep nothing alive. */
-const pinned = new Set<unknown>();
-const LONGEST_PAUSE_MS = 4;
-
-function linkAsync(isa: KernelIsa, commands: readonly Command[], slots: Slots, threads: number): LinkedAsync {
-  const machine = (backgroundMachine ??= new Machine(true));
-  const listNow = machine.listOf(isa, commands, slots, threads);
-  let missing = commands.filter(isJob);
-  const run: LinkedAsync = async (bindings, first) => {
-    for (const job of missing) {
-      const start = performance.now();
-      machine.entryOf(job, isa);
-      if (performance.now() - start > LONGEST_PAUSE_MS) await nextTurn();
-    }
-    missing = [];
-    const list = listNow();
-    const held = [list, commands, bindings];
-    pinned.add(held);
-    try {
-      return await machine.pool.runListAsync(list.bind(bindings)(first, commands.length), list.mostChunks, threads);
-    } finally {
-      pinned.delete(held);
-    }
-  };
-  return (bindings, first) => {
-    const own = lastTurn.then(() => run(bindings, first));
-    lastTurn = own.catch(() => {});
-    return own;
-  };
 }
 
 /** Throws the reason why it cannot run. By default it uses all the optional `features` that the processor has. */

@@ -171,6 +171,7 @@ export function attentionJob(target: Target, operands: AttentionOperands): Job {
       const scalars = { piecesInChunk: inChunk, pieces, queriesInPiece: driver.queries, scale };
       return { chunks: Math.ceil(pieces / inChunk), scalars: SCALARS.map((name) => scalars[name]) };
     },
+    timeVaries: length !== undefined,
     cut: { bytes: 1 << 23, shared: driver.queries > 1, multiple: (axis) => (axis < batchRank ? 1 : Infinity) },
   };
 }
