@@ -14,6 +14,7 @@ import type { QuantizedLinear, Quantizing, Search } from './quantized.js';
 import { TRAINING_ROWS } from './training.js';
 import { INDEX_ROWS } from './vector-index.js';
 import { EXCHANGES } from './vespa.js';
+import { VNNI_ROWS } from './vnni.js';
 import type { Conversion, Product } from './work.js';
 
 type Lineup = Parameters<typeof inProcessRow>[2];
@@ -158,6 +159,7 @@ export const ROWS: readonly Row[] = [
   ...['q4_0', 'q4_k'].map(preparedLinear),
   ...searches(1, (speed) => ({ speed, against: ['numpy'], also: { speed: 1, against: ['faiss', 'numkong'] } })),
   ...searches(100, () => ({ speed: 1, against: ['faiss'], listed: ['numpy', 'numkong'] })),
+  ...VNNI_ROWS,
   ...CODE_ROWS,
   ...INDEX_ROWS,
   ...TRAINING_ROWS,
