@@ -10,6 +10,7 @@ import { availableParallelism } from 'node:os';
 import { join, relative, resolve } from 'node:path';
 import * as esbuild from 'esbuild';
 import { build, fromCondaForge, ROOT, run } from './setup.js';
+import { keepingPlaces } from './test-bundles.js';
 import { SEED, testsAt } from './test-files.js';
 
 const NODE = '20.20.0';
@@ -108,17 +109,11 @@ const options = {
   logLevel: 'error',
 };
 /** Each source keeps its own place, among the copies. Every bundle is two folders down. */
-const keepingPlaces = {
-  name: 'keeping places',
-  setup: ({ onLoad }) =>
-    onLoad({ filter: /\.ts$/ }, ({ path }) => {
-      const place = `new URL(${JSON.stringify(`../../${relative(ROOT, path)}`)}, import.meta.url).href`;
-      return { contents: fs.readFileSync(path, 'utf8').replaceAll('import.meta.url', place), loader: 'ts' };
-    }),
-};
+const amongCopies = (path) =>
+  `{ url: new URL(${JSON.stringify(`../../${relative(ROOT, path)}`)}, import.meta.url).href }`;
 await esbuild.build({
   ...options,
-  plugins: [keepingPlaces],
+  plugins: [keepingPlaces(amongCopies)],
   entryPoints: files,
   outdir: folder,
   outbase: ROOT,
@@ -141,7 +136,7 @@ async function passes(file) {
     .match(/(pass|fail|skipped|duration_ms) \d+/g)
     ?.slice(-4)
     .join(', ');
-  const passed = status === 0 && (named.length > 0 || /pass [1-9]/.test(totals));
+  const passed = status === 0 && /pass [1-9]/.test(totals);
   console.log(
     passed
       ? `${name}, ${relative(ROOT, file)}: ${totals}`

@@ -5,19 +5,27 @@ import { pathToFileURL } from 'node:url';
 import { build, transform } from 'esbuild';
 import { ROOT } from './setup.js';
 
-/** Fixtures, scripts and dist/ are found from where a source lies. */
-const keepingPlaces = {
+/** Fixtures, scripts and dist/ are found from where a source lies. `placeOf` gives its `import.meta`, as an expression. */
+export const keepingPlaces = (placeOf) => ({
   name: 'keeping places',
   setup: ({ onLoad }) =>
     onLoad({ filter: /\.[jt]s$/ }, async ({ path }) => {
       const source = readFileSync(path, 'utf8');
       if (!source.includes('import.meta')) return undefined;
-      const place = Object.entries({ url: pathToFileURL(path).href, filename: path, dirname: dirname(path) });
-      const define = Object.fromEntries(place.map(([key, value]) => [`import.meta.${key}`, JSON.stringify(value)]));
-      const options = { loader: extname(path).slice(1), define, sourcefile: basename(path), sourcemap: 'inline' };
+      const options = {
+        loader: extname(path).slice(1),
+        define: Object.fromEntries(
+          ['url', 'filename', 'dirname'].map((key) => [`import.meta.${key}`, `__place.${key}`]),
+        ),
+        banner: `const __place = ${placeOf(path)};`,
+        sourcefile: basename(path),
+        sourcemap: 'inline',
+      };
       return { contents: (await transform(source, options)).code };
     }),
-};
+});
+
+const inCheckout = (path) => JSON.stringify({ url: pathToFileURL(path).href, filename: path, dirname: dirname(path) });
 
 /** The bundles last as long as this process. Node's runner goes by their names, which keep the order that is given. */
 export async function bundled(files) {
@@ -44,7 +52,7 @@ export async function bundled(files) {
     sourcemap: true,
     sourcesContent: false,
     logLevel: 'error',
-    plugins: [keepingPlaces],
+    plugins: [keepingPlaces(inCheckout)],
   });
   return entryPoints.map(({ out }) => join(outdir, `${out}.js`));
 }
