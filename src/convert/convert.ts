@@ -15,11 +15,12 @@ import { writingFrom } from './replacing.js';
 import type { ConversionReport } from './report.js';
 
 /** Ids and columns go with their rows. */
-function selected(file: Input, globs: ConversionOptions['tensor']): Input {
+function selected(file: Input, { tensor: globs, dropMetadata }: ConversionOptions): Input {
   const tensors = globs ? selectTensors(file, option('tensor'), globs) : file.tensors;
   const ifKept = <T extends { count: number }>(part?: T): T | undefined =>
     part && nameRows(part, tensors) ? part : undefined;
-  return { ...file, tensors, ids: ifKept(file.ids), columns: ifKept(file.columns) };
+  const metadata = dropMetadata ? {} : file.metadata;
+  return { ...file, tensors, metadata, ids: ifKept(file.ids), columns: ifKept(file.columns) };
 }
 
 /** As `convert`, with an input that is open and options that have been read. */
@@ -34,7 +35,7 @@ export async function convertInput(
   const place = await placeFor(given, output, options);
   const whole = place.format === GGUF.name && !options.tensor ? await asGguf(given) : given;
   const imatrix = options.imatrix === undefined ? undefined : await readImatrix(options.imatrix, options);
-  const conversion = new Conversion(whole, selected(whole, options.tensor), output, place, options, imatrix);
+  const conversion = new Conversion(whole, selected(whole, options), output, place, options, imatrix);
   const steps = conversion.plan();
   if (imatrix) checkImatrix(imatrix, steps);
   if (options.calibrate || hasBudget(options)) return (await import('./tuning.js')).writeTuned(conversion);

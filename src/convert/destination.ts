@@ -8,8 +8,8 @@ import type { OutgoingTensor, Writable } from '../io/format.js';
 import { fileError } from '../io/messages.js';
 import type { Metadata } from '../io/metadata.js';
 import { checkOptions, namesOf, READER_OPTIONS, WRITER_OPTIONS, type WriterOptions } from '../io/options.js';
-import { GGUF, SAFETENSORS } from '../io/registry.js';
-import { writeFile, type Written } from '../io/writing.js';
+import { FORMATS, GGUF, SAFETENSORS } from '../io/registry.js';
+import { writeFile, type Writing, type Written } from '../io/writing.js';
 import type { Step } from '../reports/planning/plan.js';
 import { promisesFormat, type Input } from './input.js';
 import { checkScaled, type ConversionOptions } from './options.js';
@@ -82,6 +82,13 @@ async function checkOverlap(file: Input, { name, renamed }: Output, force = fals
 const extracts = ({ isText }: Input, { holds }: Writable, { field, vespaField }: ConversionOptions): boolean =>
   (isText || field !== undefined) && (vespaField !== undefined || !holds?.includes('columns'));
 
+/** A file of rows has its metadata on the same terms as its columns. */
+function requiredOf(input: Input, format: Writable, options: ConversionOptions): Writing['required'] {
+  if (extracts(input, format, options)) return ['ids'];
+  const hasRows = FORMATS.some(({ name, holds }) => name === input.format && holds?.includes('columns'));
+  return hasRows ? ['ids', 'columns', 'metadata'] : ['ids', 'columns'];
+}
+
 export async function placeFor(input: Input, output: Output, options: ConversionOptions): Promise<Place> {
   const { own } = writerOptionsOf(output, options);
   if (await isFolder(output))
@@ -90,14 +97,16 @@ export async function placeFor(input: Input, output: Output, options: Conversion
   const format = formatToWrite('convert', output.name, own, input.format === GGUF.name ? GGUF : undefined);
   return {
     format: familyOf(format),
-    async write({ ids, columns }, tensors, metadata) {
+    async write({ ids, columns, envelope }, tensors, metadata) {
       const written = await writeFile(output, tensors, {
         format,
         options: own,
         metadata,
+        envelope,
         ids: options.dropIds ? undefined : ids,
         columns: options.dropColumns ? undefined : columns,
-        required: extracts(input, format, options) ? ['ids'] : ['ids', 'columns'],
+        required: requiredOf(input, format, options),
+        dropsMetadata: 'dropMetadata',
         splitSize: options.splitSize,
         signal: options.signal,
       });

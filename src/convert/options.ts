@@ -47,12 +47,14 @@ export interface ConversionOptions
   dropIds?: boolean;
   /** Leaves out the rows' other columns. */
   dropColumns?: boolean;
+  /** Leaves out the file's metadata. */
+  dropMetadata?: boolean;
   /** Replaces the output if it exists. */
   force?: boolean;
 }
 
 const OPERATION = 'convert';
-const SWITCHES = ['pure', 'dropIds', 'dropColumns', 'force'] as const;
+const SWITCHES = ['pure', 'dropIds', 'dropColumns', 'dropMetadata', 'force'] as const;
 const KNOWN = [
   ...new Set([
     ...(['to', 'adapter', 'tensor', 'keep', 'type', 'imatrix', 'outFormat', 'splitSize'] as const),

@@ -96,9 +96,19 @@ export interface RowIds {
   batches(): AsyncIterable<readonly RowId[]> | Iterable<readonly RowId[]>;
 }
 
+/** The object that holds a JSON file's rows. */
+export interface Envelope {
+  /** All but the rows, their ids and their columns. */
+  readonly members: Readonly<Record<string, unknown>>;
+  /** The keys that lead to the rows. */
+  readonly path: readonly string[];
+}
+
 export interface Contents {
   readonly tensors: readonly StoredTensor[];
   readonly metadata: Metadata;
+  /** The same metadata as a JSON file had it, with its types and its nesting. */
+  readonly envelope?: Envelope;
   /** The files that hold a model's tensors, if they are not just those that `openPart` gave. */
   readonly shards?: readonly string[];
   readonly ids?: RowIds;
@@ -141,6 +151,8 @@ export type Layout<T = Chunked> = (Uint8Array | T)[];
 export interface WriteContext {
   readonly options: WriterOptions;
   readonly metadata: Metadata;
+  /** Where that metadata is a JSON file's, unchanged. */
+  readonly envelope?: Envelope;
   /** They are as many as some tensor has rows. */
   readonly ids?: RowIds;
   /** So are these. */
@@ -182,6 +194,8 @@ export interface FileFormat {
   readonly writerOptions?: readonly (keyof WriterOptions)[];
   /** What its writer takes beside plain tensors. Other quantised tensors are refused, and the rest is left out. */
   readonly holds?: readonly ('quantized' | 'metadata' | 'ids' | 'columns')[];
+  /** Whether it holds metadata only by taking another shape, which it does for metadata that must not be left out. */
+  readonly hasEnvelope?: boolean;
   /** Whether other tools keep quantised checkpoints in it, as codes and scales side by side. */
   readonly hasCheckpoints?: boolean;
   /** The one key of the metadata that it keeps, though it holds no other. */

@@ -73,6 +73,7 @@ function json(name: FormatName, extension: RegExp, lines: boolean): FileFormat {
     writerOptions: ['base64'],
     specialization: vespaFeed(name, lines),
     holds: ['ids', 'columns'],
+    hasEnvelope: !lines,
     reader: async () => (await import('./text/json-reader.js')).jsonReader(lines),
     writer: async () => (await import('./text/json-writer.js')).jsonWriter(lines),
   };

@@ -1,5 +1,6 @@
 /** Writes a file of any format from tensors that arrive in chunks. */
 import { advise, option } from '../core/audience.js';
+import { show } from '../core/errors.js';
 import type { ByteSink, Output } from './bytes/sink.js';
 import { checkTaken, familyOf } from './choosing.js';
 import { describeColumns, leftOutNote } from './columns/types.js';
@@ -26,6 +27,8 @@ export interface Writing extends Omit<WriteContext, 'note' | 'leaveOut'> {
   readonly required?: readonly (Extra | 'columns')[];
   /** The caller's option that leaves out the columns: `dropColumns` by default, or `false` if it has none. */
   readonly dropsColumns?: string | false;
+  /** The caller's option that leaves out the metadata, if it has one. */
+  readonly dropsMetadata?: string;
   readonly splitSize?: number;
   readonly signal?: AbortSignal;
 }
@@ -117,21 +120,22 @@ export async function writeFile(
   tensors: readonly OutgoingTensor[],
   writing: Writing,
 ): Promise<Written> {
-  const { format, options, metadata, ids, required, dropsColumns = 'dropColumns' } = writing;
+  const { format, options, metadata, envelope, ids, required, dropsMetadata, dropsColumns = 'dropColumns' } = writing;
   const columns = writing.columns?.fields.length ? writing.columns : undefined;
-  const [holdsIds, holdsMetadata, holdsColumns] = (['ids', 'metadata', 'columns'] as const).map((part) =>
-    format.holds?.includes(part),
-  );
+  const holdsMetadata = format.holds?.includes('metadata') || (format.hasEnvelope && required?.includes('metadata'));
+  const [holdsIds, holdsColumns] = (['ids', 'columns'] as const).map((part) => format.holds?.includes(part));
+  const homeless = holdsMetadata ? [] : Object.keys(metadata).filter((key) => key !== format.metadataKey);
   const leftOut: Extra[] = [];
-  if (!holdsMetadata && Object.keys(metadata).some((key) => key !== format.metadataKey)) leftOut.push('metadata');
+  if (homeless.length > 0) leftOut.push('metadata');
   if (ids && !holdsIds && !holdsMetadata) leftOut.push('ids');
   const missed = leftOut.find((extra) => required?.includes(extra));
   if (missed) {
-    const remedy =
+    const problem =
       missed === 'ids'
-        ? `; safetensors, GGUF, npz, Parquet, Arrow, JSON and CSV have${advise({ program: '', command: ', and --drop-ids leaves them out' })}`
-        : '';
-    throw fileError('INVALID_ARGUMENT', output.name, `${familyOf(format)} has no room for ${missed}${remedy}`);
+        ? `ids; safetensors, GGUF, npz, Parquet, Arrow, JSON and CSV have${advise({ program: '', command: ', and --drop-ids leaves them out' })}`
+        : `metadata, here ${show(homeless)}; safetensors, GGUF, Parquet, Arrow and .json have` +
+          (dropsMetadata ? `, and ${option(dropsMetadata, true)} leaves it out` : '');
+    throw fileError('INVALID_ARGUMENT', output.name, `${familyOf(format)} has no room for ${problem}`);
   }
   const notes: string[] = [];
   function checkDispensable(problem: string): void {
@@ -153,9 +157,11 @@ export async function writeFile(
       `${familyOf(format)} has no room for columns`,
     );
   const added = ids && !holdsIds && holdsMetadata ? await storedIds(ids) : undefined;
+  const kept = format.hasEnvelope && !holdsMetadata ? {} : metadata;
   const context = {
     options,
-    metadata: added ? withOrigin({ ...metadata, ...added.metadata }, originOf(metadata)) : metadata,
+    metadata: added ? withOrigin({ ...metadata, ...added.metadata }, originOf(metadata)) : kept,
+    envelope,
     ids: holdsIds ? ids : undefined,
     columns: holdsColumns ? columns : undefined,
     note: (text: string) => void notes.push(text),

@@ -36,6 +36,52 @@ it('fails for columns that the output has no room for, unless they are dropped o
   assert.equal(textIn(folder, 'c.csv'), 'id,embedding_0,embedding_1\na,1.0,2.5\nb,-3.0,4.0\n');
 });
 
+const ANSWER = {
+  object: 'list',
+  data: [
+    { object: 'embedding', index: 0, embedding: [1, 2.5] },
+    { object: 'embedding', index: 1, embedding: [-3, 4] },
+  ],
+  model: 'm',
+  usage: { prompt_tokens: 8 },
+};
+
+it('carries what JSON has around its rows into every format that has metadata', async () => {
+  const nested = { ok: true, count: '2', result: { ...ANSWER, next: null }, warnings: ['w'] };
+  const folder = folderWith({ 'a.json': JSON.stringify(ANSWER), 'n.json': JSON.stringify(nested) });
+  for (const [name, whole] of Object.entries({ a: ANSWER, n: nested })) {
+    assert.deepEqual((await reportOf(folder, `convert ${name}.json ${name}2.json`)).notes, []);
+    assert.deepEqual(JSON.parse(textIn(folder, `${name}2.json`)), whole);
+  }
+  const metadata = { object: 'list', model: 'm', usage: '{"prompt_tokens":8}' };
+  for (const name of ['b.parquet', 'b.arrow', 'b.safetensors', 'b.gguf']) {
+    await succeeds(folder, `convert a.json ${name}`);
+    assert.deepEqual((await reportOf(folder, `inspect ${name}`)).metadata, metadata);
+  }
+  await succeeds(folder, 'convert b.parquet c.json');
+  assert.deepEqual(JSON.parse(textIn(folder, 'c.json')), { ...ANSWER, ...metadata });
+  await succeeds(folder, 'convert b.safetensors d.json');
+  assert.equal(textIn(folder, 'd.json'), '[\n[1.0,2.5],\n[-3.0,4.0]\n]\n');
+});
+
+it('fails for such metadata where it would for columns', async () => {
+  const long = { data: ANSWER.data, log: ['x'.repeat(1 << 22)] };
+  const folder = folderWith({ 'a.json': JSON.stringify(ANSWER), 'long.json': JSON.stringify(long) });
+  await succeeds(folder, 'convert a.json a.parquet');
+  for (const line of ['a.json b.jsonl', 'a.json b.csv', 'a.parquet b.tsv']) {
+    await fails(
+      folder,
+      `convert ${line}`,
+      /no room for metadata, here \["object", "model", "usage"\].*--drop-metadata/,
+    );
+    await succeeds(folder, `convert ${line} --drop-metadata`);
+  }
+  await succeeds(folder, 'convert a.json b.json --drop-metadata');
+  assert.deepEqual(JSON.parse(textIn(folder, 'b.json')), ANSWER.data);
+  assert.match((await reportOf(folder, 'convert a.json b.npy')).notes.join(), /the metadata was left out/);
+  await fails(folder, 'convert long.json c.json', /\["log"\], since they are lists too long.*--drop-columns/);
+});
+
 it('fails for columns that cannot be read, which stop no other command', async () => {
   const many = Object.fromEntries(Array.from({ length: 1001 }, (_, at) => [`k${at}`, 'x']));
   const folder = folderWith({

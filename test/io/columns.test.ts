@@ -44,9 +44,9 @@ describe("JSON's other members", () => {
   it('include the lists that have an item for each record', async () => {
     const chroma = `{"ids": ["a", "b"], "documents": ["A", null], "embeddings": [[1], [2]], "n": [12345678901234567891, 2],
       "metadatas": [null, {"p": 1}], "shape": [2, 1], "included": ["documents", "metadatas"], "index": [0, 1], "odd": ["x"]}`;
-    const { columns, notes } = await load(fileOf('a.json', chroma));
+    const { columns, metadata } = await load(fileOf('a.json', chroma));
     assert.deepEqual(columns, { documents: ['A', null], n: [12345678901234567891n, 2], metadatas: [null, { p: 1 }] });
-    assert.match(notes.join(), /left out: \["odd"\]/);
+    assert.deepEqual(metadata, { shape: '[2,1]', included: '["documents","metadatas"]', odd: '["x"]' });
   });
 
   it('keep such lists in step with records that are skipped, or that have several rows', async () => {
@@ -64,7 +64,7 @@ describe("JSON's other members", () => {
     const keyed = Object.fromEntries([...'abc'].map((id) => [id, { tags: [id], embedding: [1] }]));
     assert.deepEqual(await columnsIn('a.json', JSON.stringify(keyed)), { tags: [['a'], ['b'], ['c']] });
     const nested = '{"embeddings": [{"text": "a", "type": "f32", "values": [1]}]}\n';
-    assert.deepEqual(await columnsIn('a.jsonl', nested), { 'embeddings.text': ['a'] });
+    assert.deepEqual(await columnsIn('a.jsonl', nested), { 'embeddings.text': ['a'], 'embeddings.type': ['f32'] });
   });
 
   it('get a note where they are not carried', async () => {
@@ -73,11 +73,32 @@ describe("JSON's other members", () => {
     assert.deepEqual([many.columns, /limit of 1000/.test(many.notes.join())], [undefined, true]);
   });
 
-  it('get a note where they belong to no row', async () => {
-    const text = '{"object": "list", "model": "m", "data": [{"embedding": [1]}], "usage": {"tokens": 1}}';
-    assert.deepEqual((await load(fileOf('a.json', text))).notes, [
-      'members that belong to no row were left out: ["model"]',
-    ]);
+  it('are metadata where they belong to no row', async () => {
+    const rows = '[{"embedding": [1]}, {"embedding": [2]}]';
+    const keyed = '{"a": {"embedding": [1], "tags": ["x"]}, "b": {"embedding": [2]}}';
+    for (const [text, expected] of [
+      [
+        `{"object": "list", "data": ${rows}, "usage": {"tokens": 12345678901234567891}, "next": null, "errors": []}`,
+        { object: 'list', usage: '{"tokens":12345678901234567891}', next: 'null', errors: '[]' },
+      ],
+      [`{"ok": true, "result": {"model": "m", "data": ${rows}}}`, { ok: 'true', 'result.model': 'm' }],
+      [`{"result": {"data": ${rows}}, "meta": {"texts": ["a", "b"]}}`, {}],
+      [`{"model": "m", "items": ${keyed}}`, { model: 'm' }],
+      [keyed, {}],
+      ['{"a": [1], "b": [2], "c": [3]}', {}],
+    ] as const) {
+      const { metadata, notes } = await load(fileOf('a.json', text));
+      assert.deepEqual([metadata, notes], [expected, []], text);
+    }
+  });
+
+  it("include an API's own, a record's other name, and what lies deep under a feed's fields", async () => {
+    const answer = '{"data": [{"object": "embedding", "index": 5, "embedding": [1]}]}';
+    assert.deepEqual(await columnsIn('a.json', answer), { object: ['embedding'], index: [5] });
+    const keyed = '{"a": {"id": 1, "key": "k", "embedding": [1]}, "b": {"id": 2, "key": "l", "embedding": [2]}}';
+    assert.deepEqual(await columnsIn('a.json', keyed), { key: ['a', 'b'], key_2: ['k', 'l'] });
+    const feed = '{"put": "id:a:b::c", "condition": "b.n==1", "fields": {"part": {"text": "t", "embedding": [1]}}}\n';
+    assert.deepEqual(await columnsIn('a.jsonl', feed), { condition: ['b.n==1'], 'fields.part.text': ['t'] });
   });
 
   it('are written after the vector', async () => {

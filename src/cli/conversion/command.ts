@@ -106,6 +106,7 @@ export function defineConvert(command: Command): void {
     .option('--split-size <SIZE>', 'split GGUF or safetensors into files of about this size, such as 2G', parseSize)
     .option('--drop-ids', "leave out the rows' ids, as a format with no room for them needs")
     .option('--drop-columns', "leave out the rows' other columns, such as their text")
+    .option('--drop-metadata', "leave out the file's metadata, such as what JSON has beside its rows")
     .option('--force', 'replace OUT if it exists')
     .option('--json', JSON_HELP)
     .addHelpText('after', HELP)

@@ -1,5 +1,4 @@
 /** The lists that an object has beside its rows, as Chroma's `documents` are. One with an item for each record is a column. */
-import { show } from '../../core/errors.js';
 import { times } from '../../core/numbers.js';
 import type { Spool } from '../bytes/spool.js';
 import {
@@ -11,27 +10,27 @@ import {
   type ColumnRow,
   type RowColumns,
 } from '../columns/types.js';
-import { isRecord } from '../json.js';
 import { Cursor } from '../stored/cursor.js';
 import { ColumnSpool } from './column-spool.js';
+import type { Path } from './json-paths.js';
 
 /** Under these, NumPy's, pandas' and Chroma's users describe the array, whatever its number of rows. */
 const DESCRIBING_KEY = /(^|\.)(shape|columns|included)$/;
-/** These say how the rows are stored or were sent. */
-const ENVELOPE_KEY = /^(object|usage|d?type|dims?|dimensions?)$/i;
 const BATCH_ROWS = 1 << 8;
 
 export class List {
+  readonly path: Path;
   readonly name: string;
   readonly items: ColumnSpool;
   length = 0;
   /** Whether each item is its own place, as in pandas' default index. */
   isCounting = true;
-  /** Whether it is also in the record that holds it, should that prove to be a row. */
+  /** Whether it is also in the text of the object that holds it, which proves to be a row or metadata. */
   isInRecord = false;
 
-  constructor(name: string, spool: Spool) {
-    this.name = name;
+  constructor(path: Path, spool: Spool) {
+    this.path = path;
+    this.name = path.join('.');
     this.items = new ColumnSpool(spool);
   }
 
@@ -49,16 +48,15 @@ export class SideLists {
   #records?: number;
   /** By record, the number of its rows, where that is not 1. */
   readonly #rowCounts = new Map<number, number>();
-  #outside: string[] = [];
 
   constructor(spool: Spool) {
     this.#spool = spool;
   }
 
-  /** It gives nothing for a list that cannot be a column. Of too many, one more than the limit is kept. */
-  start(name: string): List | undefined {
-    if (DESCRIBING_KEY.test(name) || this.#lists.length > MOST_COLUMNS) return undefined;
-    this.#lists.push(new List(name, this.#spool));
+  /** Of too many, one more than the limit is kept. */
+  start(path: Path): List | undefined {
+    if (this.#lists.length > MOST_COLUMNS) return undefined;
+    this.#lists.push(new List(path, this.#spool));
     return this.#lists.at(-1);
   }
 
@@ -69,44 +67,27 @@ export class SideLists {
     this.#records++;
   }
 
-  /** Takes what the object has beside its rows. All but its lists belongs to no row. */
-  noteOutside(members: unknown): void {
-    const says = (value: unknown): boolean =>
-      isRecord(value) ? Object.values(value).some(says) : value !== null && !Array.isArray(value);
-    this.#outside = Object.entries(members as object).flatMap(([key, value]) =>
-      says(value) && !ENVELOPE_KEY.test(key) ? key : [],
-    );
-  }
-
-  get notes(): string[] {
-    const others = this.#lists.filter(({ length }) => length > 0 && length !== (this.#records ?? length));
-    const leftOut = (what: string, names: string[]): string[] =>
-      names.length > 0 ? [`${what} were left out: ${show(names)}`] : [];
-    return [
-      ...leftOut(
-        'lists that do not have an item for each row',
-        others.map(({ name }) => name),
-      ),
-      ...leftOut('members that belong to no row', this.#outside),
-    ];
+  /** Those that have an item for each record. The others are metadata. */
+  get ofRows(): List[] {
+    return this.#lists.filter(({ name, length }) => length === this.#records && !DESCRIBING_KEY.test(name));
   }
 
   /** The records' own columns, and then the lists. `taken` are the names of the vectors and the ids. */
   joinedTo(own: RowColumns | undefined, count: number, taken: readonly unknown[]): RowColumns | undefined {
+    const { ofRows } = this;
     const records = this.#records;
     if (own?.unread) return own;
-    if (records === undefined) {
-      const names = this.#lists.filter(({ isInRecord }) => !isInRecord).map(({ name }) => name);
-      const unread = { names, reason: 'they are lists too long for one record' };
-      return names.length === 0 ? own : own ? { ...own, unread } : onlyUnread(unread, count);
-    }
-    const lists = this.#lists
-      .filter(({ name, length, isCounting }) => length === records && !(isCounting && name === 'index'))
+    const names = this.#lists.filter((list) => !list.isInRecord && !ofRows.includes(list)).map(({ name }) => name);
+    const unread = names.length > 0 ? { names, reason: 'they are lists too long for one record' } : undefined;
+    const ownAlone = unread ? (own ? { ...own, unread } : onlyUnread(unread, count)) : own;
+    if (records === undefined) return ownAlone;
+    const lists = ofRows
+      .filter(({ name, isCounting }) => !(isCounting && name === 'index'))
       .map(({ items }) => items.finish(records, [])!);
     const fields = [own ?? [], lists].flat().flatMap((each) => each.fields);
     if (Math.max(fields.length, this.#lists.length) > MOST_COLUMNS)
       return onlyUnread(tooMany([...(own?.fields ?? []), ...this.#lists].map(({ name }) => name)), count);
-    if (lists.length === 0) return own;
+    if (lists.length === 0) return ownAlone;
     const rowCounts = this.#rowCounts;
     async function* batches(): AsyncGenerator<ColumnRow[]> {
       const [rows, cursors] = [
@@ -125,6 +106,6 @@ export class SideLists {
         ]);
       }
     }
-    return { fields: withDistinctNames(fields, taken), count, batches };
+    return { fields: withDistinctNames(fields, taken), unread, count, batches };
   }
 }

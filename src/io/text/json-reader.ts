@@ -1,11 +1,12 @@
 /** Rows as JSON: records one after another, an array of them, or an object that holds such an array. */
 import { option } from '../../core/audience.js';
 import { show } from '../../core/errors.js';
-import type { FormatReader } from '../format.js';
+import type { Envelope, FormatReader } from '../format.js';
 import { IdsNotFound } from '../ids.js';
 import { hasLongInteger, isRecord, parseExactly, parseWithNonFinite } from '../json.js';
 import type { ReaderOptions } from '../options.js';
 import { JsonCursor } from './json-cursor.js';
+import { metadataIn, withoutMember } from './json-envelope.js';
 import { hasField, isIndexed, isNumbers, likeliest, showsFailure, VECTOR_KEY, vectorsIn } from './json-paths.js';
 import type { List } from './json-lists.js';
 import { Records } from './json-records.js';
@@ -23,7 +24,9 @@ class Wrapper {
   readonly #records: Records;
   readonly #options: ReaderOptions;
   /** The path of the array that the rows came from. */
-  #list?: string;
+  #list?: readonly string[];
+  /** Or that of the object, for records by their ids. */
+  #keyed: readonly string[] = [];
   #keptCharacters = 0;
 
   constructor(cursor: JsonCursor, records: Records, options: ReaderOptions) {
@@ -32,16 +35,23 @@ class Wrapper {
     this.#options = options;
   }
 
-  async read(): Promise<void> {
-    const rest = await this.#readObject([]);
-    if (!this.#records.isEmpty) return this.#records.lists.noteOutside(parseWithNonFinite(rest));
-    // With no rows inside it, it is one record itself.
-    this.#cursor.source = rest;
-    this.#records.add(parseWithNonFinite(rest), this.#options);
+  /** Gives what stands around the rows, if anything does. */
+  async read(): Promise<Envelope | undefined> {
+    const rest = (await this.#readObject([])) ?? '{}';
+    if (this.#records.isEmpty) {
+      // With no rows inside it, it is one record itself.
+      this.#cursor.source = rest;
+      return void this.#records.add(parseWithNonFinite(rest), this.#options);
+    }
+    const members = this.#records.lists.ofRows.reduce(
+      (left, { path }) => withoutMember(left, path),
+      parseExactly(rest) as Envelope['members'],
+    );
+    return Object.keys(members).length > 0 ? { members, path: this.#list ?? this.#keyed } : undefined;
   }
 
-  /** Gives the JSON of the members that were neither rows nor ids. */
-  async #readObject(path: readonly string[]): Promise<string> {
+  /** Gives the JSON of the members that were neither rows nor ids, or nothing if it had only those. */
+  async #readObject(path: readonly string[]): Promise<string | undefined> {
     const [cursor, records] = [this.#cursor, this.#records];
     const rest: string[] = [];
     // Until another kind of member comes, this may be vectors by their ids.
@@ -49,7 +59,9 @@ class Wrapper {
     let plainKeys = 0;
     // Or records by their ids, from the second such member on.
     let keyed: [id: string, record: unknown, source?: string][] | undefined = [];
+    let isEmpty = true;
     await cursor.eachMember(async (key) => {
+      isEmpty = false;
       const mark = await cursor.peek();
       if (keyed && keyed.length > 1) return this.#addKeyed([[key, await cursor.value()]]);
       if (byId && !records.isEmpty) return this.#addById([[key, await cursor.value()]]);
@@ -65,12 +77,14 @@ class Wrapper {
           byId.push([key, value]);
           if (!VECTOR_KEY.test(key) && !PART_KEY.test(key) && ++plainKeys === 2) return this.#addById(byId);
         }
-        if (Array.isArray(value)) await this.#keepShortList([...path, key].join('.'), text);
+        if (Array.isArray(value)) await this.#keepShortList([...path, key], text);
         this.#keptCharacters += text.length;
       }
       if (byId?.at(-1)?.[0] !== key) byId = undefined;
       const member =
-        keyed && mark === '{' && records.isEmpty && !VECTOR_KEY.test(key) ? parseWithNonFinite(text!) : undefined;
+        keyed && mark === '{' && text && records.isEmpty && !VECTOR_KEY.test(key)
+          ? parseWithNonFinite(text)
+          : undefined;
       if (!this.#holdsVector(member)) keyed = undefined;
       else if (keyed!.push([key, member, text]) === 2) return this.#addKeyed(keyed!);
       if (text === undefined) return;
@@ -82,6 +96,10 @@ class Wrapper {
       );
     });
     if (keyed?.length === 1 && path.length === 0 && this.#options.field) await this.#addKeyed(keyed);
+    // The first members were kept before they proved to be rows.
+    const isKeyed = keyed !== undefined && keyed.length > 0 && !records.isEmpty;
+    if (isKeyed) this.#keyed = path;
+    if (isKeyed || (byId && !records.isEmpty) || (rest.length === 0 && !isEmpty)) return undefined;
     return `{${rest.join(',')}}`;
   }
 
@@ -123,8 +141,8 @@ class Wrapper {
     });
   }
 
-  async #keepShortList(name: string, text: string): Promise<void> {
-    const list = this.#records.lists.start(name);
+  async #keepShortList(path: readonly string[], text: string): Promise<void> {
+    const list = this.#records.lists.start(path);
     if (!list) return;
     for (const item of parseExactly(text) as unknown[]) await list.add(item);
     list.isInRecord = true;
@@ -143,7 +161,7 @@ class Wrapper {
     let [sources, characters]: [string[] | undefined, number] = [[], this.#keptCharacters];
     const keepWaiting = async (): Promise<void> => {
       for (const [item, source] of waiting.splice(0)) {
-        await (list ??= records.lists.start(name))?.add(hasLongInteger(item) ? parseExactly(source) : item);
+        await (list ??= records.lists.start(path))?.add(hasLongInteger(item) ? parseExactly(source) : item);
         if ((characters += source.length + 1) > MOST_LIST_CHARACTERS) sources = undefined;
         sources?.push(source);
       }
@@ -156,10 +174,10 @@ class Wrapper {
         wanted = named || (field === undefined ? vectorsIn(item, path).length > 0 : hasField(item, field));
         if (wanted && this.#list !== undefined) {
           throw cursor.fail(
-            `has several lists of vectors, ${show([this.#list, name])}; choose with ${option('field')}`,
+            `has several lists of vectors, ${show([this.#list.join('.'), name])}; choose with ${option('field')}`,
           );
         }
-        if (wanted) this.#list = name;
+        if (wanted) this.#list = path;
         if (wanted && !isRecord(item)) records.names.tensor = path.at(-1);
       }
       if (!wanted) return keepWaiting();
@@ -195,15 +213,17 @@ export function jsonReader(lines: boolean): FormatReader {
       const mark = await cursor.peek();
       const followed = first !== undefined && (await cursor.peekPast(first.length)) !== '';
       const oneLine = lines && first !== undefined && !first.includes('\n') && !/^\[\s*\{/.test(first);
+      let envelope: Envelope | undefined;
       if (followed || oneLine || (mark !== '[' && mark !== '{'))
         while ((await cursor.peek()) !== '') await readRecord();
       else if (mark === '[') await cursor.eachItem(readRecord);
-      else await new Wrapper(cursor, records, options).read();
+      else envelope = await new Wrapper(cursor, records, options).read();
       if ((await cursor.peek()) !== '') throw cursor.fail('has more after the end of the JSON value');
       if (options.id !== undefined && records.names.ids === undefined) {
         throw new IdsNotFound(source.name, `has no ids under ${show(options.id)}`);
       }
-      return records.finish(source.name);
+      const contents = await records.finish(source.name);
+      return envelope ? { ...contents, metadata: metadataIn(envelope), envelope } : contents;
     },
   };
 }

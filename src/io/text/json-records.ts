@@ -6,6 +6,7 @@ import type { Format } from '../../formats/format.js';
 import { MOST_AXES, sameShape } from '../../ops/shapes.js';
 import { fromBytes } from '../../tensor/assembling.js';
 import { Spool } from '../bytes/spool.js';
+import { withDistinctNames } from '../columns/types.js';
 import type { Contents, ReadContext } from '../format.js';
 import type { RowId } from '../options.js';
 import { chooseIdName, isRowId } from '../ids.js';
@@ -107,7 +108,9 @@ export class Records {
     const ownId = places.id ? this.#idAt(record, places.id) : key;
     if (key !== undefined) this.names.ids ??= 'id';
     if (ownId === undefined) this.#order.note(indexOf(record), this.rows.count);
-    this.#addAlong(record, { path: [], passed: [] }, ownId);
+    // A record with an id of its own may stand under another name.
+    const passed = key === undefined || key === String(ownId) ? [] : [{ name: 'key', path: [], value: key }];
+    this.#addAlong(record, { path: [], passed }, ownId);
   }
 
   addVector(vector: unknown, id?: RowId): void {
@@ -128,7 +131,7 @@ export class Records {
       throw fail(`${problem}; ${count} of ${count + this.rows.count} records are failed or null: ${advice}`);
     }
     const { rows, lists } = this;
-    const contents = await rows.finish(this.names, lists.notes, (own, taken) => lists.joinedTo(own, rows.count, taken));
+    const contents = await rows.finish(this.names, [], (own, taken) => lists.joinedTo(own, rows.count, taken));
     return this.#order.apply(file, contents);
   }
 
@@ -138,9 +141,11 @@ export class Records {
     addRow();
     if (this.rows.count === row) return;
     const spelled = members.some(({ value }) => hasLongInteger(value)) && parseWithLongIntegers(this.#cursor.source);
+    // Only the keys of one object are sure to differ.
+    const named = members.every(({ path }) => path.length === 1) ? members : withDistinctNames(members, []);
     this.rows.others.add(
       row,
-      members.map(({ name, path, value }) => [name, spelled ? withLongIntegers(value, at(spelled, path)) : value]),
+      named.map(({ name, path, value }) => [name, spelled ? withLongIntegers(value, at(spelled, path)) : value]),
     );
   }
 

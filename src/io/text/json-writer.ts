@@ -6,6 +6,7 @@ import type { FormatWriter } from '../format.js';
 import { tensorError } from '../messages.js';
 import { Cursor } from '../stored/cursor.js';
 import { batchesOf } from '../stored/elements.js';
+import { envelopeFor, textAround } from './json-envelope.js';
 import { tableOf, type Table } from './table.js';
 import { asUtf8, cellsOf, JSON_ARRAYS, nestedText } from './writing.js';
 
@@ -50,20 +51,24 @@ function checkBase64(file: string, { tensor: { name, dtype }, format, rowShape }
   }
 }
 
-/** A row is a bare vector, or an object if it has an id or other columns. */
+/** A row is a bare vector, or an object if it has an id or other columns. With metadata, the list of rows is a member beside it. */
 export function jsonWriter(lines: boolean): FormatWriter {
   return {
     layOut(file, tensors, context) {
-      const { ids, columns: { fields = [] } = {} } = context;
+      const { ids, metadata, envelope, columns: { fields = [] } = {} } = context;
       const { base64 } = context.options;
       const table = tableOf(file, tensors, context);
       if (base64) checkBase64(file, table);
       const [idKey, key] = [ids?.name, table.name].map((name) => JSON.stringify(name));
+      const isBare = !ids && fields.length === 0;
+      const [before, after] =
+        lines || Object.keys(metadata).length === 0
+          ? ['', '']
+          : textAround(envelope ?? envelopeFor(file, metadata, isBare ? table.name : 'data'));
       async function* text(): AsyncGenerator<string> {
         const vectors = (base64 ? asBase64 : asNumbers)(table);
         let lead = lines ? '' : '\n';
-        if (!lines) yield '[';
-        const isBare = !ids && fields.length === 0;
+        if (!lines) yield `${before}[`;
         for await (const { id, others } of table.rows()) {
           yield isBare ? lead : `${lead}{${ids ? `${idKey}:${JSON.stringify(id)},` : ''}${key}:`;
           yield* vectors.next();
@@ -73,7 +78,7 @@ export function jsonWriter(lines: boolean): FormatWriter {
           yield (isBare ? '' : `${members.join('')}}`) + (lines ? '\n' : '');
           if (!lines) lead = ',\n';
         }
-        if (!lines) yield '\n]\n';
+        if (!lines) yield `\n]${after}\n`;
         await vectors.finish();
       }
       return [asUtf8(text)];

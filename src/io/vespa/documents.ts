@@ -14,6 +14,12 @@ export function operationKey(record: unknown): string | undefined {
     : undefined;
 }
 
+/** Whether a member is a part of what a feed writes around any vector, and so says nothing of the row. */
+export function isVespaSyntax(holder: Record<string, unknown>, key: string): boolean {
+  if (key === 'type') return saysType(holder);
+  return key === 'create' && holder.create === true && operationKey(holder) === 'update';
+}
+
 /** `holder` is the object that has the vector at the end of `path`. */
 export function isVespaField(path: readonly string[], holder: unknown): boolean {
   return saysType(holder) ? path.at(-1) === 'values' : path[0] === 'fields';
