@@ -93,7 +93,7 @@ export function csvReader(usual: string): FormatReader {
   return {
     async read(source, context) {
       const file = source.name;
-      const window = new TextWindow(source, context);
+      const window = new TextWindow(source, context, { keepsLineEnds: true });
       await readSample(window);
       const { delimiter, found } = layoutOf(window, usual, context.options);
       const { columns, notes } = inOrderOf(found, context.columnOrder);

@@ -166,7 +166,7 @@ async function* rowsOf(window: TextWindow, usual: string, options: PassageOption
     const fail = (problem: string): Error => lineError(window.file, line, problem);
     // Plain TSV has no quoting, so a quote that starts one text and another that ends a later one would join their rows.
     const joinsRows =
-      table.delimiter === DELIMITERS.tab && table.width > 1 && cells.some((cell) => /\n.*\t/.test(cell));
+      table.delimiter === DELIMITERS.tab && table.width > 1 && cells.some((cell) => /[\r\n].*\t/.test(cell));
     if (malformed || joinsRows) throw fail(OPEN_QUOTE);
     if (width > table.width || cells.length < table.width)
       throw fail(
@@ -177,18 +177,17 @@ async function* rowsOf(window: TextWindow, usual: string, options: PassageOption
     return { text: cells[table.text].trim(), id, line };
   };
   for (let end = 0; ; await window.advance(end)) {
-    const [rows, parsed] = splitRows(window.text, table.delimiter, window.lineAt(0), window.done);
+    const [rows, parsed] = splitRows(window.text, table.delimiter, window.lineAt(0), window.done, window.endOfLine);
     end = parsed;
     yield rows.filter(({ line, width }) => line > table.line && width > 0).map(read);
     if (window.done) return;
   }
 }
 
-function formatOf({ file, text }: TextWindow): PassageOptions['format'] {
+function formatNamed(file: string): PassageOptions['format'] {
   const extension = /\.(\w+)$/.exec(file.replace(GZIP_EXTENSION, ''))?.[1].toLowerCase() ?? '';
   if (['jsonl', 'ndjson', 'json'].includes(extension)) return 'jsonl';
-  if (extension === 'csv' || extension === 'tsv') return extension;
-  return /^\s*\{\s*"/.test(text) ? 'jsonl' : 'lines';
+  return extension === 'csv' || extension === 'tsv' ? extension : undefined;
 }
 
 /** It goes through the file from its start at each call. Blank lines and rows are passed over. */
@@ -199,15 +198,17 @@ export async function* readPassages(
 ): AsyncGenerator<Passage[]> {
   const head = await readHead(source);
   checkNotLookalike(head, source.name);
-  if (['PAR1\x15', 'ARROW1\0'].some((signature) => String.fromCharCode(...head).startsWith(signature)))
+  const start = String.fromCharCode(...head);
+  if (['PAR1\x15', 'ARROW1\0'].some((signature) => start.startsWith(signature)))
     throw fileError(
       'UNSUPPORTED_FORMAT',
       source.name,
       'is Parquet or Arrow; texts are read from lines, JSON Lines or CSV',
     );
-  const window = new TextWindow(source, { signal });
+  const promised = options.format ?? formatNamed(source.name);
+  const window = new TextWindow(source, { signal }, { keepsLineEnds: promised === 'csv' || promised === 'tsv' });
   await window.advance(0);
-  const format = options.format ?? formatOf(window);
+  const format = promised ?? (/^\s*\{\s*"/.test(window.text) ? 'jsonl' : 'lines');
   if (format === 'jsonl') return yield* recordsOf(window, options);
   if (format !== 'lines') return yield* rowsOf(window, format === 'tsv' ? DELIMITERS.tab : DELIMITERS.comma, options);
   const idle = (['field', 'id', 'header'] as const).find((name) => options[name] !== undefined);

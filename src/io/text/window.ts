@@ -50,11 +50,12 @@ export class TextWindow {
   done = false;
   #firstLine = 1;
   #afterReturn = false;
-  /** How each line of `text` ends in the file. */
-  readonly #lineEnds: string[] = [];
+  /** How each line of `text` ends in the file, if that is kept. */
+  readonly #lineEnds?: string[];
   readonly #chunks: AsyncGenerator<string>;
 
-  constructor(source: ByteSource, context: Reading) {
+  constructor(source: ByteSource, context: Reading, { keepsLineEnds = false } = {}) {
+    this.#lineEnds = keepsLineEnds ? [] : undefined;
     this.file = source.name;
     this.#chunks = decoded(source, context);
   }
@@ -63,7 +64,8 @@ export class TextWindow {
     return this.#firstLine + countLines(this.text, position);
   }
 
-  readonly endOfLine = (line: number): string => this.#lineEnds[line - this.#firstLine];
+  /** It needs `keepsLineEnds`. */
+  readonly endOfLine = (line: number): string => this.#lineEnds![line - this.#firstLine];
 
   /** Drops the text before `start`, and at least doubles the rest, so that scanning it again takes linear time. */
   async advance(start: number): Promise<void> {
@@ -72,13 +74,15 @@ export class TextWindow {
       const problem = `starts a record of more than the limit of ${MOST_RECORD_CHARACTERS} characters`;
       throw lineError(this.file, this.lineAt(start), `${problem}, or a quote or bracket is not closed`, 'TOO_LARGE');
     }
-    this.#firstLine += this.#lineEnds.splice(0, countLines(this.text, start)).length;
+    const dropped = countLines(this.text, start);
+    this.#firstLine += dropped;
+    this.#lineEnds?.splice(0, dropped);
     const parts = [kept];
     const wanted = Math.min(kept.length, MOST_RECORD_CHARACTERS - kept.length);
     for (let added = 0; added <= wanted && !this.done;) {
       const { done = false, value = '' } = await this.#chunks.next();
       const endsPair = this.#afterReturn && value[0] === '\n';
-      if (endsPair && this.#lineEnds.length > 0) this.#lineEnds[this.#lineEnds.length - 1] = '\r\n';
+      if (endsPair && this.#lineEnds?.length) this.#lineEnds[this.#lineEnds.length - 1] = '\r\n';
       const chunk: string = endsPair ? value.slice(1) : value;
       [this.done, this.#afterReturn] = [done, value.endsWith('\r')];
       parts.push(this.#withPlainEnds(chunk));
@@ -88,8 +92,10 @@ export class TextWindow {
   }
 
   #withPlainEnds(chunk: string): string {
-    if (chunk.includes('\r')) return chunk.replace(/\r\n?|\n/g, (end) => (this.#lineEnds.push(end), '\n'));
-    for (let count = countLines(chunk); count > 0; count--) this.#lineEnds.push('\n');
+    const ends = this.#lineEnds;
+    if (!ends) return chunk.includes('\r') ? chunk.replace(/\r\n?/g, '\n') : chunk;
+    if (chunk.includes('\r')) return chunk.replace(/\r\n?|\n/g, (end) => (ends.push(end), '\n'));
+    for (let count = countLines(chunk); count > 0; count--) ends.push('\n');
     return chunk;
   }
 }
