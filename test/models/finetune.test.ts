@@ -100,9 +100,18 @@ it('recomputing changes no bit, and nor does stopping and resuming', async () =>
   for (const other of [recomputed, resumed]) assert.deepEqual(bytesIn(other), bytesIn(whole));
 });
 
-it('resumes a checkpoint of version 1', async () => {
+it('resumes a checkpoint of version 1, once its schedule is given again', async () => {
   const [out, whole, options] = [fresh(), fresh(), { steps: 4, rank: 1, batchSize: 2, rate: 0.01 }];
   cpSync(new URL('fixtures/finetune-1.safetensors', import.meta.url), join(out, 'checkpoint.safetensors'));
+  for (const [changes, message] of [
+    [{ rate: undefined }, /give .*rate.? again/],
+    [{ steps: undefined }, /give .*steps.? again/],
+    [{ rate: undefined, steps: undefined }, /give .*rate.* and .*steps.? again/],
+  ] as const)
+    await assert.rejects(finetune(llama, linesOf(...TEXTS), out, { ...options, ...changes, resume: true }), {
+      code: 'INVALID_ARGUMENT',
+      message,
+    });
   const resumed = await finetune(llama, linesOf(...TEXTS), out, { ...options, resume: true });
   assert.equal(resumed.resumedAt, 2);
   near(resumed.curve[1].loss, (await finetune(llama, linesOf(...TEXTS), whole, options)).curve[3].loss);

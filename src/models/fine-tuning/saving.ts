@@ -42,13 +42,26 @@ export const metadataOf = (settings: RunSettings, options: FinetuneOptions): Rec
   [KEY]: JSON.stringify({ version: VERSION, ...settings, options: keptOf(options) }),
 });
 
+/** These set each step's learning rate. Version 1 has no trace of them, and nothing else would show that they had changed. */
+const SCHEDULE = ['rate', 'steps'] as const;
+
 /** Those of the folder's checkpoint. There are none if it has no checkpoint, or one of version 1. */
-export async function readKeptOptions(folder: string): Promise<FinetuneOptions> {
+export async function readKeptOptions(folder: string, given: FinetuneOptions): Promise<FinetuneOptions> {
   const path = diskFor(folder).paths.join(folder, CHECKPOINT);
   const file = await open(path).catch(unlessMissing);
   await file?.close();
-  const { options = {} } =
+  const { version, options = {} } =
     (file && versionedMetadata(path, file.metadata as Record<string, string>, KEY, VERSION)) ?? {};
+  const lacking = version === 1 ? SCHEDULE.filter((name) => given[name] === undefined) : [];
+  if (lacking.length > 0) {
+    const names = lacking.map((name) => option(name)).join(' and ');
+    const remedy = `give ${names} again, even if the run had the default, with any other options that it had`;
+    throw fileError(
+      'INVALID_ARGUMENT',
+      path,
+      `does not record its options, so its learning rate is not known; ${remedy}`,
+    );
+  }
   try {
     return keptOf(readFinetuneOptions(options as FinetuneOptions));
   } catch (cause) {

@@ -81,7 +81,7 @@ export async function finetuneInto(
   const { group, resume } = given;
   const folder = pathIn(FINETUNE, out);
   if (folder === undefined) throw invalidArgument(FINETUNE, 'the output', 'the path of a folder', out);
-  const kept = resume ? broadcastJson(group, await atRoot(group, () => readKeptOptions(folder)))! : {};
+  const kept = resume ? broadcastJson(group, await atRoot(group, () => readKeptOptions(folder, given)))! : {};
   const options = withKeptOptions(given, kept);
   const sentence = await readSentenceModules(await locate(FINETUNE, source, options));
   const open = await openModel(FINETUNE, sentence.encoder, undefined, options);
