@@ -13,6 +13,7 @@ import type { Corner, Excerpt } from '../protocol.js';
 const [MOST_LINES, MOST_CELLS] = [6, 8];
 
 async function readRun(file: string, stored: StoredTensor, { row, column }: Corner, count: number): Promise<Tensor> {
+  // Before it is flattened: a packed layer widens to its own shape, whatever it is given.
   if (stored.widen) return readRun(file, stored.widen(stored), { row, column }, count);
   if (stored.quantization) {
     const packed = await readQuantizedRows(file, stored, { first: row, leading: [1] });

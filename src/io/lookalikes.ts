@@ -29,11 +29,15 @@ export function readHead(source: ByteSource): Promise<Uint8Array> {
 
 const startOf = (head: Uint8Array): string => String.fromCharCode(...head).trimStart();
 
-export const isWebPage = (head: Uint8Array): boolean => WEB_PAGE_STARTS.some((tag) => startOf(head).startsWith(tag));
+export function isWebPage(head: Uint8Array): boolean {
+  const start = startOf(head);
+  return WEB_PAGE_STARTS.some((tag) => start.startsWith(tag));
+}
 
 export function checkNotLookalike(head: Uint8Array, file: string): void {
   if (head.length === 0) throw fileError('INVALID_FILE', file, 'is empty');
-  const match = LOOKALIKES.find(([signature]) => startOf(head).startsWith(signature));
+  const start = startOf(head);
+  const match = LOOKALIKES.find(([signature]) => start.startsWith(signature));
   if (match) throw fileError('UNSUPPORTED_FORMAT', file, match[1]);
 }
 

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, it } from 'node:test';
+import * as flechette from '@uwdata/flechette';
 import { quantize, tensor, zeros } from '../../src/index.js';
 import { load, open } from '../../src/io/index.js';
 import { SEED, seeded } from '../support/random.js';
@@ -182,4 +183,33 @@ it("refuses a list whose offsets run past its items, and a run that is longer th
 it('refuses Arrow streams that were joined, and does not read just the first', async () => {
   const stream = await saved(zeros([2, 2]), { format: 'arrow-stream' });
   await assert.rejects(load(fileOf('a.arrows', Buffer.concat([stream, stream]))), { message: /goes on after the end/ });
+});
+
+it("refuses Arrow's text that is not UTF-8, in a list too, and in a dictionary that only a later batch has", async () => {
+  const damaged = (bytes: Uint8Array) => {
+    const copy = Buffer.from(bytes);
+    copy[copy.indexOf('faulty')] = 0xff;
+    return copy;
+  };
+  const streamOf = (text: unknown, type: flechette.DataType) =>
+    flechette.tableToIPC(
+      flechette.tableFromArrays(
+        { embedding: [[1]], text: [text] },
+        { types: { embedding: flechette.list(flechette.float32()), text: type } },
+      ),
+      { format: 'stream' },
+    )!;
+  const [first, second] = ['sound', 'faulty'].map((text) =>
+    Buffer.from(streamOf(text, flechette.dictionary(flechette.utf8()))),
+  );
+  // The first without its end mark, and the second without its schema.
+  const replaced = Buffer.concat([first.subarray(0, -8), second.subarray(8 + second.readInt32LE(4))]);
+  for (const [bytes, text] of [
+    [streamOf('faulty\ufffd', flechette.utf8()), ['faulty\ufffd']],
+    [streamOf(['faulty'], flechette.list(flechette.utf8())), [['faulty']]],
+    [replaced, ['sound', 'faulty']],
+  ] as const) {
+    assert.deepEqual((await load(bytes)).columns, { text });
+    await assert.rejects(load(damaged(bytes)), { code: 'INVALID_FILE', message: /column "text"/ });
+  }
 });

@@ -14,7 +14,7 @@ import type { FormatReader } from '../format.js';
 import { fileError } from '../messages.js';
 import { checkExtents } from './extents.js';
 import { outlineOf, type Outline } from './messages.js';
-import { checkTexts } from './texts.js';
+import { decodeStrictly } from './texts.js';
 import { decodingOf, EXACT_VALUES } from './types.js';
 
 /** A record batch is decoded whole. */
@@ -75,6 +75,8 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
     Promise.reject(damaged(source.name, cause, `record batch ${group}`));
   // The vectors, the ids and each other column all ask for it in turn.
   let last: { group: number; table: arrow.Table } | undefined;
+  // By column. Batches share one list for as long as no dictionary changes.
+  const checked: unknown[] = [];
   const columns = schema.fields.map((field, at): StoredColumn => ({
     name: field.name ?? '',
     decoding: decodingOf(field),
@@ -84,7 +86,9 @@ function tableIn(source: ByteSource, { schema, batches }: Outline): StoredTable 
         last?.group === group ? last : (last = { group, table: await decode(group).catch(failIn(group)) });
       const column = table.getChildAt(at);
       checkExtents(column);
-      checkTexts(column);
+      const { dictionaries } = batches[group];
+      decodeStrictly(column, checked[at] !== dictionaries);
+      checked[at] = dictionaries;
       column.data.forEach(widenHalves);
       for (let first = 0; first < column.length; first += SLICE_ROWS)
         yield times(Math.min(SLICE_ROWS, column.length - first), (row) => column.at(first + row));

@@ -6,16 +6,20 @@ const { Type } = arrow;
 
 type Batch = arrow.Batch<unknown> & { dictionary?: arrow.Column<unknown>; view?(row: number): Uint8Array };
 
-function checkBatch(batch: Batch): void {
-  const { type, length, values, offsets, children = [], dictionary } = batch;
-  children.forEach(checkBatch);
-  if (dictionary) checkTexts(dictionary);
+function makeStrict(batch: Batch, withDictionaries: boolean): void {
+  const { type, values, offsets, children = [], dictionary } = batch;
+  for (const child of children) makeStrict(child, withDictionaries);
+  if (dictionary && withDictionaries) {
+    // flechette has decoded these already.
+    decodeStrictly(dictionary, true);
+    dictionary.toArray();
+  }
   if (type.typeId !== Type.Utf8 && type.typeId !== Type.LargeUtf8 && type.typeId !== Type.Utf8View) return;
-  const bytesAt = (row: number): Uint8Array =>
-    batch.view?.(row) ?? (values as Uint8Array).subarray(Number(offsets[row]), Number(offsets[row + 1]));
-  for (let row = 0; row < length; row++) if (batch.nullCount === 0 || batch.isValid(row)) strictText(bytesAt(row));
+  batch.value = (row) =>
+    strictText(batch.view?.(row) ?? (values as Uint8Array).subarray(Number(offsets[row]), Number(offsets[row + 1])));
 }
 
-export function checkTexts({ data }: arrow.Column<unknown>): void {
-  data.forEach(checkBatch);
+/** Has a text that is not UTF-8 throw when it is read. A dictionary's throw here, unless they are passed over. */
+export function decodeStrictly({ data }: arrow.Column<unknown>, withDictionaries: boolean): void {
+  for (const batch of data) makeStrict(batch, withDictionaries);
 }
