@@ -6,7 +6,7 @@ import { nameRows } from '../io/ids.js';
 import { GGUF } from '../io/registry.js';
 import { targetOf } from '../reports/planning/target.js';
 import { Conversion } from './conversion.js';
-import { checkFree, placeFor, writerOptionsOf } from './destination.js';
+import { checkPlace, outputOptionsOf, placeFor } from './destination.js';
 import { selectTensors } from './globs.js';
 import { asGguf, openInput, type Input } from './input.js';
 import { checkImatrix, readImatrix } from './llama/imatrix.js';
@@ -45,8 +45,8 @@ export async function convertInput(
 /** As `convert`, with options that have been read. */
 export async function convertTo(input: Source, output: Output, options: ConversionOptions): Promise<ConversionReport> {
   // Before the input is read, which can take long.
-  const { shared } = writerOptionsOf(output, options);
-  await checkFree(input, output, options);
+  const { shared } = outputOptionsOf(output, options);
+  await checkPlace(input, output, options);
   // Text is then rounded once, from all its digits.
   const textDtype = targetOf(options)?.format && FLOAT64.name;
   const file = await openInput('convert', input, options, { textDtype, shared });

@@ -4,10 +4,11 @@ import { diskFor, onDisk } from '../io/bytes/disk.js';
 import type { Output } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
 import { familyOf, formatToWrite } from '../io/choosing.js';
+import { checkFree, writerOptionsOf } from '../io/destinations.js';
 import type { OutgoingTensor, Writable } from '../io/format.js';
 import { fileError } from '../io/messages.js';
 import type { Metadata } from '../io/metadata.js';
-import { checkOptions, namesOf, READER_OPTIONS, WRITER_OPTIONS, type WriterOptions } from '../io/options.js';
+import { namesOf, READER_OPTIONS, type WriterOptions } from '../io/options.js';
 import { FORMATS, GGUF, SAFETENSORS } from '../io/registry.js';
 import { writeFile, type Writing, type Written } from '../io/writing.js';
 import type { Step } from '../reports/planning/plan.js';
@@ -25,15 +26,14 @@ export interface Place {
 }
 
 /** An option that readers have too is the output's only if its format takes it. */
-export function writerOptionsOf(
+export function outputOptionsOf(
   output: Output,
   options: ConversionOptions,
 ): { own: WriterOptions; shared: readonly string[] } {
   const { outFormat: format, vespaField } = options;
   const { writerOptions: shared = [] } = formatToWrite('convert', output.name, { format, vespaField });
-  const mine = namesOf(WRITER_OPTIONS).filter((name) => shared.includes(name) || !(name in READER_OPTIONS));
-  const given = Object.fromEntries(mine.map((name) => [name, options[name]]));
-  return { own: checkOptions('convert', WRITER_OPTIONS, { ...given, format }), shared };
+  const ofInput = namesOf(READER_OPTIONS).filter((name) => !(shared as readonly string[]).includes(name));
+  return { own: writerOptionsOf('convert', options, ofInput), shared };
 }
 
 /** A name that ends in a separator, or that of a folder. One that promises a format is a file's, whatever is there. */
@@ -44,17 +44,11 @@ async function isFolder({ name, renamed }: Output): Promise<boolean> {
   return !promisesFormat(name) && (await fs.stat(name).catch(() => undefined))?.isDirectory() === true;
 }
 
-/** Writing would find this out too, but only after text had been parsed or a stream used up. */
-export async function checkFree(input: Source, output: Output, options: ConversionOptions): Promise<void> {
+/** What can be known before the input is read. `checkOverlap` sees to an output that is a part of it. */
+export async function checkPlace(input: Source, output: Output, options: ConversionOptions): Promise<void> {
   if (await isFolder(output)) return (await import('./checkpoint/folder.js')).checkFolder(output.name, options);
   checkScaled(options);
-  if (options.force || options.splitSize || !output.renamed) return;
-  const { fs } = diskFor(output.name);
-  const [read, written] = await Promise.all(
-    [input, output.name].map((path) => (typeof path === 'string' ? fs.stat(path).catch(() => undefined) : undefined)),
-  );
-  if (!written?.isFile() || read?.isDirectory() || read?.ino === written.ino) return;
-  throw fileError('FILE_EXISTS', output.name, `exists already; ${option('force', true)} replaces it`);
+  if (!options.splitSize) await checkFree('convert', input, output, options.force);
 }
 
 /** For work that takes long before it writes. */
@@ -90,7 +84,7 @@ function requiredOf(input: Input, format: Writable, options: ConversionOptions):
 }
 
 export async function placeFor(input: Input, output: Output, options: ConversionOptions): Promise<Place> {
-  const { own } = writerOptionsOf(output, options);
+  const { own } = outputOptionsOf(output, options);
   if (await isFolder(output))
     return (await import('./checkpoint/folder.js')).FolderPlace.open(input, output, options, own);
   await checkOverlap(input, output, options.force);

@@ -1,12 +1,11 @@
 /** From a file of texts to a file of vectors, in memory that does not grow with them. */
-import type { Stats } from 'node:fs';
 import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
 import { option } from '../core/audience.js';
 import type { ByteSource } from '../io/bytes/byte-source.js';
-import { diskFor, pathIn, WEB_ADDRESS } from '../io/bytes/disk.js';
 import { outputFor, type Destination } from '../io/bytes/sink.js';
 import { openSource, type Source } from '../io/bytes/source.js';
 import { formatToWrite } from '../io/choosing.js';
+import { checkFree, writerOptionsOf } from '../io/destinations.js';
 import type { RowIds } from '../io/format.js';
 import { fileError, lineError } from '../io/messages.js';
 import {
@@ -18,7 +17,6 @@ import {
   type OpenOptions,
   type RowId,
   type SaveOptions,
-  type WriterOptions,
 } from '../io/options.js';
 import { PASSAGE_FORMATS, readPassages, type Passage, type PassageOptions } from '../io/text/passages.js';
 import { USUAL_NAME } from '../io/text/rows.js';
@@ -73,26 +71,12 @@ async function* inWindows(parts: AsyncIterable<Passage[]>): AsyncGenerator<Passa
   if (window.length > 0) yield window;
 }
 
-function writerOptionsOf(options: EmbedFileOptions): WriterOptions {
-  const own = Object.fromEntries(namesOf(WRITER_OPTIONS).map((name) => [name, options[name]]));
-  return checkOptions(OPERATION, WRITER_OPTIONS, { ...own, format: options.outFormat });
-}
-
 /** The command calls this before it loads a model, which can take long. */
 export async function checkPlaces(source: Source, destination: Destination, options: EmbedFileOptions): Promise<void> {
-  const { name, renamed } = outputFor(OPERATION, destination, { replace: false });
-  formatToWrite(OPERATION, name, writerOptionsOf(options));
-  if (!renamed) return;
-  const statOf = (path: string): Promise<Stats | undefined> =>
-    diskFor(name)
-      .fs.stat(path)
-      .catch(() => undefined);
-  const input = WEB_ADDRESS.test(String(source)) ? undefined : pathIn(OPERATION, source);
-  const [read, written] = [input === undefined ? undefined : await statOf(input), await statOf(name)];
-  if (!written?.isFile()) return;
-  if (read?.ino === written.ino && read.dev === written.dev)
-    throw fileError('FILE_EXISTS', name, 'is the input, whose texts would be lost; choose another name');
-  if (!options.force) throw fileError('FILE_EXISTS', name, `exists already; ${option('force', true)} replaces it`);
+  const output = outputFor(OPERATION, destination, { replace: false });
+  formatToWrite(OPERATION, output.name, writerOptionsOf(OPERATION, options));
+  if ((await checkFree(OPERATION, source, output, options.force)) === 'input')
+    throw fileError('FILE_EXISTS', output.name, 'is the input, whose texts would be lost; choose another name');
 }
 
 async function embedAll(
@@ -102,7 +86,8 @@ async function embedAll(
   options: EmbedFileOptions,
 ): Promise<EmbedFileReport> {
   const { signal, onProgress, onTruncate, kind, truncate = true, dropIds, force = false } = options;
-  const [output, settings] = [outputFor(OPERATION, destination, { replace: force }), writerOptionsOf(options)];
+  const output = outputFor(OPERATION, destination, { replace: force });
+  const settings = writerOptionsOf(OPERATION, options);
   const format = formatToWrite(OPERATION, output.name, settings);
   const passages = (): AsyncGenerator<Passage[]> => readPassages(source, options, signal);
 

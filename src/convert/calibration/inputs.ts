@@ -1,12 +1,13 @@
 /** What a budget needs to know of a product's inputs: their moments, and how well they survive rounding to int8. */
 import { roundUp } from '../../core/numbers.js';
+import { LONG_BLOCK } from '../../models/architectures/layers.js';
 import { tensor } from '../../tensor/creation.js';
 import { stack } from '../../tensor/joining.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { asRows, MOMENTS_DTYPE, stripsOf, wholeOf } from './moments.js';
 
 /** llama.cpp rounds a product's inputs in blocks as long as the weights'. */
-const INPUT_BLOCKS = [32, 256];
+const INPUT_BLOCKS = [32, LONG_BLOCK];
 
 /**
  * The variance that rounding to int8 adds to inputs, over their mean square, for each of `INPUT_BLOCKS`. One large input coarsens

@@ -75,7 +75,8 @@ export function activationOf(config: Settings, key: string, usual: Activation): 
   return config.choice(key, [...new Set([usual, ...(Object.keys(ACTIVATIONS) as Activation[])])]);
 }
 
-const LONG_BLOCK = 256;
+/** The values in a block of ggml's K types. */
+export const LONG_BLOCK = 256;
 
 function roundedInLongBlocks(x: Tensor): Tensor {
   const blocks = x.reshape([-1, LONG_BLOCK]);
