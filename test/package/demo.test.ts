@@ -38,6 +38,10 @@ it('the demo searches the digits, narrows a model of them, saves it, and names t
     [searched.slice(0, 2), trained.slice(0, 2), blocks[0]],
     [['460,032', '100%'], ['37,888', '0%'], '5,328'],
   );
+  // NumPy and ml_dtypes find 99.69% and 97.45% of the neighbours, for the same 1,000 queries. The second may round either way.
+  const [[halves], [brains, narrowed]] = ['float16', 'bfloat16'].map((dtype) => rowsOf(stdout, dtype));
+  assert.deepEqual(halves.slice(0, 2), ['230,016', '99.7%']);
+  assert.match(brains[1], /^97\.[45]%$/);
   assert.ok(parseFloat(rotated[1]) > 90 && parseFloat(trained[2]) > 96 && parseFloat(blocks[2]) > 95, stdout);
   assert.match(stdout, /npx demitensor convert \S+ smol.gguf --to q4_k_m\n$/);
 
@@ -47,6 +51,51 @@ it('the demo searches the digits, narrows a model of them, saves it, and names t
   const guesses = dense(dense(rows, 'hidden').relu(), 'output').argmax({ axis: 1 }).toArray();
   assert.deepEqual([...new Set(Array.from(tensors.values(), ({ dtype }) => dtype))], ['bfloat16']);
   assert.ok(labels.filter((label, row) => label === guesses[row]).length > 0.98 * labels.length);
+
+  // The printed accuracy, worked out again in plain numbers. Only the saved biases differ, by a rounding to 8 bits.
+  const layer = (x: number[], name: string, push: (unit: number) => number) => {
+    const [weight, bias] = ['weight', 'bias'].map((part) => tensors.get(`${name}.${part}`).toFloat64Array());
+    return Array.from(bias, (own: number, unit) =>
+      x.reduce(
+        (sum, value, at) => sum + value * weight[unit * x.length + at],
+        own + push(unit) * Math.abs(own) * 2 ** -8,
+      ),
+    );
+  };
+  const unseen = (rows.toArray() as number[][])
+    .map((image, row) => ({ image, label: labels[row] }))
+    .filter((_, row) => row % 5 === 0);
+  const outputs = tensors.get('output.weight').toArray() as number[][];
+  const [least, most] = [-1, 1].map(
+    (favour) =>
+      unseen.filter(({ image, label }) =>
+        outputs.every((rival, digit) => {
+          const hidden = layer(image, 'hidden', (unit) => favour * Math.sign(outputs[label][unit] - rival[unit]));
+          const scores = layer(
+            hidden.map((value) => Math.max(value, 0)),
+            'output',
+            (unit) => (unit === label ? favour : -favour),
+          );
+          return scores[label] >= scores[digit];
+        }),
+      ).length,
+  );
+  const right = Math.round((parseFloat(narrowed[2]) / 100) * unseen.length);
+  assert.ok(least <= right && right <= most, `${right} is not from ${least} to ${most}`);
+  assert.match(stdout, /on 360 images/);
+});
+
+it('the demo gives the errors that NumPy and ml_dtypes do for the digits', async () => {
+  await save(join(folder, 'images.safetensors'), { images: digits().rows });
+  const { stdout } = demo('images.safetensors');
+  assert.deepEqual(
+    ['float32', 'float16', 'bfloat16'].flatMap((dtype) => rowsOf(stdout, dtype)),
+    [
+      ['460,032', '0%'],
+      ['230,016', '0.0206%'],
+      ['230,016', '0.162%'],
+    ],
+  );
 });
 
 it('the demo takes the largest floating matrix of a file, and prints its name as text', async () => {
