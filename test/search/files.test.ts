@@ -45,6 +45,20 @@ async function savedContents(folder: string | URL) {
 const total = (sizes: Iterable<number>) => [...sizes].reduce((sum, size) => sum + size, 0);
 const locksIn = (folder: string) => readdirSync(folder).filter((name) => name.endsWith('.lock'));
 
+/** Windows without POSIX's way of deleting lists a removed file until its last reader has closed it. */
+async function listsRemovedFiles() {
+  if (process.platform !== 'win32') return false;
+  const folder = newPath();
+  await fs.mkdir(folder);
+  writeFileSync(join(folder, 'probe'), '');
+  const reader = await fs.open(join(folder, 'probe'));
+  await fs.unlink(join(folder, 'probe'));
+  return fs
+    .readdir(folder)
+    .then(({ length }) => length > 0)
+    .finally(() => reader.close());
+}
+
 describe('saving', () => {
   it('writes only what changed, in few segments, and gives back the room of deleted rows', async () => {
     const { folder, index } = await savedIndex(8000, 64);
@@ -228,14 +242,14 @@ describe('one writer, and readers', () => {
       return stat(path);
     }) as typeof stat;
     const late = await VectorIndex.open(folder, { readOnly: true }).finally(() => (fs.stat = stat));
-    const areGone = () => !segmentsIn(folder).some((name) => names.includes(name));
-    // Windows may list a removed file until the last reader has closed it.
-    assert.ok(process.platform === 'win32' || areGone());
+    const listed = () => segmentsIn(folder).filter((name) => names.includes(name));
+    // Where they are still listed, they go as soon as the early reader lets go, with no writer left to remove them.
+    if (!(await listsRemovedFiles())) assert.deepEqual(listed(), []);
+    assert.ok(!names.some((name) => readFileSync(join(folder, 'manifest.json'), 'utf8').includes(name)));
     assert.deepEqual(await contentsOf(early), before);
     await early.refresh();
-    assert.deepEqual([early.size, late.size], [4003, 4003]);
+    assert.deepEqual([early.size, late.size, listed()], [4003, 4003, []]);
     await Promise.all([early.close(), late.close()]);
-    assert.ok(areGone());
   });
 
   it('keeps no file open that it has no more use for', linux, async () => {
