@@ -51,6 +51,7 @@ const WRITERS: Record<string, (path: string) => unknown> = {
   'documents.jsonl': documents,
   'embeddings.jsonl': documents,
   'questions.jsonl': documents,
+  'response.json': text('{"data": [{"embedding": [1, 2]}], "model": "m", "usage": {"total_tokens": 2}}'),
   'passages.txt': text('A cat sat on the mat.\nStocks fell today.\n'),
   'calibration.txt': text('A cat sat on the mat, and stocks fell today.\n'.repeat(25)),
   'test.txt': text('A red chair stood by a blue table.\n'.repeat(20)),
