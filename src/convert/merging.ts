@@ -69,7 +69,9 @@ export async function withAdapter(input: Input, source: Source, options: InputOp
   const note = `${counted(widened, 'tensor')} became float32 to take the adapter, before any ${option('to')}; rounding them to what they were loses some of it`;
   return {
     ...input,
-    tensors: input.tensors.map((stored) => changed.get(stored) ?? stored),
+    tensors: input.tensors.map((stored) =>
+      changed.has(stored) ? { ...changed.get(stored)!, origin: stored } : stored,
+    ),
     notes: [...(input.notes ?? []), ...(widened > 0 ? [note] : [])],
   };
 }

@@ -1,6 +1,6 @@
 /** What a conversion did. */
 import { sum } from '../core/numbers.js';
-import { describeEntry, dtypeLabel, type Entry } from '../io/format.js';
+import { describeEntry, dtypeLabel, type Entry, type StoredTensor } from '../io/format.js';
 import type { OpenContents } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import type { Written } from '../io/writing.js';
@@ -17,11 +17,11 @@ export interface TensorReport extends Partial<Figures> {
   readonly name: string;
   /** Row-major. */
   readonly shape: readonly number[];
-  /** Its dtype before, with `scaled ` in front where codes with scales share a plain dtype's name. */
+  /** Its dtype in the input, with `scaled ` in front where codes with scales share a plain dtype's name. */
   readonly from: string;
   /** The same, after. */
   readonly to: string;
-  /** Why it stayed as it was. */
+  /** Why it was not converted. It may still have been widened to float32, to take an adapter or for llama.cpp. */
   readonly kept?: Reason;
   /** How calibration chose its codes. */
   readonly method?: Method;
@@ -37,8 +37,16 @@ export interface ConversionReport {
   readonly shards: readonly string[];
   /** In the output's order. */
   readonly tensors: readonly TensorReport[];
-  /** The figures of all converted tensors together, their number, and the bytes of all tensors. */
-  readonly total: Figures & { readonly converted: number; readonly bytesBefore: number; readonly bytesAfter: number };
+  /** The figures of all converted tensors together, and their number. */
+  readonly total: Figures & {
+    readonly converted: number;
+    /** Of all the tensors, as the input stores them. */
+    readonly bytesBefore: number;
+    /** Of all the tensors, as the output stores them. */
+    readonly bytesAfter: number;
+    /** Of all the output's files, with their headers and metadata. */
+    readonly bytesWritten: number;
+  };
   /** The tokens that it was calibrated on, if it was. The held-out ones are among the others. */
   readonly calibration?: {
     readonly textTokens: number;
@@ -56,6 +64,8 @@ interface Outcome extends Written {
   /** One for each step. */
   readonly tensors: readonly Entry[];
 }
+
+const originOf = (stored: StoredTensor): Entry => stored.origin ?? stored;
 
 function notesOnTensors(steps: readonly Step[], total: Figures): string[] {
   const count = (matches: (step: Step) => unknown): number => steps.filter(matches).length;
@@ -104,7 +114,7 @@ export function createReport(
   const quantized = steps.some(({ kept }, at) => !kept && written.tensors[at].quantization);
   const tensors = steps.map((step, at): TensorReport => {
     const { stored, kept } = step;
-    const from = dtypeLabel(describeEntry(stored));
+    const from = dtypeLabel(describeEntry(originOf(stored)));
     const to = dtypeLabel(describeEntry(written.tensors[at]));
     return {
       name: stored.name,
@@ -117,8 +127,9 @@ export function createReport(
   const bytesOf = (entries: readonly Entry[]): number => sum(entries.map((entry) => describeEntry(entry).byteLength));
   const total = {
     converted: losses.size,
-    bytesBefore: bytesOf(file.tensors),
+    bytesBefore: bytesOf(file.tensors.map(originOf)),
     bytesAfter: bytesOf(written.tensors),
+    bytesWritten: written.byteLength,
     ...figuresOf(totalLoss([...losses.values()]), !quantized),
   };
   const { names, whole = names[0] } = written;

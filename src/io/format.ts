@@ -66,6 +66,8 @@ export interface StoredTensor extends Entry {
   readonly foreign?: string;
   /** For what such a tool added and a model can do without: a scale of activations, or a bias of zeros. */
   readonly isIdle?: boolean;
+  /** For one that is worked out as it is read, such as a weight with an adapter added: what the file itself has. */
+  readonly origin?: Entry;
 }
 
 export interface Chunked {

@@ -38,6 +38,8 @@ export interface Written {
   readonly names: readonly string[];
   /** What opens them all, unless the first does: an index, or a folder. */
   readonly whole?: string;
+  /** Of all the files. */
+  readonly byteLength: number;
   /** What the format had no place for. */
   readonly leftOut: readonly Extra[];
   /** What the user should know of the file, such as which columns it lacks. */
@@ -77,31 +79,35 @@ async function layOutFiles(
   return { names: [...layouts.keys()].filter((path) => path !== whole), whole, files };
 }
 
-async function pour(layout: Layout, sink: ByteSink, signal?: AbortSignal): Promise<void> {
-  let writing = Promise.resolve();
+async function pour(layout: Layout, sink: ByteSink, signal?: AbortSignal): Promise<number> {
+  let [writing, bytes] = [Promise.resolve(), 0];
   for (const piece of layout) {
     // Padding of no bytes must not keep the next tensor from being read while this one is written.
     if (piece instanceof Uint8Array && piece.length === 0) continue;
     for await (const chunk of piece instanceof Uint8Array ? [piece] : piece.chunks()) {
       await writing;
       signal?.throwIfAborted();
+      bytes += chunk.length;
       if (chunk.length > 0) writing = inBackground(sink.write(chunk));
     }
   }
   await writing;
+  return bytes;
 }
 
-/** A failure leaves each path as it was. */
-export async function writeLayouts(files: readonly [Output, Layout][], signal?: AbortSignal): Promise<void> {
+/** Gives the bytes of all. A failure leaves each path as it was. */
+export async function writeLayouts(files: readonly [Output, Layout][], signal?: AbortSignal): Promise<number> {
   signal?.throwIfAborted();
   const sinks: ByteSink[] = [];
+  let bytes = 0;
   try {
     for (const [each] of files) sinks.push(await each.open(signal));
-    for (const [at, [, layout]] of files.entries()) await pour(layout, sinks[at], signal);
+    for (const [at, [, layout]] of files.entries()) bytes += await pour(layout, sinks[at], signal);
     // Whatever can fail or be stopped comes before the first rename, or old parts would mix with new.
     for (const sink of sinks) await sink.prepare?.();
     signal?.throwIfAborted();
     for (const sink of sinks) await sink.finish();
+    return bytes;
   } catch (error) {
     // The first failure is the one to report.
     await Promise.allSettled(sinks.map((sink) => sink.abort(error)));
@@ -173,6 +179,6 @@ export async function writeFile(
     writing,
     context,
   );
-  await writeLayouts(files, writing.signal);
-  return { ...written, leftOut, notes };
+  const byteLength = await writeLayouts(files, writing.signal);
+  return { ...written, byteLength, leftOut, notes };
 }

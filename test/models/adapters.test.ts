@@ -1,6 +1,6 @@
 /** An adapter is held to the model whose weights have its product added, in plain arithmetic. */
 import assert from 'node:assert/strict';
-import { cpSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import { randn, type Tensor } from 'demitensor';
@@ -109,6 +109,21 @@ it('merging keeps a change that is smaller than a step of bfloat16', async () =>
   assert.ok(distance(after.sub(before), b.matmul(a).mul(1e-3)) < 0.01);
   const { dtype, torch_dtype } = JSON.parse(readFileSync(join(out, 'config.json'), 'utf8'));
   assert.equal(dtype ?? torch_dtype, 'float32');
+});
+
+it("a merge's report has the input's own dtypes and bytes, and the size of what was written", async () => {
+  const narrow = join(root, 'reported/');
+  await convert(llama, narrow, { to: 'bfloat16' });
+  const { adapter } = await writeAdapter(llama, { [DOWN]: [4, 1] });
+  const stored = readFileSync(join(narrow, 'model.safetensors'));
+  const tensorBytes = stored.length - 8 - stored.readUInt32LE(0);
+  const sizeOf = (path: string): number =>
+    path.endsWith('/') ? readdirSync(path).reduce((all, name) => all + sizeOf(path + name), 0) : statSync(path).size;
+  for (const [name, options] of [['r/'], ['s/', { splitSize: 50_000 }], ['r.gguf', { to: 'q8_0' }]] as const) {
+    const { tensors, total } = await convert(narrow, join(root, name), { adapter, ...options });
+    assert.deepEqual(new Set(tensors.map(({ from }) => from)), new Set(['bfloat16']));
+    assert.deepEqual([total.bytesBefore, total.bytesWritten], [tensorBytes, sizeOf(join(root, name))], name);
+  }
 });
 
 it("takes a classifier and biases that were trained whole, and an embedder passes over the pooler's factors", async () => {

@@ -8,14 +8,14 @@ const COLUMNS: readonly Column<TensorReport>[] = [
   { title: 'tensor', cell: ({ name }) => name },
   { title: 'shape', cell: ({ shape }) => formatShape(shape) },
   { title: 'from', cell: ({ from }) => from },
-  { title: 'to', cell: ({ to, kept }) => (kept ? REASONS[kept] : to) },
+  { title: 'to', cell: ({ from, to, kept }) => (kept && to === from ? REASONS[kept] : to) },
   ...LOSS_COLUMNS,
   { title: 'calibration', cell: ({ method }) => method ?? '' },
 ];
 
 export function reportLines({ output, shards, tensors, total, calibration, notes }: ConversionReport): string[] {
-  const { converted, bytesBefore, bytesAfter, relativeError, overflowed, becameZero } = total;
-  const sizes = `${formatBytes(bytesBefore)} to ${formatBytes(bytesAfter)}`;
+  const { converted, bytesBefore, bytesAfter, bytesWritten, relativeError, overflowed, becameZero } = total;
+  const sizes = `${formatBytes(bytesBefore)} to ${formatBytes(bytesAfter)}; ${formatBytes(bytesWritten)} written in all`;
   const counts = [
     ...(overflowed === undefined ? [] : [`${counted(overflowed, 'value')} overflowed`]),
     `${counted(becameZero, 'value')} became zero`,

@@ -151,10 +151,11 @@ export class FolderPlace {
           splitSize,
           signal,
         });
-        for (const [name, each] of files) await writeLayouts([[outputAt(name), copyOf(each)]], signal);
-        await writeLayouts([[outputAt(CONFIG_NAME), [new TextEncoder().encode(config)]]], signal);
+        let { byteLength } = written;
+        for (const [name, each] of files) byteLength += await writeLayouts([[outputAt(name), copyOf(each)]], signal);
+        byteLength += await writeLayouts([[outputAt(CONFIG_NAME), [new TextEncoder().encode(config)]]], signal);
         const notes = [...written.notes, ...this.#notesOn([...packed.values()], idle, files)];
-        return { ...written, whole: site.folder, notes };
+        return { ...written, byteLength, whole: site.folder, notes };
       });
     });
   }

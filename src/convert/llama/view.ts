@@ -130,7 +130,10 @@ async function viewOf(input: Input, folder: Folder, config: Settings): Promise<I
   const rearranger = new Rearranger(input.name);
   const tensors = [
     ...Object.entries(vectors).map(([name, values]) => storedVector(name, values)),
-    ...matched.map(([entry, stored]) => rearranger.viewOf(stored, entry, byName.get(ggufNameOf(entry))!)),
+    ...matched.map(([entry, stored]) => ({
+      ...rearranger.viewOf(stored, entry, byName.get(ggufNameOf(entry))!),
+      origin: stored.origin ?? stored,
+    })),
   ];
   const used = matched.map(([, stored]) => stored);
   return {
