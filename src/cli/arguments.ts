@@ -26,6 +26,9 @@ export const parseTarget = forFlag(spellings.parseTarget);
 export const parseTargetOrMixture = forFlag(spellings.parseTargetOrMixture);
 export const collectTargets = forFlag(collectListed);
 
+export const dtypeAmong = (accepted: readonly string[]): ((text: string) => string) =>
+  forFlag((text: string) => spellings.parseAmong(accepted, text));
+
 export function parseScale(text: string): string | number {
   if (['row', 'tensor', 'block'].includes(text)) return text;
   const scale = Math.fround(Number(text));

@@ -1,11 +1,11 @@
 /** What loading any model takes. */
 import { checkChoice, checkFlag, invalidArgument, readOptions } from '../core/arguments.js';
-import { SCHEMES, type QuantizedDType } from '../formats/schemes.js';
+import type { QuantizedDType } from '../formats/schemes.js';
 import type { Gpu } from '../gpu/gpu.js';
 import type { Source } from '../io/bytes/source.js';
 import { checkOptions, READER_OPTIONS, type OpenOptions } from '../io/options.js';
 import { readSignal } from '../io/waiting.js';
-import { PLAIN_DTYPES } from './architectures/layers.js';
+import { MODEL_DTYPES } from './dtypes.js';
 
 /** How far a long call has come. */
 export interface Progress {
@@ -85,10 +85,7 @@ export function readModelOptions<T extends ModelOptions>(
   const options = readOptions(operation, given, [...MODEL_OPTIONS, ...own]);
   const { dtype, activations, gpu } = options;
   checkDownload(operation, options);
-  const schemes = SCHEMES.flatMap(({ name, writable, family }) =>
-    writable && family !== 'binary' && family !== 'rotated' ? [name] : [],
-  );
-  if (dtype !== undefined) checkChoice(operation, 'dtype', dtype, [...PLAIN_DTYPES, ...schemes]);
+  if (dtype !== undefined) checkChoice(operation, 'dtype', dtype, MODEL_DTYPES);
   if (activations !== undefined) checkChoice(operation, 'activations', activations, ['int8', 'float32']);
   if (gpu !== undefined && typeof gpu?.compile !== 'function')
     throw invalidArgument(operation, 'gpu', 'what openGpu gives', gpu);

@@ -6,7 +6,7 @@ import { it } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { load } from '../../src/io/index.js';
 import { embedFile, loadEmbedder, loadLanguageModel } from '../../src/models/index.js';
-import { fails, reportOf, start, succeeds } from '../cli/command.js';
+import { fails, finished, reportOf, start, succeeds } from '../cli/command.js';
 import { assertClose } from '../graph/support.js';
 import { temporaryFolder } from '../package/support.js';
 import { WIDTH, writeBert, writeLlama } from './tiny.js';
@@ -160,4 +160,19 @@ it('generate prints what the model generates', async () => {
   assert.deepEqual([tokens.length, text], [5, model.decode(tokens)]);
   await fails(folder, 'generate llama Hi --temperature 1', /needs a --seed/, 2);
   await fails(folder, 'generate bert Hi', /bert is an encoder/);
+});
+
+it('--dtype suggests only what a model can be loaded as', async () => {
+  const lists = new Set<string>();
+  for (const line of ['generate llama a', 'embed bert in.txt out.npy', 'finetune llama in.jsonl --out adapter']) {
+    for (const dtype of ['nothing', 'fp6', 'f64', 'rq4', 'binary']) {
+      const { status, stderr } = await finished(folder, `${line} --dtype ${dtype}`);
+      assert.equal(status, 2, stderr);
+      lists.add(/Use one of ([\w, ]+)\./.exec(stderr)![1]);
+    }
+  }
+  const [list, ...others] = lists;
+  assert.deepEqual(others, []);
+  assert.match(list, /^float32, float16, bfloat16, .*q4_0/);
+  for (const dtype of list.split(', ')) await succeeds(folder, `generate llama a --max-tokens 1 --dtype ${dtype}`);
 });

@@ -1,6 +1,7 @@
 /** The arguments and help of `embed`, `generate` and `finetune`. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { parseCount, parseSeed, parseTarget } from '../arguments.js';
+import { MODEL_DTYPES } from '../../models/dtypes.js';
+import { dtypeAmong, parseCount, parseSeed } from '../arguments.js';
 import { addHubFlags, addWriterFlags } from '../format-flags.js';
 import { JSON_HELP } from '../help.js';
 import type { EmbedFlags } from './embed.js';
@@ -46,7 +47,7 @@ function addModelFlags(
 ): Command {
   command
     .optionsGroup('Loading:')
-    .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', parseTarget)
+    .option('--dtype <DTYPE>', 'convert the weights as they are loaded, as to int8 or q4_0', dtypeAmong(MODEL_DTYPES))
     .addOption(
       new Option('--activations <DTYPE>', 'the inputs of products with quantised weights; int8 by default').choices([
         'int8',

@@ -1,6 +1,6 @@
 /** The arguments and help of `train`. */
 import { InvalidArgumentError, type Command } from 'commander';
-import { collectGlob, parseCount, parseDtype, parseSeed, parseShape, parseTarget } from '../arguments.js';
+import { collectGlob, dtypeAmong, parseCount, parseSeed, parseShape, parseTarget } from '../arguments.js';
 import { JSON_HELP, refuseFlags } from '../help.js';
 import type { TrainFlags } from './setup.js';
 
@@ -15,20 +15,6 @@ Examples:
   demitensor train net.prototxt solver.prototxt --train train.npz --dtype bf16 --out run --resume
   demitensor train net.prototxt solver.prototxt --train digits.csv --label 65
   mpiexec -n 2 demitensor train net.prototxt solver.prototxt --train train.npz --mpi`;
-
-function dtypeAmong(...accepted: string[]): (text: string) => string {
-  return (text) => {
-    const refusal = new InvalidArgumentError(`Use one of ${accepted.join(', ')}.`);
-    let dtype;
-    try {
-      dtype = parseDtype(text);
-    } catch {
-      throw refusal;
-    }
-    if (accepted.includes(dtype)) return dtype;
-    throw refusal;
-  };
-}
 
 function parseSampleShape(text: string): number[] {
   const shape = parseShape(text);
@@ -76,7 +62,7 @@ export function defineTrain(command: Command): void {
     .option(
       '--dtype <DTYPE>',
       "float32, bfloat16 or float16, in place of the files' data_type",
-      dtypeAmong('float32', 'bfloat16', 'float16'),
+      dtypeAmong(['float32', 'bfloat16', 'float16']),
     )
     .option('--no-master-weights', 'keep the weights in DTYPE too, rounded stochastically')
     .option('--no-loss-scale', 'do not scale the loss in float16')
@@ -87,7 +73,7 @@ export function defineTrain(command: Command): void {
     .option(
       '--gradient-dtype <DTYPE>',
       'float32 (default) or bfloat16, for gradients on their way',
-      dtypeAmong('float32', 'bfloat16'),
+      dtypeAmong(['float32', 'bfloat16']),
     )
     .addHelpText('after', HELP)
     .action(train);

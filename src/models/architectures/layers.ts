@@ -4,6 +4,7 @@ import { linear } from '../../tensor/linear.js';
 import type { PreparedWeight } from '../../tensor/prepared.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
+import { MODEL_DTYPES } from '../dtypes.js';
 import type { Settings } from '../settings.js';
 
 export type Weight = Tensor | QuantizedTensor | PreparedWeight;
@@ -21,7 +22,7 @@ export interface Rounding {
   readonly isLikeLlamaCpp?: boolean;
 }
 
-export const PLAIN_DTYPES: readonly string[] = ['float32', 'float16', 'bfloat16'];
+export const PLAIN_DTYPES: readonly string[] = MODEL_DTYPES.filter((name) => !findScheme(name));
 
 /** The eighth root of the normal distribution's tail Φ(-u) is nearly a polynomial, up to `end`. The highest power is first. */
 const TAIL = {

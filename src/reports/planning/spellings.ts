@@ -29,7 +29,7 @@ function spellingsOf({ name, bits }: FloatFormat): string[] {
 const FLOATS = BUILT_IN_FORMATS.filter((format) => format.kind === 'float');
 
 /** A dtype's own name, or else the text in lower case. Integers are also `i8`, `u16` and the like. */
-function respelled(text: string): string {
+function respelled(text: string, floats = FLOATS): string {
   const typed = text
     .trim()
     .toLowerCase()
@@ -37,7 +37,7 @@ function respelled(text: string): string {
     .replace(/^(?:i|(u))(?=\d+$)/, '$1int')
     .replaceAll('-', '_');
   const spelling = NICKNAMES.get(typed) ?? typed;
-  const matches = FLOATS.filter((format) => spellingsOf(format).includes(spelling)).map(({ name }) => name);
+  const matches = floats.filter((format) => spellingsOf(format).includes(spelling)).map(({ name }) => name);
   if (matches.length > 1) throw new SpellingError(`It could mean any of ${matches.join(', ')}.`);
   return matches[0] ?? spelling;
 }
@@ -49,16 +49,25 @@ export function parseDtype(text: string): string {
   throw new SpellingError(`Use a dtype: ${BUILT_IN_FORMATS.map((format) => format.name).join(', ')}.`);
 }
 
-/** Gives the name of a floating dtype or of a scheme. */
-export function parseTarget(text: string): string {
-  const spelling = respelled(text);
-  if (FLOATS.some(({ name }) => name === spelling)) return spelling;
+/** Gives one of the `accepted` names of floating dtypes and schemes, and suggests no other. */
+export function parseAmong(accepted: readonly string[], text: string): string {
+  const spelling = respelled(
+    text,
+    FLOATS.filter(({ name }) => accepted.includes(name)),
+  );
   const scheme = findScheme(spelling);
-  if (scheme?.writable) return scheme.name;
-  const names = new Set([...FLOATS, ...SCHEMES.filter(({ writable }) => writable)].map(({ name }) => name));
-  const mixture = findMixture(spelling) ? "That is one of llama.cpp's mixtures of types. " : '';
-  throw new SpellingError(`${scheme ? 'It can only be read. ' : mixture}Use one of ${[...names].join(', ')}.`);
+  const name = [spelling, scheme?.name].find((each) => accepted.includes(each!));
+  if (name) return name;
+  const mixture = !scheme && findMixture(spelling) ? "That is one of llama.cpp's mixtures of types. " : '';
+  throw new SpellingError(
+    `${scheme && !scheme.writable ? 'It can only be read. ' : mixture}Use one of ${accepted.join(', ')}.`,
+  );
 }
+
+const TARGETS = [...new Set([...FLOATS, ...SCHEMES.filter(({ writable }) => writable)].map(({ name }) => name))];
+
+/** Gives the name of a floating dtype or of a scheme. */
+export const parseTarget = (text: string): string => parseAmong(TARGETS, text);
 
 const MIXTURE_NAMES = MIXTURES.filter(({ name, base }) => name !== base).map(({ name }) => name);
 
