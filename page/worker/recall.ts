@@ -1,11 +1,12 @@
 /** Measures recall on a matrix, or on rows from all over one that is too large for a tab. */
 import type { StoredTensor } from '../../src/io/format.js';
+import type { Advance } from '../../src/io/progress.js';
 import { checkReadable } from '../../src/io/reading.js';
 import type { RecallReport } from '../../src/reports/recall.js';
 import { prepareRecall, storedMatrix } from '../../src/reports/recall-report.js';
 import { notesOnTruth } from '../../src/reports/recall-text.js';
 import { formatCount } from '../../src/reports/text.js';
-import { ValueReader, type Advance } from '../../src/reports/values.js';
+import { ValueReader } from '../../src/reports/values.js';
 import { sampleRows } from '../../src/search/rows/sampling.js';
 import { tensor } from '../../src/tensor/creation.js';
 import { concat } from '../../src/tensor/joining.js';

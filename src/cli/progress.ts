@@ -1,8 +1,7 @@
 /** Bars on stderr, if that is a terminal. Each is gone when its work ends. */
 import type { SingleBar } from 'cli-progress';
-import type { ConversionProgress } from '../convert/progress.js';
+import type { Advance, Progress } from '../io/progress.js';
 import { formatBytes } from '../reports/text.js';
-import type { Advance } from '../reports/values.js';
 
 type Amounts = (amount: number) => string;
 type NewBar = (verb: string, formatAmount?: Amounts) => SingleBar;
@@ -46,9 +45,12 @@ export async function withProgress<T>(
   }
 }
 
-const STAGES: Record<ConversionProgress['stage'], Parameters<NewBar>> = {
+/** The others are soon over, or the command shows them in its own way. */
+const STAGES: Partial<Record<Progress['stage'], Parameters<NewBar>>> = {
   download: ['Downloading', formatBytes],
   parse: ['Parsing', formatBytes],
+  read: ['Reading', formatBytes],
+  search: ['Searching', formatBytes],
   convert: ['Converting', formatBytes],
   compare: ['Comparing', formatBytes],
   survey: ['Measuring', formatBytes],
@@ -59,19 +61,18 @@ const STAGES: Record<ConversionProgress['stage'], Parameters<NewBar>> = {
 };
 
 /** A bar for each stage that the task tells of. */
-export async function withStages<T>(
-  task: (onProgress?: (progress: ConversionProgress) => void) => Promise<T>,
-): Promise<T> {
+export async function withStages<T>(task: (onProgress?: (progress: Progress) => void) => Promise<T>): Promise<T> {
   const newBar = await barMaker();
   if (!newBar) return task();
-  let current: (ConversionProgress & { bar: SingleBar }) | undefined;
+  let current: (Progress & { bar: SingleBar }) | undefined;
   try {
     return await task((progress) => {
       const { stage, file, done, total } = progress;
-      if (total === 0) return;
+      const shown = STAGES[stage];
+      if (!shown || total === 0) return;
       if (stage !== current?.stage || file !== current.file || total !== current.total) {
         current?.bar.stop();
-        current = { ...progress, bar: newBar(...STAGES[stage]) };
+        current = { ...progress, bar: newBar(...shown) };
         current.bar.start(total, 0);
       }
       current.bar.update(done);

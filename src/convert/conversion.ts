@@ -3,6 +3,7 @@ import { sum } from '../core/numbers.js';
 import type { Output } from '../io/bytes/sink.js';
 import { describeEntry, type OutgoingTensor, type StoredTensor } from '../io/format.js';
 import type { Metadata } from '../io/metadata.js';
+import { advancing } from '../io/progress.js';
 import { GGUF } from '../io/registry.js';
 import { withFileType } from '../reports/planning/file-type.js';
 import type { Step } from '../reports/planning/plan.js';
@@ -12,7 +13,6 @@ import { placeFor, type Place } from './destination.js';
 import type { Input } from './input.js';
 import { withImatrixKeys, type Imatrix } from './llama/imatrix.js';
 import type { ConversionOptions } from './options.js';
-import { advancing } from './progress.js';
 import { createReport, type ConversionReport } from './report.js';
 import { obstacleOf, planSteps } from './steps.js';
 

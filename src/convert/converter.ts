@@ -1,9 +1,10 @@
 /** Turns the steps of a plan into tensors to write, and keeps what each has lost. */
 import { BufferRing, ChunkReader } from '../io/chunks.js';
 import type { OutgoingTensor } from '../io/format.js';
+import type { Advance } from '../io/progress.js';
 import type { Step } from '../reports/planning/plan.js';
 import type { SchemeTarget } from '../reports/planning/target.js';
-import { ValueReader, type Advance } from '../reports/values.js';
+import { ValueReader } from '../reports/values.js';
 import { totalLoss, type Loss } from '../tensor/statistics.js';
 import type { Rounded } from './calibration/calibrating.js';
 import { outgoingCast } from './casting.js';

@@ -2,6 +2,7 @@ export type { Destination } from '../io/bytes/sink.js';
 export type { Source } from '../io/bytes/source.js';
 export type { TensorEntry } from '../io/format.js';
 export type { FormatName, RowId } from '../io/options.js';
+export type { Progress, TaskOptions } from '../io/progress.js';
 export type { Coverage, Share } from '../reports/coverage.js';
 export type { Figures, Reason } from '../reports/figures.js';
 export type { Magnitudes } from '../reports/magnitudes.js';
@@ -27,6 +28,5 @@ export type {
 export type { ModelsOptions, ModelsReport } from './evaluation/models.js';
 export type { InputOptions } from './input.js';
 export type { ConversionOptions } from './options.js';
-export type { ConversionProgress, WatchOptions } from './progress.js';
 export { measureRecall, type RecallOptions } from './recall.js';
 export type { ConversionReport, TensorReport } from './report.js';

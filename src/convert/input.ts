@@ -4,15 +4,15 @@ import { diskFor } from '../io/bytes/disk.js';
 import type { Source } from '../io/bytes/source.js';
 import { READABLE } from '../io/choosing.js';
 import { checkOptions, namesOf, READER_OPTIONS, type OpenOptions } from '../io/options.js';
+import { advancing, type TaskOptions } from '../io/progress.js';
 import { contentsOf, openContents, type OpenContents, type Opening } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import { parseHubName } from '../models/files/hub.js';
 import type { Location } from '../models/files/locate.js';
 import { checkDownload, DOWNLOAD_OPTIONS, type DownloadOptions } from '../models/options.js';
-import { advancing, type WatchOptions } from './progress.js';
 
 /** How an input is found and read. */
-export interface InputOptions extends OpenOptions, Pick<DownloadOptions, 'revision' | 'offline'>, WatchOptions {}
+export interface InputOptions extends OpenOptions, Pick<DownloadOptions, 'revision' | 'offline'>, TaskOptions {}
 
 export const INPUT_OPTIONS = [...new Set([...namesOf(READER_OPTIONS), ...DOWNLOAD_OPTIONS])];
 
@@ -31,8 +31,7 @@ export const promisesFormat = (name: string): boolean => READABLE.some(({ extens
 
 export function downloadOptionsOf(options: InputOptions): DownloadOptions {
   const { revision, offline, timeout, headers, fetch, signal, onProgress } = options;
-  const told: DownloadOptions['onProgress'] = ({ stage, ...rest }) =>
-    stage === 'download' && onProgress?.({ stage, ...rest });
+  const told: DownloadOptions['onProgress'] = (progress) => progress.stage === 'download' && onProgress?.(progress);
   return { revision, offline, timeout, headers, fetch, signal, onProgress: told };
 }
 

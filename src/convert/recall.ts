@@ -1,6 +1,6 @@
 import { checkChoice, checkInteger, invalidArgument, readOptions } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
-import { checkTask, TASK_OPTIONS, type TaskOptions } from '../models/options.js';
+import { advancing, checkTask, TASK_OPTIONS, type TaskOptions } from '../io/progress.js';
 import { choicesOf } from '../reports/planning/choices.js';
 import type { RecallReport } from '../reports/recall.js';
 import { prepareRecall, type Matrix } from '../reports/recall-report.js';
@@ -10,10 +10,9 @@ import { partsIn } from '../tensor/parts.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import { valueIn, type Tensor } from '../tensor/tensor.js';
 import { spelt } from './options.js';
-import { advancing, type WatchOptions } from './progress.js';
 
 /** For `measureRecall`. */
-export interface RecallOptions extends WatchOptions {
+export interface RecallOptions extends TaskOptions {
   /** `[queries, columns]`. By default they are rows from all over the corpus. */
   queries?: Tensor;
   /** How many neighbours each query has, 10 by default. */
@@ -58,7 +57,7 @@ function matrixOf(name: string, values: Tensor | QuantizedTensor, columns?: numb
 export async function measureRecall(corpus: Tensor | QuantizedTensor, options?: RecallOptions): Promise<RecallReport> {
   const own = readOptions(OPERATION, options, ['queries', 'k', 'metric', 'to', 'sample', 'shortlist', ...TASK_OPTIONS]);
   const { queries, k = USUAL_K, metric = 'dot', to, sample = 1, shortlist = k } = own;
-  checkTask(OPERATION, own as TaskOptions);
+  checkTask(OPERATION, own);
   checkInteger(OPERATION, 'k', k, 1);
   checkInteger(OPERATION, 'sample', sample, 1);
   checkInteger(OPERATION, 'shortlist', shortlist, k);

@@ -1,6 +1,7 @@
 import type { BufferRing } from '../io/chunks.js';
+import type { Advance } from '../io/progress.js';
 import type { Step } from '../reports/planning/plan.js';
-import type { ValueReader, Advance } from '../reports/values.js';
+import type { ValueReader } from '../reports/values.js';
 import type { Loss } from '../tensor/statistics.js';
 
 /** One tensor's conversion. */

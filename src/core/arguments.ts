@@ -63,3 +63,7 @@ export function checkFlag(operation: string, name: string, value: unknown = fals
   if (typeof value === 'boolean') return value;
   throw invalidArgument(operation, name, 'true or false', value);
 }
+
+export function checkCallback(operation: string, name: string, value: unknown): void {
+  if (value !== undefined && typeof value !== 'function') throw invalidArgument(operation, name, 'a function', value);
+}

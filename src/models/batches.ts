@@ -1,15 +1,15 @@
 /** Runs an encoder over many texts. Those of like length share a batch, which leaves little padding. */
-import { checkFlag } from '../core/arguments.js';
+import { checkCallback, checkFlag } from '../core/arguments.js';
 import { option } from '../core/audience.js';
 import { DemitensorError } from '../core/errors.js';
 import { nextTurn } from '../core/host.js';
 import { roundUp } from '../core/numbers.js';
+import { checkTask, TASK_OPTIONS, type TaskOptions } from '../io/progress.js';
 import { tensor } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Hyperparameters } from './architectures/architecture.js';
 import { positionsOf, type EncoderInputs } from './architectures/encoder.js';
 import type { Network } from './network.js';
-import { checkCallback, checkTask, TASK_OPTIONS, type TaskOptions } from './options.js';
 import type { Sequence } from './text/tokenizer.js';
 
 /** For calls that encode texts. */

@@ -1,12 +1,12 @@
 /** One sequence on its way through a decoder, with the keys and values of its tokens so far. */
 import { clamp, roundUp, times } from '../core/numbers.js';
 import type { DType } from '../formats/dtypes.js';
+import type { TaskOptions } from '../io/progress.js';
 import { tensor, zeros } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Hyperparameters } from './architectures/architecture.js';
 import { decoderStages, logitsOf, type DecoderInputs } from './architectures/decoder.js';
 import { networkOf, type LoadedWeights, type Network } from './network.js';
-import type { TaskOptions } from './options.js';
 
 /** The logits of every token of a chunk, or of one. */
 type Wanted = 'all' | 'last';

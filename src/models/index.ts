@@ -1,5 +1,6 @@
 export type { Destination } from '../io/bytes/sink.js';
 export type { Source } from '../io/bytes/source.js';
+export type { Progress, TaskOptions } from '../io/progress.js';
 export type { PassageOptions } from '../io/text/passages.js';
 export type { LossPoint } from '../nn/curve.js';
 export type { Group } from '../nn/group.js';
@@ -18,7 +19,7 @@ export {
   type LanguageModel,
   type LanguageModelOptions,
 } from './language-model.js';
-export type { DownloadOptions, ModelOptions, Progress, TaskOptions } from './options.js';
+export type { DownloadOptions, ModelOptions } from './options.js';
 export type { Pooling } from './pooling.js';
 export { loadReranker, type Reranker } from './reranker.js';
 export type { SamplingOptions } from './sampling.js';

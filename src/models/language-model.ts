@@ -3,6 +3,7 @@ import { checkChoice, checkInteger, invalidArgument, readOptions } from '../core
 import { DemitensorError } from '../core/errors.js';
 import type { Source } from '../io/bytes/source.js';
 import { isRecord } from '../io/json.js';
+import { checkTask, TASK_OPTIONS, type TaskOptions } from '../io/progress.js';
 import { tensor } from '../tensor/creation.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { PLAIN_DTYPES } from './architectures/layers.js';
@@ -10,14 +11,7 @@ import { decoderOf, Decoding, type Decoder } from './decoding.js';
 import { locate } from './files/locate.js';
 import { loadModelWeights } from './network.js';
 import { openModel, type OpenModel } from './opening.js';
-import {
-  checkTask,
-  checkText,
-  readModelOptions,
-  TASK_OPTIONS,
-  type ModelOptions,
-  type TaskOptions,
-} from './options.js';
+import { checkText, readModelOptions, type ModelOptions } from './options.js';
 import { samplerOf, SAMPLING_OPTIONS, type SamplingOptions } from './sampling.js';
 import { chatRenderer, type ChatMessage } from './text/chat.js';
 import { TextStream } from './text/text-stream.js';

@@ -4,28 +4,10 @@ import type { QuantizedDType } from '../formats/schemes.js';
 import type { Gpu } from '../gpu/gpu.js';
 import type { Source } from '../io/bytes/source.js';
 import { checkOptions, READER_OPTIONS, type OpenOptions } from '../io/options.js';
-import { readSignal } from '../io/waiting.js';
+import { checkTask, TASK_OPTIONS, type TaskOptions } from '../io/progress.js';
 import { MODEL_DTYPES } from './dtypes.js';
 
-/** How far a long call has come. */
-export interface Progress {
-  /** `download`, `load` and `parse` count the bytes of a file, `texts` counts texts, and `tokens` those of a prompt. */
-  readonly stage: 'download' | 'load' | 'texts' | 'tokens' | 'parse';
-  /** The file, in the stages that have one. */
-  readonly file?: string;
-  /** How much of the stage is done. */
-  readonly done: number;
-  /** How much there is to do. */
-  readonly total: number;
-}
-
-/** For any call that takes long. */
-export interface TaskOptions {
-  /** Stops the work, which then rejects with the signal's reason. */
-  signal?: AbortSignal;
-  /** Is told how the work goes on. */
-  onProgress?: (progress: Progress) => void;
-}
+export type { TaskOptions };
 
 /** For `downloadModel`. */
 export interface DownloadOptions extends TaskOptions, Pick<OpenOptions, 'timeout' | 'headers' | 'fetch'> {
@@ -50,22 +32,12 @@ export interface ModelOptions extends DownloadOptions {
   gpu?: Gpu;
 }
 
-export const TASK_OPTIONS = ['signal', 'onProgress'] as const;
 export const DOWNLOAD_OPTIONS = [...TASK_OPTIONS, 'revision', 'offline', 'timeout', 'headers', 'fetch'] as const;
 const MODEL_OPTIONS = [...DOWNLOAD_OPTIONS, 'dtype', 'activations', 'adapter', 'gpu'] as const;
-
-export function checkCallback(operation: string, name: string, value: unknown): void {
-  if (value !== undefined && typeof value !== 'function') throw invalidArgument(operation, name, 'a function', value);
-}
 
 export function checkText(operation: string, name: string, value: unknown): string {
   if (typeof value === 'string') return value;
   throw invalidArgument(operation, name, 'a string', value);
-}
-
-export function checkTask(operation: string, { signal, onProgress }: TaskOptions): void {
-  readSignal(operation, signal);
-  checkCallback(operation, 'onProgress', onProgress);
 }
 
 export function checkDownload(operation: string, options: DownloadOptions): void {

@@ -1,6 +1,7 @@
 /** What a model's sentence-transformers files say: where the encoder is, how much it reads, and what follows it. */
 import { isRecord } from '../io/json.js';
 import { fileError, quote } from '../io/messages.js';
+import type { TaskOptions } from '../io/progress.js';
 import { contentsOf } from '../io/reading.js';
 import type { Tensor } from '../tensor/tensor.js';
 import { ACTIVATIONS, type Activation, type Modules, type Weights } from './architectures/layers.js';
@@ -8,7 +9,6 @@ import type { WeightEntry } from './architectures/weight-list.js';
 import type { Device } from './device.js';
 import type { Folder } from './files/folder.js';
 import { openUsualWeights, type Location } from './files/locate.js';
-import type { TaskOptions } from './options.js';
 import { POOLINGS, type Pooling } from './pooling.js';
 import { Settings } from './settings.js';
 import { loadWeights } from './weights.js';

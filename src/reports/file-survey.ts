@@ -2,13 +2,14 @@
 import { sum } from '../core/numbers.js';
 import { findFormat } from '../formats/dtypes.js';
 import { describeEntry, type StoredTensor } from '../io/format.js';
+import type { Advance } from '../io/progress.js';
 import type { OpenContents } from '../io/reading.js';
 import { GGUF } from '../io/registry.js';
 import type { Choice } from './planning/choices.js';
 import { isModel } from './planning/llama.js';
 import { planConversion, type Request } from './planning/plan.js';
 import { survey, type Subject, type Survey } from './survey.js';
-import { ValueReader, type Advance } from './values.js';
+import { ValueReader } from './values.js';
 
 /** Calls may overlap. One stops when its `advance` throws. */
 export type Surveyor = (tensors: readonly StoredTensor[], advance: Advance) => Promise<Survey>;

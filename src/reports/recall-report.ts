@@ -5,6 +5,7 @@ import { FLOAT32 } from '../formats/dtypes.js';
 import { BINARY, findScheme } from '../formats/schemes.js';
 import type { StoredTensor } from '../io/format.js';
 import { blaming, tensorError } from '../io/messages.js';
+import type { Advance } from '../io/progress.js';
 import { MOST_MAPPED_COLUMNS } from '../kernels/rotation/row-map.js';
 import { sampleRows } from '../search/rows/sampling.js';
 import { tensor } from '../tensor/creation.js';
@@ -15,7 +16,6 @@ import type { ListedTarget } from './planning/target-list.js';
 import { findSelves, outcomesOf, recommend, type Experiment, type RecallOutcome, type RecallReport } from './recall.js';
 import { hasRowsForRecall, USUAL_K } from './recall-text.js';
 import { counted, formatCount } from './text.js';
-import type { Advance } from './values.js';
 
 /** Vectors that are read only once their sizes have passed the checks. */
 export interface Matrix {

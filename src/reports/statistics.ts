@@ -1,9 +1,10 @@
 /** A whole tensor's statistics, from its chunks'. */
 import { unitFor } from '../core/norms.js';
 import type { StoredTensor } from '../io/format.js';
+import type { Advance } from '../io/progress.js';
 import { summarize, type Summary } from '../tensor/statistics.js';
 import type { Tensor } from '../tensor/tensor.js';
-import type { Advance, ValueReader } from './values.js';
+import type { ValueReader } from './values.js';
 
 /** The first four are of the finite values, and null if there are none. */
 export interface Statistics {

@@ -3,12 +3,10 @@ import { product, roundUp } from '../core/numbers.js';
 import { FLOAT32 } from '../formats/dtypes.js';
 import { CHUNK_ELEMENTS, ChunkReader } from '../io/chunks.js';
 import type { StoredTensor } from '../io/format.js';
+import type { Advance } from '../io/progress.js';
 import { readQuantizedRows } from '../io/reading.js';
 import { fromBytes } from '../tensor/assembling.js';
 import type { Tensor } from '../tensor/tensor.js';
-
-/** Counts bytes as they are read. A task that learns its total late gives it here. */
-export type Advance = (bytes: number, totalBytes?: number) => void;
 
 /** Rows of 4- and 6-bit floats end on a byte once there are so many. */
 const ROWS_TO_A_BYTE = 4;

@@ -109,7 +109,7 @@ export async function exportRows(
     let done = 0;
     for (const picked of batchesOf(parts, Math.ceil(VALUES_AT_A_TIME / settings.dimensions))) {
       yield await paced(signal, () => readVectors(settings, picked));
-      onProgress?.({ done: (done += picked.rows.length), total });
+      onProgress?.({ stage: 'rows', done: (done += picked.rows.length), total });
     }
   }
   const tensors = flattenTree({ [USUAL_NAME]: { dtype: 'float32', shape: [total, settings.dimensions], read } });

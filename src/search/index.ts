@@ -1,5 +1,6 @@
 export type { Destination } from '../io/bytes/sink.js';
 export type { RowId } from '../io/options.js';
+export type { Progress, TaskOptions } from '../io/progress.js';
 export type {
   CloseIndexOptions,
   ExportIndexOptions,
@@ -7,10 +8,8 @@ export type {
   Hit,
   IndexFilter,
   IndexOptions,
-  IndexProgress,
   IndexRow,
   IndexSearchOptions,
-  IndexTaskOptions,
   OpenIndexOptions,
   SaveIndexOptions,
   UpsertOptions,

@@ -1,9 +1,9 @@
 /** What the methods of `VectorIndex` take and give. */
-import { invalidArgument, readOptions } from '../core/arguments.js';
+import { readOptions } from '../core/arguments.js';
 import type { DType } from '../formats/dtypes.js';
 import type { QuantizedDType } from '../formats/schemes.js';
 import type { OpenOptions, RowId, SaveOptions } from '../io/options.js';
-import { readSignal } from '../io/waiting.js';
+import { checkTask, TASK_OPTIONS, type TaskOptions } from '../io/progress.js';
 import type { Metric } from '../ops/search.js';
 import type { QuantizedTensor } from '../tensor/quantized.js';
 import type { Tensor } from '../tensor/tensor.js';
@@ -28,31 +28,15 @@ export interface IndexOptions {
   model?: string;
 }
 
-/** How far a long call has come: in bytes for opening, in queries for searching, and otherwise in rows. */
-export interface IndexProgress {
-  /** How much is done. */
-  readonly done: number;
-  /** How much there is to do. */
-  readonly total: number;
-}
-
-/** For any call of an index that may take long. */
-export interface IndexTaskOptions {
-  /** Stops the work, which then changes nothing and rejects with the signal's reason. */
-  signal?: AbortSignal;
-  /** Is told how the work goes on. */
-  onProgress?: (progress: IndexProgress) => void;
-}
-
 /** For `VectorIndex.open`. */
 export interface OpenIndexOptions
-  extends IndexOptions, IndexTaskOptions, Pick<OpenOptions, 'timeout' | 'headers' | 'fetch'> {
+  extends IndexOptions, TaskOptions, Pick<OpenOptions, 'timeout' | 'headers' | 'fetch'> {
   /** Takes no lock and writes nothing, so it may share the folder with a writer. An http(s) URL implies it. */
   readOnly?: boolean;
 }
 
 /** For `upsert`. */
-export interface UpsertOptions<Data = unknown> extends IndexTaskOptions {
+export interface UpsertOptions<Data = unknown> extends TaskOptions {
   /** A JSON value for each row, which comes back with its hits. */
   data?: readonly Data[];
 }
@@ -85,7 +69,7 @@ export type IndexFilter<Data = unknown> =
   | ((row: IndexRow<Data>) => boolean);
 
 /** For an index's `search` and `searchMany`. */
-export interface IndexSearchOptions<Data = unknown> extends IndexTaskOptions {
+export interface IndexSearchOptions<Data = unknown> extends TaskOptions {
   /** How many rows to find: 10 by default, and no more than there are. */
   k?: number;
   /** All rows by default. */
@@ -95,34 +79,31 @@ export interface IndexSearchOptions<Data = unknown> extends IndexTaskOptions {
 }
 
 /** For an index's `save`. */
-export interface SaveIndexOptions extends IndexTaskOptions {
+export interface SaveIndexOptions extends TaskOptions {
   /** Rewrites every segment that holds a deleted row, so that none stays in the folder. */
   compact?: boolean;
 }
 
 /** For an index's `close`. */
-export interface CloseIndexOptions extends IndexTaskOptions {
+export interface CloseIndexOptions extends TaskOptions {
   /** With false, what has changed since the last save is given up. */
   save?: boolean;
 }
 
 /** For an index's `export`: how the file is written, as `save` of `demitensor/io` takes it. */
 export interface ExportIndexOptions
-  extends IndexTaskOptions, Omit<SaveOptions, 'metadata' | 'ids' | 'columns' | 'splitSize' | 'signal'> {
+  extends TaskOptions, Omit<SaveOptions, 'metadata' | 'ids' | 'columns' | 'splitSize' | 'signal'> {
   /** Leaves the rows' data out, as a format with no room for it needs. */
   dropData?: boolean;
 }
 
 /** `own` are the call's further options, which the caller checks. */
-export function readTaskOptions<T extends IndexTaskOptions>(
+export function readTaskOptions<T extends TaskOptions>(
   operation: string,
   given: T | undefined,
   own: readonly (keyof T & string)[] = [],
 ): Partial<T> {
-  const options = readOptions(operation, given, [...own, 'signal', 'onProgress']);
-  const { signal, onProgress } = options;
-  if (onProgress !== undefined && typeof onProgress !== 'function')
-    throw invalidArgument(operation, 'onProgress', 'a function', onProgress);
-  readSignal(operation, signal);
+  const options = readOptions(operation, given, [...own, ...TASK_OPTIONS]);
+  checkTask(operation, options);
   return options;
 }

@@ -1,7 +1,7 @@
 /** An open index's parts, and the order of the calls on them: writes take turns, and reads wait for nothing. */
 import { DemitensorError } from '../core/errors.js';
+import type { TaskOptions } from '../io/progress.js';
 import { inBackground } from '../io/waiting.js';
-import type { IndexTaskOptions } from './options.js';
 import { sizeOf, type Part } from './rows/segment.js';
 import type { Settings } from './settings.js';
 import type { Reader } from './storage/reader.js';
@@ -50,13 +50,13 @@ export class State {
   }
 
   /** Replaces the parts with what the change gives, if it does not fail. */
-  write(operation: string, task: IndexTaskOptions, change: Change): Promise<void> {
+  write(operation: string, task: TaskOptions, change: Change): Promise<void> {
     this.parts(operation);
     return this.#inTurn(() => this.#apply(task, change));
   }
 
   /** If the last change fails, the index stays open. */
-  close(task: IndexTaskOptions, lastChange?: Change): Promise<void> {
+  close(task: TaskOptions, lastChange?: Change): Promise<void> {
     return (this.#closing ??= this.#inTurn(async () => {
       try {
         if (lastChange) await this.#apply(task, lastChange);
@@ -76,7 +76,7 @@ export class State {
     return turn;
   }
 
-  async #apply({ signal, onProgress }: IndexTaskOptions, change: Change): Promise<void> {
+  async #apply({ signal, onProgress }: TaskOptions, change: Change): Promise<void> {
     const { settings, writer } = this;
     try {
       signal?.throwIfAborted();

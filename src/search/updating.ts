@@ -1,8 +1,8 @@
 /** Works out an index's next list of parts. The one in use is untouched, so a failure changes nothing. */
+import type { TaskOptions } from '../io/progress.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { Batch } from './batch.js';
 import { packingSteps, readVectorRows } from './inputs.js';
-import type { IndexTaskOptions } from './options.js';
 import { paced } from '../core/pacing.js';
 import { chooseCentre } from './rows/centre.js';
 import { columnOver, inMemory, type ColumnStream } from './rows/column.js';
@@ -14,7 +14,7 @@ import { bulkOf, rowsIn, wholePart, withoutIds, type Part, type Segment } from '
 import type { Settings } from './settings.js';
 import type { Writer } from './storage/writer.js';
 
-export interface Update extends IndexTaskOptions {
+export interface Update extends TaskOptions {
   readonly settings: Settings;
   /** Absent for an index in memory. */
   readonly writer?: Writer;
@@ -64,7 +64,7 @@ export async function upserted(update: Update, given: readonly Part[], batch: Ba
       count < least ? { codes: values } : await paced(signal, () => encode(settings, values, { like, firstRow }));
     const segment = { ...vectors, ids: keysOf(ids), data: columnOver(data.bytes, data.ends) };
     parts = await tidied(update, [...withoutIds(parts, ids), wholePart(segment)], 'writing');
-    onProgress?.({ done: firstRow + count, total: batch.count });
+    onProgress?.({ stage: 'rows', done: firstRow + count, total: batch.count });
   }
   return parts;
 }
@@ -78,7 +78,7 @@ export async function deleted(
   for (const pack of packingSteps('delete', ids)) {
     const some = await paced(update.signal, pack);
     parts = withoutIds(parts, some);
-    update.onProgress?.({ done: (done += some.ends.length), total: ids.length });
+    update.onProgress?.({ stage: 'rows', done: (done += some.ends.length), total: ids.length });
   }
   // A folder's segments are compacted later, so that deleting needs no room on the disk.
   return update.writer ? parts : tidied(update, parts, 'writing');

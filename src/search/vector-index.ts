@@ -2,6 +2,7 @@ import { checkFlag, readOptions } from '../core/arguments.js';
 import { DemitensorError } from '../core/errors.js';
 import type { Destination } from '../io/bytes/sink.js';
 import type { RowId } from '../io/options.js';
+import type { TaskOptions } from '../io/progress.js';
 import type { Metric } from '../ops/search.js';
 import { invalidShape } from '../ops/shapes.js';
 import type { Tensor } from '../tensor/tensor.js';
@@ -17,7 +18,6 @@ import {
   type IndexOptions,
   type IndexRow,
   type IndexSearchOptions,
-  type IndexTaskOptions,
   type OpenIndexOptions,
   type SaveIndexOptions,
   type UpsertOptions,
@@ -149,7 +149,7 @@ export class VectorIndex<Data = unknown> {
    * await index.delete(['b', 'c']); // => 1
    * ```
    */
-  async delete(ids: readonly RowId[] | ReadonlySet<RowId>, options?: IndexTaskOptions): Promise<number> {
+  async delete(ids: readonly RowId[] | ReadonlySet<RowId>, options?: TaskOptions): Promise<number> {
     this.#checkWritable('delete');
     const list = readIdList('delete', ids);
     let count = 0;
@@ -277,7 +277,7 @@ export class VectorIndex<Data = unknown> {
    * await reader.close();
    * ```
    */
-  async refresh(options?: IndexTaskOptions): Promise<void> {
+  async refresh(options?: TaskOptions): Promise<void> {
     const { reader, writer, settings } = this.#state;
     const asked = readTaskOptions('refresh', options);
     await this.#state.write('refresh', asked, async (_, parts) =>

@@ -148,7 +148,7 @@ describe('in a service', () => {
     await assert.rejects(index.upsert(range(20_000), corpus, { signal: stop.signal, onProgress }), /enough/);
     assert.deepEqual(
       seen,
-      [2048, 4096].map((done) => ({ done, total: 20_000 })),
+      [2048, 4096].map((done) => ({ stage: 'rows', done, total: 20_000 })),
     );
     assert.deepEqual([...index.ids()], [0, 1, 2]);
     await assert.rejects(index.search(corpus.slice(0, 1), { signal: stop.signal }), /enough/);

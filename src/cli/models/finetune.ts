@@ -64,11 +64,8 @@ export async function finetuneCommand(model: string, data: string, flags: Finetu
       try {
         return await finetune(model, sourceOf(data), out, {
           ...rest,
-          ...{ group, prefixes, signal, onStep },
+          ...{ group, prefixes, signal, onProgress, onStep },
           test: test === undefined ? undefined : sourceOf(test),
-          onProgress: ({ stage, ...progress }) => {
-            if (stage === 'download' || stage === 'parse') onProgress?.({ stage, ...progress });
-          },
         });
       } catch (error) {
         if (signal.aborted && error === signal.reason && done !== undefined)

@@ -5,6 +5,7 @@ import { byteLengthOf } from '../../formats/format.js';
 import { rowBytesOf, SCHEMES } from '../../formats/schemes.js';
 import { describeEntry, type StoredTensor } from '../../io/format.js';
 import { fileError } from '../../io/messages.js';
+import { advancing } from '../../io/progress.js';
 import { isModel } from '../../reports/planning/llama.js';
 import type { Step } from '../../reports/planning/plan.js';
 import { formatBytes, formatCount } from '../../reports/text.js';
@@ -15,7 +16,6 @@ import { measureSensitivity } from '../calibration/sensitivity.js';
 import type { Input } from '../input.js';
 import type { Importance } from '../llama/imatrix.js';
 import type { ConversionOptions } from '../options.js';
-import { advancing } from '../progress.js';
 import { allocate, leastBytes, type Choice } from './allocation.js';
 import { lossOf, sampleBySensitivity, sampleEvenly, type Sample } from './losses.js';
 

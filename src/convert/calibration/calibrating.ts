@@ -5,12 +5,12 @@
 import { paced } from '../../core/pacing.js';
 import type { StoredTensor } from '../../io/format.js';
 import { tensorError } from '../../io/messages.js';
+import { advancing, type TaskOptions } from '../../io/progress.js';
 import type { Weight } from '../../models/architectures/layers.js';
 import type { SchemeTarget } from '../../reports/planning/target.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import { measureChange, type Loss } from '../../tensor/statistics.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { advancing, type WatchOptions } from '../progress.js';
 import type { Corpus } from './corpus.js';
 import type { LayeredModel, Matrix } from './layered.js';
 import { Passages } from './passages.js';
@@ -43,7 +43,7 @@ export async function calibrate(
   corpus: Corpus,
   targets: ReadonlyMap<StoredTensor, SchemeTarget>,
   shelf: Shelf,
-  options: WatchOptions,
+  options: TaskOptions,
 ): Promise<Calibrated> {
   const {
     device,

@@ -3,8 +3,8 @@ import { advise } from '../../core/audience.js';
 import { DemitensorError } from '../../core/errors.js';
 import { clamp, times } from '../../core/numbers.js';
 import { paced } from '../../core/pacing.js';
+import type { TaskOptions } from '../../io/progress.js';
 import { longestText } from '../../models/architectures/encoder.js';
-import type { WatchOptions } from '../progress.js';
 import type { Batch, LayeredModel } from './layered.js';
 import { FEWEST_TOKENS, type CalibrationOptions } from './options.js';
 import { sampleText } from './sampling.js';
@@ -70,7 +70,7 @@ async function textBatches(layered: LayeredModel, text: string, tokens: number):
   );
 }
 
-async function sampledBatches(layered: LayeredModel, tokens: number, options: WatchOptions): Promise<Batch[]> {
+async function sampledBatches(layered: LayeredModel, tokens: number, options: TaskOptions): Promise<Batch[]> {
   const length = Math.min(SAMPLE_LENGTH, layered.open.model.positions);
   const [batches, each] = [Math.floor(tokens / BATCH_TOKENS), Math.floor(BATCH_TOKENS / length)];
   const sequences = await sampleText(layered, batches * each, length, options);
@@ -80,7 +80,7 @@ async function sampledBatches(layered: LayeredModel, tokens: number, options: Wa
 export async function gatherCorpus(
   layered: LayeredModel,
   { text, tokens = USUAL_TOKENS }: CalibrationOptions,
-  options: WatchOptions,
+  options: TaskOptions,
 ): Promise<Corpus> {
   const given = text === undefined ? [] : await textBatches(layered, text, tokens);
   const wanted =

@@ -3,12 +3,12 @@
  * so they wander over all that it knows. They go side by side, and each step brings each layer and its cache from the shelf.
  */
 import { roundUp, times } from '../../core/numbers.js';
+import { advancing, type TaskOptions } from '../../io/progress.js';
 import type { Weights } from '../../models/architectures/layers.js';
 import { tensor, zeros } from '../../tensor/creation.js';
 import { categorical, rand } from '../../tensor/random.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { flatten } from '../../tensor/trees.js';
-import { advancing, type WatchOptions } from '../progress.js';
 import type { LayeredModel, State } from './layered.js';
 import { withShelf } from './shelf.js';
 
@@ -20,7 +20,7 @@ export function sampleText(
   layered: LayeredModel,
   count: number,
   length: number,
-  options: WatchOptions,
+  options: TaskOptions,
 ): Promise<number[][]> {
   const { device, stages, open } = layered;
   const { layers, keyHeads, headSize, vocabulary } = open.model;

@@ -4,6 +4,7 @@
  * random projection of its vectors, and the cost is in their squared distance.
  */
 import type { StoredTensor } from '../../io/format.js';
+import { advancing, type TaskOptions } from '../../io/progress.js';
 import type { Weights } from '../../models/architectures/layers.js';
 import { pooled } from '../../models/pooling.js';
 import { full, tensor, zeros } from '../../tensor/creation.js';
@@ -11,7 +12,6 @@ import { concat } from '../../tensor/joining.js';
 import { categorical, randn } from '../../tensor/random.js';
 import type { Tensor } from '../../tensor/tensor.js';
 import { valueAndGrad } from '../../tensor/transforms.js';
-import { advancing, type WatchOptions } from '../progress.js';
 import { diagonalOf, Hessian } from './hessian.js';
 import { inputMomentsOf, inputRoundingOf, inputsOf, type Inputs } from './inputs.js';
 import type { Batch, Block, LayeredModel, Matrix, State } from './layered.js';
@@ -112,7 +112,7 @@ export function measureSensitivity(
   layered: LayeredModel,
   batches: readonly Batch[],
   visit: Visitor,
-  options: WatchOptions,
+  options: TaskOptions,
 ): Promise<void> {
   const {
     signal,

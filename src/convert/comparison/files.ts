@@ -2,15 +2,15 @@
 import { sum } from '../../core/numbers.js';
 import { type StoredTensor, describeEntry } from '../../io/format.js';
 import type { RowId } from '../../io/options.js';
+import { advancing, type Advance } from '../../io/progress.js';
 import { checkReadable, isReadable, type OpenContents } from '../../io/reading.js';
 import { rowMajorStrides } from '../../kernels/view.js';
 import { sameShape } from '../../ops/shapes.js';
 import { differenceOf, inStep, type Tolerance } from '../../reports/differences.js';
 import { figuresOf } from '../../reports/figures.js';
-import { ValueReader, type Advance } from '../../reports/values.js';
+import { ValueReader } from '../../reports/values.js';
 import { totalLoss, type Loss } from '../../tensor/statistics.js';
 import { readingNotes } from '../pairs.js';
-import { advancing } from '../progress.js';
 import { isMismatch, worstFirst, type FilesReport, type Finding } from './findings.js';
 import type { FilesOptions } from './options.js';
 import { pairTensors, type Pair } from './pairing.js';

@@ -1,5 +1,6 @@
 /** What `convert` would make of a file in each of several formats. */
 import { option } from '../../core/audience.js';
+import { advancing } from '../../io/progress.js';
 import type { OpenContents } from '../../io/reading.js';
 import { coverageOf, titleOf, type Coverage } from '../../reports/coverage.js';
 import { bytesToSurvey, planSurvey } from '../../reports/file-survey.js';
@@ -9,7 +10,6 @@ import { notesOn } from '../../reports/survey-text.js';
 import type { Survey } from '../../reports/survey.js';
 import { selectTensors } from '../globs.js';
 import { spelt } from '../options.js';
-import { advancing } from '../progress.js';
 import type { FormatsOptions } from './options.js';
 import { withPage } from './page-file.js';
 

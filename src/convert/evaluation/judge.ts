@@ -1,7 +1,7 @@
 /** What a model's results on a text are compared by. */
 import type { Source } from '../../io/bytes/source.js';
+import type { TaskOptions } from '../../io/progress.js';
 import type { ModelOptions } from '../../models/options.js';
-import type { WatchOptions } from '../progress.js';
 
 /** How close a language model's predictions are to a reference's, as `llama-perplexity` measures it. */
 export interface PredictionQuality {
@@ -52,7 +52,7 @@ export interface ModelFormatsReport {
 }
 
 /** For running models on a text. */
-export interface TextOptions extends WatchOptions {
+export interface TextOptions extends TaskOptions {
   /** The text itself. For an embedder, each line that is not blank is a passage. */
   text: string;
   /** For a language model: the tokens of a chunk, of which the second half is scored. 512 by default. */

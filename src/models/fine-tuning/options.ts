@@ -1,12 +1,12 @@
 /** What `finetune` takes, and what it gives. */
-import { checkFlag, checkInteger, checkNumber, invalidArgument } from '../../core/arguments.js';
+import { checkCallback, checkFlag, checkInteger, checkNumber, invalidArgument } from '../../core/arguments.js';
 import { option } from '../../core/audience.js';
 import { DemitensorError } from '../../core/errors.js';
 import type { Source } from '../../io/bytes/source.js';
 import type { LossPoint } from '../../nn/curve.js';
 import { readPlace, type Group } from '../../nn/group.js';
 import type { EmbedderOptions } from '../embedding.js';
-import { checkCallback, readModelOptions, type ModelOptions } from '../options.js';
+import { readModelOptions, type ModelOptions } from '../options.js';
 
 /** For `finetune`. */
 export interface FinetuneOptions extends Omit<ModelOptions, 'gpu'>, Pick<EmbedderOptions, 'prefixes'> {

@@ -106,7 +106,7 @@ export async function findHits(
         queries.valuesAt(rowRange(hits.length, Math.min(hits.length + QUERIES_AT_A_TIME, queries.count))),
       )),
     );
-    onProgress?.({ done: hits.length, total: queries.count });
+    onProgress?.({ stage: 'queries', done: hits.length, total: queries.count });
   }
   return hits;
 }

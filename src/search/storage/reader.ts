@@ -4,8 +4,9 @@ import type { ByteSource } from '../../io/bytes/byte-source.js';
 import { diskFor } from '../../io/bytes/disk.js';
 import { openSource, type SourceOptions } from '../../io/bytes/source.js';
 import { fileError } from '../../io/messages.js';
+import type { TaskOptions } from '../../io/progress.js';
 import { unlessAborted } from '../../io/waiting.js';
-import type { IndexOptions, IndexTaskOptions } from '../options.js';
+import type { IndexOptions } from '../options.js';
 import { wholePart, withoutRows, type Part, type Segment, type StoredFile } from '../rows/segment.js';
 import { checkAgreement, type Settings } from '../settings.js';
 import { SummedSource, type Reading } from './checksum.js';
@@ -64,7 +65,7 @@ export class Reader {
   }
 
   /** The last save, which must agree with the options. Segments among `known` are not read again. */
-  async load(options: IndexOptions & IndexTaskOptions, known: readonly Part[] = []): Promise<Loaded> {
+  async load(options: IndexOptions & TaskOptions, known: readonly Part[] = []): Promise<Loaded> {
     const parts = new Map(known.map((part) => [part.segment.file!.name, part]));
     let manifest = await this.readManifest(options.signal);
     for (;;) {
@@ -87,17 +88,16 @@ export class Reader {
     if (this.#open.delete(source)) await source.close?.();
   }
 
-  async #loadParts(
-    manifest: Manifest,
-    parts: Map<string, Part>,
-    { signal, onProgress }: IndexTaskOptions,
-  ): Promise<void> {
+  async #loadParts(manifest: Manifest, parts: Map<string, Part>, { signal, onProgress }: TaskOptions): Promise<void> {
     const known = new Set(
       [...parts.values()].flatMap(({ segment, deletions }) => [segment.file!.name, deletions?.name]),
     );
     const total = filesOf(manifest).reduce((sum, { name, bytes }) => sum + (known.has(name) ? 0 : bytes), 0);
     let done = 0;
-    const reading = { signal, onBytes: (count: number) => onProgress?.({ done: (done += count), total }) };
+    const reading = {
+      signal,
+      onBytes: (count: number) => onProgress?.({ stage: 'load', done: (done += count), total }),
+    };
     // The smallest are the first that a writer merges away.
     for (const listed of manifest.segments.toSorted((a, b) => a.bytes - b.bytes)) {
       const { name, deleted } = listed;

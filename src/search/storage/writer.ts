@@ -4,9 +4,10 @@ import { lockFolder, type Lock } from '../../io/bytes/lock.js';
 import { outputFor, PARTIAL_SUFFIX } from '../../io/bytes/sink.js';
 import type { OutgoingTensor, Writable } from '../../io/format.js';
 import { fileError } from '../../io/messages.js';
+import type { TaskOptions } from '../../io/progress.js';
 import { SAFETENSORS } from '../../io/registry.js';
 import { writeFile, writeLayouts } from '../../io/writing.js';
-import type { IndexOptions, IndexTaskOptions } from '../options.js';
+import type { IndexOptions } from '../options.js';
 import { joinedColumn, type Column, type ColumnStream } from '../rows/column.js';
 import { liveRows, sizeOf, wholePart, type Part, type Segment, type StoredFile } from '../rows/segment.js';
 import { readSettings, type Settings } from '../settings.js';
@@ -24,9 +25,9 @@ function isLeftOver(name: string): boolean {
   return OWN_FILE.test(stem) || (stem === MANIFEST && stem !== name);
 }
 
-function writeManifest(folder: string, text: string, signal?: AbortSignal): Promise<void> {
+async function writeManifest(folder: string, text: string, signal?: AbortSignal): Promise<void> {
   const output = outputFor('save', diskFor(folder).paths.join(folder, MANIFEST), { replace: true });
-  return writeLayouts([[output, [new TextEncoder().encode(text)]]], signal);
+  await writeLayouts([[output, [new TextEncoder().encode(text)]]], signal);
 }
 
 function makeFolder(folder: string): Promise<void> {
@@ -62,7 +63,7 @@ export class Writer {
   /** Takes the lock of the reader's folder, and reads the index there or else makes one. */
   static async open(
     reader: Reader,
-    options: IndexOptions & IndexTaskOptions,
+    options: IndexOptions & TaskOptions,
   ): Promise<{ writer: Writer; parts: readonly Part[] }> {
     const { name: folder } = reader;
     const { signal } = options;
@@ -105,7 +106,7 @@ export class Writer {
   }
 
   /** Makes these the parts that the folder opens with. It gives the same, each with its files. */
-  async save(parts: readonly Part[], { signal, onProgress }: IndexTaskOptions): Promise<Part[]> {
+  async save(parts: readonly Part[], { signal, onProgress }: TaskOptions): Promise<Part[]> {
     const total = sizeOf(parts.filter(({ segment }) => !segment.file));
     const saved: Part[] = [];
     let done = 0;
@@ -113,7 +114,7 @@ export class Writer {
       let { segment, deletions } = part;
       if (!segment.file) {
         segment = await this.#written(segment, signal);
-        onProgress?.({ done: (done += part.size), total });
+        onProgress?.({ stage: 'rows', done: (done += part.size), total });
       }
       if (part.live) deletions ??= await this.#write('deleted', deletionTensors(part), signal);
       saved.push({ ...part, segment, deletions });
