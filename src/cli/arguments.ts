@@ -47,19 +47,14 @@ export function parseSeed(text: string): number {
 }
 
 /** Bounds as in a Python slice. */
-export interface RowBounds {
-  readonly start?: number;
-  readonly end?: number;
-}
-
-export function parseRows(text: string): RowBounds {
+export function parseRows(text: string): [start?: number, end?: number] {
   const match = /^(-?\d{1,15})?:(-?\d{1,15})?$/.exec(text.trim());
   if (!match) throw new InvalidArgumentError('Use A:B, such as 0:4 for the first four rows, or -2: for the last two.');
   const [start, end] = match.slice(1).map((bound) => (bound === undefined ? undefined : Number(bound)));
   if (start !== undefined && end !== undefined && start < 0 === end < 0 && start > end) {
     throw new InvalidArgumentError('A must not be past B.');
   }
-  return { start, end };
+  return [start, end];
 }
 
 export function collectGlob(glob: string, earlier: readonly string[] = []): string[] {

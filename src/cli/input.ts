@@ -1,11 +1,7 @@
-import { openInput as open, type InputOpening } from '../convert/input.js';
 import { WEB_ADDRESS, withoutSecrets } from '../io/bytes/disk.js';
+import { openSource, readBytes, type Source } from '../io/bytes/source.js';
 import { decodeUtf8 } from '../io/json.js';
 import { fileError } from '../io/messages.js';
-import { checkOptions, READER_OPTIONS, type ReaderOptions } from '../io/options.js';
-import type { OpenContents } from '../io/reading.js';
-import { withStages } from './progress.js';
-import { openSource, readBytes, type Source } from '../io/bytes/source.js';
 
 /** The name of standard input, or of standard output. */
 export const STANDARD = '-';
@@ -36,20 +32,4 @@ export async function readText(argument: string): Promise<string> {
   } finally {
     await source.close?.();
   }
-}
-
-/** The options among a command's flags that say how files are read. */
-export const readerFlagsOf = (command: string, flags: ReaderOptions): ReaderOptions =>
-  checkOptions(command, READER_OPTIONS, flags);
-
-/** Opens a command's argument. Text is parsed here, under a bar. */
-export function openInput(
-  command: string,
-  argument: string,
-  flags: ReaderOptions,
-  opening?: InputOpening,
-): Promise<OpenContents> {
-  return withStages((onProgress) =>
-    open(command, sourceOf(argument), { ...readerFlagsOf(command, flags), onProgress }, opening),
-  );
 }

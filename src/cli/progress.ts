@@ -69,6 +69,7 @@ export async function withStages<T>(task: (onProgress?: (progress: Progress) => 
     return await task((progress) => {
       const { stage, file, done, total } = progress;
       const shown = STAGES[stage];
+      if (!shown) current?.bar.stop();
       if (!shown || total === 0) return;
       if (stage !== current?.stage || file !== current.file || total !== current.total) {
         current?.bar.stop();

@@ -8,6 +8,7 @@ export type { Figures, Reason } from '../reports/figures.js';
 export type { Magnitudes } from '../reports/magnitudes.js';
 export type { Rule, TargetFlags } from '../reports/planning/target.js';
 export type { RecallOutcome, RecallReport, Recommendation } from '../reports/recall.js';
+export type { Statistics } from '../reports/statistics.js';
 export type { Cost, FormatCost, Survey, TensorCosts } from '../reports/survey.js';
 export type { CalibrationOptions } from './calibration/options.js';
 export type { Method } from './calibration/rounding.js';
@@ -27,6 +28,8 @@ export type {
 } from './evaluation/judge.js';
 export type { ModelsOptions, ModelsReport } from './evaluation/models.js';
 export type { InputOptions } from './input.js';
+export { inspect, type InspectedTensor, type InspectionReport, type InspectOptions } from './inspect.js';
 export type { ConversionOptions } from './options.js';
 export { measureRecall, type RecallOptions } from './recall.js';
 export type { ConversionReport, TensorReport } from './report.js';
+export { searchFile, type SearchFileOptions, type SearchFileReport } from './searching/search-file.js';

@@ -6,6 +6,7 @@ import { OVERFLOWS, ROUNDINGS } from '../formats/rounding.js';
 import { findScheme, SCALE_DTYPES } from '../formats/schemes.js';
 import { parseType } from '../interop/vespa/type.js';
 import type { Source } from '../io/bytes/source.js';
+import { checkGlobs } from '../io/globs.js';
 import { isRecord } from '../io/json.js';
 import { namesOf, WRITER_OPTIONS, type FormatName, type SaveOptions } from '../io/options.js';
 import { TBF } from '../io/registry.js';
@@ -77,13 +78,6 @@ export function spelt<T>(operation: string, name: string, value: unknown, parse:
   } catch (error) {
     if (!(error instanceof SpellingError)) throw error;
     throw misuse(`${operation}: ${option(name, value)} is invalid. ${error.message}`);
-  }
-}
-
-export function checkGlobs(operation: string, options: Pick<ConversionOptions, 'tensor' | 'keep'>): void {
-  for (const name of ['tensor', 'keep'] as const) {
-    if ([options[name] ?? []].flat().some((glob) => typeof glob !== 'string' || glob === ''))
-      throw invalidArgument(operation, name, 'a glob or a list of globs', options[name]);
   }
 }
 

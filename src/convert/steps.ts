@@ -1,13 +1,13 @@
 /** From a conversion's options to its plan. */
 import { option } from '../core/audience.js';
 import type { StoredTensor } from '../io/format.js';
+import { selectTensors } from '../io/globs.js';
 import { fileError, quote } from '../io/messages.js';
 import { GGUF } from '../io/registry.js';
 import { REASONS } from '../reports/figures.js';
 import { isModel } from '../reports/planning/llama.js';
 import { checkUnmixed, planConversion, type Step } from '../reports/planning/plan.js';
 import { targetOf } from '../reports/planning/target.js';
-import { selectTensors } from './globs.js';
 import type { Input } from './input.js';
 import type { ConversionOptions } from './options.js';
 

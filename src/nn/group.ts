@@ -37,6 +37,12 @@ export function readPlace(operation: string, group: Place = { rank: 0, size: 1 }
   return { rank: checkInteger(operation, 'group.rank', group.rank, 0, size - 1), size };
 }
 
+export function meansOver(group: Group | undefined, values: number[]): number[] {
+  const all = tensor(values);
+  group?.average([all]);
+  return all.toArray() as number[];
+}
+
 /** The value that rank 0 has. */
 export function broadcastJson<T>(group: Group | undefined, value: T): T {
   if (!group) return value;

@@ -15,6 +15,8 @@ export { avgPool2d, maxPool2d, type PoolOptions } from './pooling.js';
 export { parseNet, type Net, type NetOptions } from '../interop/caffe/net.js';
 export type { NetBatch } from '../interop/caffe/node.js';
 export { parseSolver, type Solver, type SolverOptions } from '../interop/caffe/solver.js';
+export type { TrainOptions, TrainReport, TrainStep } from '../interop/caffe/training/options.js';
+export { train } from '../interop/caffe/training/train.js';
 export { recompute, type RecomputeOptions } from './recompute.js';
 export { cosineSchedule, linearSchedule, stepSchedule, type Schedule, type ScheduleOptions } from './schedules.js';
 export type { LossScaleOptions, Multipliers, TrainerOptions } from './trainer-options.js';

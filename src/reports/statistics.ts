@@ -1,12 +1,13 @@
 /** A whole tensor's statistics, from its chunks'. */
 import { unitFor } from '../core/norms.js';
+import { paced } from '../core/pacing.js';
 import type { StoredTensor } from '../io/format.js';
 import type { Advance } from '../io/progress.js';
 import { summarize, type Summary } from '../tensor/statistics.js';
 import type { Tensor } from '../tensor/tensor.js';
 import type { ValueReader } from './values.js';
 
-/** The first four are of the finite values, and null if there are none. */
+/** A tensor's values in figures. The first four are of the finite values, and null if there are none. */
 export interface Statistics {
   readonly min: number | null;
   readonly max: number | null;
@@ -51,7 +52,8 @@ function merged(a: Part, b: Part): Part {
 
 export async function statisticsOf(stored: StoredTensor, reader: ValueReader, advance: Advance): Promise<Statistics> {
   let total = NOTHING;
-  for await (const values of reader.elementsOf(stored, advance)) total = merged(total, partOf(values));
+  for await (const values of reader.elementsOf(stored, advance))
+    total = merged(total, await paced(undefined, () => partOf(values)));
   const { finite, ...statistics } = total;
   return finite > 0 ? statistics : { ...statistics, min: null, max: null, mean: null, std: null };
 }

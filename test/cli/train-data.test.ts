@@ -2,10 +2,14 @@
 import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { it } from 'node:test';
-import { setUp } from '../../src/cli/training/setup.js';
+import { COMMAND_USERS } from '../../src/cli/audience.js';
+import { setAudience } from '../../src/core/audience.js';
+import { setUp } from '../../src/interop/caffe/training/setup.js';
 import { arange, tensor } from '../../src/index.js';
 import { save } from '../../src/io/index.js';
 import { folderWith } from '../io/files.js';
+
+setAudience(COMMAND_USERS);
 
 const netWith = (data: string, first = 'type: "Pooling" pooling_param { global_pooling: true }') => `
   layer { name: "in" top: "data" top: "label" ${data} }

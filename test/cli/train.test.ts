@@ -2,12 +2,16 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
-import { checkResumable } from '../../src/cli/training/settings.js';
+import { COMMAND_USERS } from '../../src/cli/audience.js';
+import { setAudience } from '../../src/core/audience.js';
+import { checkResumable } from '../../src/interop/caffe/training/settings.js';
 import { times } from '../../src/core/numbers.js';
 import { folderWith, takeApart } from '../io/files.js';
 import { seeded } from '../support/random.js';
 import { commandAfter, fails, reportOf, start } from './command.js';
 import { posix } from '../support/systems.js';
+
+setAudience(COMMAND_USERS);
 
 const NET = `name: "\\033[2J"
   layer { name: "in" type: "Data" top: "data" top: "label" data_param { batch_size: 8 } }

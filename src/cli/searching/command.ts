@@ -4,7 +4,10 @@ import type { Metric } from '../../ops/search.js';
 import { parseCount, collectTargets } from '../arguments.js';
 import { addReaderFlags, INPUT_HELP } from '../format-flags.js';
 import { JSON_HELP, LIST_HELP, refuseFlags } from '../help.js';
-import type { SearchFlags } from './search.js';
+import type { NearestFlags } from './nearest.js';
+import type { RecallFlags } from './recall.js';
+
+type SearchFlags = NearestFlags & Omit<RecallFlags, 'metric'> & { readonly recall?: boolean };
 
 /** The library's own list would load its kernels. The type holds this one to it. */
 const METRICS: Record<Metric, string> = {
@@ -44,7 +47,8 @@ async function search(
   if (recall && metric === 'hamming') command.error('--recall needs a metric for floats: dot, cosine or euclidean');
   if (shortlist < k) command.error(`--shortlist must be at least -k, which is ${k}`);
   if (corpus === '-' && queries === '-') command.error('only one input can be standard input');
-  await (await import('./search.js')).search(corpus, queries, flags);
+  if (recall) await (await import('./recall.js')).reportRecall(corpus, queries, flags as RecallFlags);
+  else await (await import('./nearest.js')).findNearest(corpus, queries!, flags);
 }
 
 export function defineSearch(command: Command): void {

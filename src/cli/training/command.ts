@@ -2,7 +2,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { collectGlob, dtypeAmong, parseCount, parseSeed, parseShape, parseTarget } from '../arguments.js';
 import { JSON_HELP, refuseFlags } from '../help.js';
-import type { TrainFlags } from './setup.js';
+import type { TrainFlags } from './train.js';
 
 const HELP = `
 A data file is in any format that demitensor reads. It holds "data", of shape
@@ -23,16 +23,11 @@ function parseSampleShape(text: string): number[] {
 }
 
 async function train(net: string, solver: string | undefined, flags: TrainFlags, command: Command): Promise<void> {
-  if (flags.out === undefined) refuseFlags(command, ['resume', 'force', 'checkpointEvery'], 'without --out');
-  if ((flags.train ?? flags.test) === undefined)
-    refuseFlags(command, ['field', 'label', 'sampleShape', 'header'], 'without --train or --test');
   if (flags.train === '-' && flags.test === '-') command.error('only one input can be standard input');
   if (flags.mpi && [flags.train, flags.test].includes('-'))
     command.error('with --mpi each process reads the data, so it cannot be standard input');
-  if (flags.resume) refuseFlags(command, ['force'], 'with --resume');
-  if (!flags.fakeQuantize) refuseFlags(command, ['keep'], 'without --fake-quantize');
   if (!flags.mpi) refuseFlags(command, ['gradientDtype'], 'without --mpi');
-  await (await import('./train.js')).train(net, solver ?? net, flags);
+  await (await import('./train.js')).trainCommand(net, solver ?? net, flags, command);
 }
 
 export function defineTrain(command: Command): void {

@@ -1,101 +1,32 @@
-/** What `train` keeps count of while it runs, and says when it ends. */
-import { LossCurve } from '../../nn/curve.js';
-import type { StepResult } from '../../nn/trainer.js';
-import { counted, formatCount } from '../../reports/text.js';
-import { printJson, printLines } from '../output.js';
-import type { Evaluation } from './evaluation.js';
-import { curveLines, figure, Monitor, type OutputKind } from './monitor.js';
+/** What `train` did, as text. */
+import type { TrainReport } from '../../interop/caffe/training/options.js';
+import { counted } from '../../reports/text.js';
+import { curveLines, figure } from './monitor.js';
 
-function describe({ loss, accuracy }: Evaluation): string {
+const DATA = { test: 'the test data', train: 'the training data', dummy: 'a made-up batch' };
+
+export function describeTest({
+  loss = null,
+  accuracy = null,
+}: Partial<Pick<TrainReport, 'loss' | 'accuracy'>>): string {
   const parts = [
-    loss !== undefined && `loss ${figure(loss)}`,
-    accuracy !== undefined && `accuracy ${(100 * accuracy).toFixed(2)}%`,
+    loss !== null && `loss ${figure(loss)}`,
+    accuracy !== null && `accuracy ${(100 * accuracy).toFixed(2)}%`,
   ];
   return parts.filter(Boolean).join(', ') || 'no loss or accuracy, since the test phase has neither';
 }
 
-export interface Summary {
-  readonly net: string;
-  readonly dtype: string;
-  readonly parameters: number;
-  /** Over all ranks. */
-  readonly batchSize: number;
-  readonly ranks: number;
-  readonly lossScale: number;
-  readonly evaluatedOn: 'test' | 'train' | 'dummy';
-  readonly evaluation: Evaluation;
-  readonly files: { checkpoint?: string; model?: string };
-  readonly warnings: readonly string[];
-}
-
-export class History {
-  readonly #curve: LossCurve;
-  readonly #monitor: Monitor;
-  readonly #tests: { step: number; loss?: number; accuracy?: number }[] = [];
-  #last?: number;
-  #skipped = 0;
-  #milliseconds = 0;
-
-  constructor(
-    private readonly first: number,
-    private readonly end: number,
-    private readonly output: OutputKind,
-    displayInterval?: number,
-  ) {
-    this.#curve = new LossCurve(first, end);
-    this.#monitor = new Monitor(first, end, output, displayInterval);
-  }
-
-  /** `step` counts those that are done. */
-  stepped(step: number, result: StepResult, milliseconds: number): void {
-    this.#milliseconds += milliseconds;
-    this.#skipped += Number(result.skipped);
-    if (Number.isFinite(result.loss)) this.#last = result.loss;
-    this.#curve.add(step, result.loss);
-    this.#monitor.stepped(step, result);
-  }
-
-  tested(step: number, evaluation: Evaluation): void {
-    this.#tests.push({ step, loss: evaluation.loss, accuracy: evaluation.accuracy });
-    this.#monitor.say(`Step ${formatCount(step)}: test ${describe(evaluation)}`);
-  }
-
-  stop(): void {
-    this.#monitor.stop();
-  }
-
-  report({ evaluation, files, ...summary }: Summary): void {
-    const curve = this.#curve.points;
-    const [taken, seconds] = [this.end - this.first, this.#milliseconds / 1000];
-    if (this.output === 'json') {
-      return printJson({
-        ...summary,
-        iterations: this.end,
-        resumedAt: this.first,
-        skipped: this.#skipped,
-        seconds,
-        trainLoss: this.#last ?? null,
-        loss: evaluation.loss ?? null,
-        accuracy: evaluation.accuracy ?? null,
-        outputs: Object.fromEntries(evaluation.outputs),
-        curve,
-        tests: this.#tests,
-        ...files,
-      });
-    }
-    if (this.output === 'none') return;
-    const data = { test: 'the test data', train: 'the training data', dummy: 'a made-up batch' }[summary.evaluatedOn];
-    const speed = taken > 0 ? `, ${figure((taken * summary.batchSize) / seconds)} samples a second` : '';
-    printLines([
-      ...curveLines(curve, this.first),
-      `${summary.net || 'The net'}: ${counted(summary.parameters, 'parameter')} in ${summary.dtype}, ${counted(this.end, 'step')} of ${counted(summary.batchSize, 'sample')}${speed}`,
-      ...(this.#skipped > 0
-        ? [
-            `${counted(this.#skipped, 'step')} overflowed and changed nothing; the loss scale is now ${summary.lossScale}`,
-          ]
-        : []),
-      `On ${data}: ${describe(evaluation)}`,
-      files.model ? `Saved ${files.model} and ${files.checkpoint}` : 'Nothing was saved; --out DIR keeps the weights',
-    ]);
-  }
+export function reportLines(report: TrainReport): string[] {
+  const { iterations, resumedAt, batchSize, skipped, model } = report;
+  const taken = iterations - resumedAt;
+  const speed = taken > 0 ? `, ${figure((taken * batchSize) / report.seconds)} samples a second` : '';
+  return [
+    ...curveLines(report.curve, resumedAt),
+    `${report.net || 'The net'}: ${counted(report.parameters, 'parameter')} in ${report.dtype}, ${counted(iterations, 'step')} of ${counted(batchSize, 'sample')}${speed}`,
+    ...(skipped > 0
+      ? [`${counted(skipped, 'step')} overflowed and changed nothing; the loss scale is now ${report.lossScale}`]
+      : []),
+    `On ${DATA[report.evaluatedOn]}: ${describeTest(report)}`,
+    model ? `Saved ${model} and ${report.checkpoint}` : 'Nothing was saved; --out DIR keeps the weights',
+  ];
 }

@@ -1,119 +1,71 @@
 import { join } from 'node:path';
-import { setImmediate as pause } from 'node:timers/promises';
-import { sum } from '../../core/numbers.js';
-import type { NetBatch } from '../../interop/caffe/node.js';
-import { fileError } from '../../io/messages.js';
-import { save } from '../../io/save.js';
-import { batches } from '../../nn/batches.js';
-import { atRoot, broadcastJson, checkAgreed } from '../../nn/group.js';
-import { CHECKPOINT, prepareFolder } from '../../nn/run-folder.js';
+import type { Command } from 'commander';
+import {
+  checkTogether,
+  type TrainOptions,
+  type TrainReport,
+  type TrainStep,
+} from '../../interop/caffe/training/options.js';
+import { train } from '../../interop/caffe/training/train.js';
+import { CHECKPOINT } from '../../nn/run-folder.js';
 import { formatCount } from '../../reports/text.js';
-import { arange } from '../../tensor/creation.js';
+import { orMisuse } from '../help.js';
+import { sourceOf } from '../input.js';
 import { interruptible } from '../interrupts.js';
-import { printLines } from '../output.js';
-import { evaluator } from './evaluation.js';
+import { printJson, printLines } from '../output.js';
+import { withStages } from '../progress.js';
 import { groupFor } from './joining.js';
-import { History } from './report.js';
-import { checkResumable, metadataOf, samplingOf, type RunSettings } from './settings.js';
-import { setUp, type Setup } from './setup.js';
-import type { TrainFlags } from './setup.js';
+import { Monitor } from './monitor.js';
+import { describeTest, reportLines } from './report.js';
 
-const MODEL = 'model.safetensors';
-
-async function resume({ trainer, warnings }: Setup, path: string, settings: RunSettings, seed?: number): Promise<void> {
-  const { metadata } = await trainer.restore(path);
-  warnings.push(...checkResumable(path, metadata, settings));
-  if ((seed ?? trainer.seed) !== trainer.seed)
-    warnings.push(`--seed is ignored: the checkpoint has its own, ${trainer.seed}`);
+export interface TrainFlags extends TrainOptions {
+  readonly train?: string;
+  readonly test?: string;
+  readonly weights?: string;
+  readonly out?: string;
+  readonly maxIter?: number;
+  readonly mpi?: boolean;
+  readonly json?: boolean;
 }
 
-export async function train(netPath: string, solverPath: string, flags: TrainFlags): Promise<void> {
-  const group = groupFor(flags.mpi);
-  const { rank, size: ranks } = group ?? { rank: 0, size: 1 };
-  const setup = await setUp(netPath, solverPath, flags, group);
-  const { net, solver, trainer, train: samples, test, warnings } = setup;
-  const steps = flags.maxIter ?? solver.steps;
-  if (steps === undefined)
-    throw fileError(
-      'INVALID_FILE',
-      solverPath,
-      'does not say how many steps to take; add max_iter, or give --max-iter',
-    );
+export async function trainCommand(net: string, solver: string, flags: TrainFlags, command: Command): Promise<void> {
+  const { maxIter, mpi, json, ...rest } = flags;
+  orMisuse(command, () => checkTogether(rest));
+  const group = groupFor(mpi);
+  const output = group?.rank ? 'none' : json ? 'json' : 'text';
+  const [data, test, weights] = [flags.train, flags.test, flags.weights].map((each) => each && sourceOf(each));
+  const options = { ...rest, train: data, test, weights, steps: maxIter, group };
+  let [monitor, done]: [Monitor?, number?] = [];
 
-  const batchSize = solver.batchSize * ranks;
-  const { fakeQuantize, lossScale } = flags;
-  const settings = { batchSize, rows: samples?.data.shape[0], dtype: setup.dtype, fakeQuantize, lossScale };
-  const metadata = metadataOf(settings);
-  checkAgreed(group, `${steps} steps on ${samplingOf(settings)}`);
-  const files =
-    flags.out === undefined ? undefined : { checkpoint: join(flags.out, CHECKPOINT), model: join(flags.out, MODEL) };
-  if (files) {
-    const resumes = broadcastJson(group, await atRoot(group, () => prepareFolder(flags.out!, [MODEL], flags)));
-    if (resumes) await resume(setup, files.checkpoint, settings, flags.seed);
-    else if (flags.resume) warnings.push(`there is no ${files.checkpoint}, so training starts from the beginning`);
-  }
-  if (rank === 0 && !flags.json && warnings.length > 0)
-    printLines(
-      warnings.map((warning) => `Warning: ${warning}`),
-      process.stderr,
-    );
-
-  const end = Math.max(steps, trainer.steps);
-  const indicesAt =
-    samples &&
-    batches(arange(samples.data.shape[0], { dtype: 'int32' }), { size: solver.batchSize, seed: trainer.seed, group });
-  const batchAt = async (step: number): Promise<NetBatch> => {
-    const indices = indicesAt?.(step);
-    return indices ? { data: await samples!.data.take(indices), label: samples!.label?.take(indices) } : {};
-  };
-  const evaluate = evaluator(net, trainer, group);
-  const checkpoint = async (): Promise<void> => files && trainer.save(files.checkpoint, { metadata });
-  const isDue = (interval = Infinity): boolean => trainer.steps % interval === 0 && trainer.steps < end;
-  const history = new History(
-    trainer.steps,
-    end,
-    rank > 0 ? 'none' : flags.json ? 'json' : 'text',
-    solver.displayInterval,
-  );
-
-  const run = async (signal?: AbortSignal): Promise<void> => {
-    try {
-      while (trainer.steps < end && !signal?.aborted) {
-        const start = performance.now();
-        const result = trainer.step(await batchAt(trainer.steps));
-        history.stepped(trainer.steps, result, performance.now() - start);
-        if (test && isDue(solver.testInterval)) history.tested(trainer.steps, await evaluate(test));
-        if (isDue(flags.checkpointEvery ?? solver.checkpointInterval)) await checkpoint();
-        // Signals and output wait for the event loop.
-        await pause();
-      }
-    } finally {
-      history.stop();
-    }
-    await checkpoint();
-    if (signal?.aborted)
+  function onStep({ step, steps, loss, rate, test, warnings, displayInterval }: TrainStep): void {
+    if (output === 'text' && warnings?.length)
       printLines(
-        [`Stopped after step ${formatCount(trainer.steps)}; --resume goes on from ${files!.checkpoint}`],
+        warnings.map((warning) => `Warning: ${warning}`),
         process.stderr,
       );
-    else if (files)
-      await atRoot(group, () =>
-        save(files.model, new Map([...trainer.params, ...trainer.state]), { metadata: { format: 'pt' } }),
-      );
-  };
-  // Ranks would hear a signal at different steps, so under MPI it just ends them.
-  await (group || !files ? run() : interruptible(run));
+    monitor ??= new Monitor(step, steps, output, displayInterval);
+    done = step;
+    if (loss !== undefined) monitor.stepped(step, { loss, rate: rate! });
+    if (test) monitor.say(`Step ${formatCount(step)}: test ${describeTest(test)}`);
+  }
 
-  history.report({
-    net: net.name,
-    dtype: setup.dtype,
-    parameters: sum(Array.from(trainer.params.values(), ({ size }) => size)),
-    batchSize,
-    ranks,
-    lossScale: trainer.lossScale,
-    evaluatedOn: test ? 'test' : samples ? 'train' : 'dummy',
-    evaluation: await evaluate(test ?? samples),
-    files: files ?? {},
-    warnings,
-  });
+  async function run(signal?: AbortSignal): Promise<TrainReport> {
+    try {
+      return await withStages((onProgress) => train(net, solver, { ...options, signal, onProgress, onStep })).finally(
+        () => monitor?.stop(),
+      );
+    } catch (error) {
+      if (signal?.aborted && error === signal.reason && done !== undefined)
+        printLines(
+          [`Stopped after step ${formatCount(done)}; --resume goes on from ${join(flags.out!, CHECKPOINT)}`],
+          process.stderr,
+        );
+      throw error;
+    }
+  }
+
+  // With nothing to save, or under MPI, a signal just ends the process.
+  const report = await (group || flags.out === undefined ? run() : interruptible(run));
+  if (output === 'json') printJson(report);
+  else if (output === 'text') printLines(reportLines(report));
 }

@@ -1,5 +1,6 @@
 /** What `convert` would make of a file in each of several formats. */
 import { option } from '../../core/audience.js';
+import { selectTensors } from '../../io/globs.js';
 import { advancing } from '../../io/progress.js';
 import type { OpenContents } from '../../io/reading.js';
 import { coverageOf, titleOf, type Coverage } from '../../reports/coverage.js';
@@ -8,7 +9,6 @@ import { surveyPage } from '../../reports/page.js';
 import { choicesOf, USUAL_CHOICES } from '../../reports/planning/choices.js';
 import { notesOn } from '../../reports/survey-text.js';
 import type { Survey } from '../../reports/survey.js';
-import { selectTensors } from '../globs.js';
 import { spelt } from '../options.js';
 import type { FormatsOptions } from './options.js';
 import { withPage } from './page-file.js';

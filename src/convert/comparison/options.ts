@@ -1,10 +1,11 @@
 /** What `compare` takes, and which options go together. */
 import { checkFlag, checkInteger, checkNumber, readOptions } from '../../core/arguments.js';
 import { option } from '../../core/audience.js';
+import { checkGlobs } from '../../io/globs.js';
 import { checkText, DOWNLOAD_OPTIONS } from '../../models/options.js';
 import type { TextOptions } from '../evaluation/judge.js';
 import { checkInput, INPUT_OPTIONS, type InputOptions } from '../input.js';
-import { checkGlobs, misuse } from '../options.js';
+import { misuse } from '../options.js';
 
 /** For comparing the values of two files. One matches if |b − a| ≤ atol + rtol·|a|. */
 export interface FilesOptions extends InputOptions {

@@ -1,9 +1,9 @@
 /** Decides, from headers alone, which tensor of one file is compared with which of the other. */
 import { option } from '../../core/audience.js';
 import type { StoredTensor } from '../../io/format.js';
+import { selectTensors } from '../../io/globs.js';
 import { checkDecoded, type OpenContents } from '../../io/reading.js';
 import { holdsCodes, splitName } from '../../io/checkpoints/layouts.js';
-import { selectTensors } from '../globs.js';
 
 /** It has at least one side. */
 export interface Pair {

@@ -6,7 +6,7 @@ import { diskFor } from '../../io/bytes/disk.js';
 import { batches } from '../../nn/batches.js';
 import type { Context } from '../../nn/context.js';
 import { LossCurve, type LossPoint } from '../../nn/curve.js';
-import { checkAgreed, readPlace, type Group } from '../../nn/group.js';
+import { checkAgreed, meansOver, readPlace } from '../../nn/group.js';
 import { adamW } from '../../nn/optimizers.js';
 import { CHECKPOINT } from '../../nn/run-folder.js';
 import { linearSchedule } from '../../nn/schedules.js';
@@ -79,12 +79,6 @@ function trainerFor(
     seed,
     group,
   });
-}
-
-function meansOver(group: Group | undefined, values: number[]): number[] {
-  const all = tensor(values);
-  group?.average([all]);
-  return all.toArray() as number[];
 }
 
 export async function train(

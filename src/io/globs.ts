@@ -1,6 +1,7 @@
 import picomatch from 'picomatch';
+import { invalidArgument } from '../core/arguments.js';
 import { times } from '../core/numbers.js';
-import { fileError, quote } from '../io/messages.js';
+import { fileError, quote } from './messages.js';
 
 /** Without `posix`, `[!0]` would match 0. */
 const OPTIONS = { bash: true, posix: true, flags: 's', windows: false };
@@ -38,4 +39,11 @@ export function selectTensors<T extends { readonly name: string }>(
     for (const match of matches) selected.add(match);
   }
   return file.tensors.filter((tensor) => selected.has(tensor));
+}
+
+export function checkGlobs(operation: string, options: Partial<Record<'tensor' | 'keep', unknown>>): void {
+  for (const name of ['tensor', 'keep'] as const) {
+    if ([options[name] ?? []].flat().some((glob) => typeof glob !== 'string' || glob === ''))
+      throw invalidArgument(operation, name, 'a glob or a list of globs', options[name]);
+  }
 }

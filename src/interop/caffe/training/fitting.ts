@@ -1,14 +1,22 @@
 /** Fits a file's samples to a net, and finds what is wrong with them before training does. */
-import { show } from '../../core/errors.js';
-import { product } from '../../core/numbers.js';
-import type { DataDescription, NetDetails } from '../../interop/caffe/net.js';
-import { fileError } from '../../io/messages.js';
-import { sameShape } from '../../ops/shapes.js';
-import type { Tensor } from '../../tensor/tensor.js';
-import type { Note, Samples } from './data.js';
+import { advise, option } from '../../../core/audience.js';
+import { show } from '../../../core/errors.js';
+import { product } from '../../../core/numbers.js';
+import { fileError } from '../../../io/messages.js';
+import { sameShape } from '../../../ops/shapes.js';
+import type { Tensor } from '../../../tensor/tensor.js';
+import type { DataDescription, NetDetails } from '../net.js';
+import type { Samples } from './data.js';
 import { rearranged, slabsIn } from './rows.js';
 
 type Shape = readonly number[];
+type Note = (text: string) => void;
+
+const asked = (shape: Shape): string =>
+  advise({
+    program: `${option('sampleShape')}: [${shape.join(', ')}]`,
+    command: option('sampleShape', shape.join('x')),
+  });
 
 const isChannelCount = (size: number): boolean => [1, 3, 4].includes(size);
 
@@ -47,7 +55,7 @@ function channelsFirst(data: Tensor, wanted: Shape | undefined, note: Note): Ten
 function squareOf(path: string, size: number): Shape {
   const side = Math.sqrt(size);
   if (Number.isInteger(side)) return [1, side, side];
-  const advice = 'give their shape in the order of the file, as in --sample-shape 32x32x3';
+  const advice = `give their shape in the order of the file, as in ${asked([32, 32, 3])}`;
   throw fileError('INVALID_SHAPE', path, `has rows of ${size} numbers, but the net takes images; ${advice}`);
 }
 
@@ -61,7 +69,7 @@ function arranged(path: string, data: Tensor, { sampleShape, takesImages }: Data
     return fits && sampleShape.length === 1 ? data.reshape([-1, size]) : channelsFirst(data, sampleShape, note);
   const shape = fits ? sampleShape : takesImages ? squareOf(path, size) : [size];
   if (shape.length === 3 && (!fits || shape[0] > 1))
-    note(`rows of ${size} numbers are taken as images of shape ${show(shape)}; --sample-shape gives another`);
+    note(`rows of ${size} numbers are taken as images of shape ${show(shape)}; ${option('sampleShape')} gives another`);
   return data.reshape([-1, ...shape]);
 }
 
@@ -76,7 +84,7 @@ export async function fitted(
   const largest = await checkSamples(path, samples);
   const { data, label } = samples;
   if (stated && product(stated) !== product(data.shape.slice(1))) {
-    const problem = `its samples have shape ${show(data.shape.slice(1))}, which --sample-shape ${stated.join('x')} does not fit`;
+    const problem = `its samples have shape ${show(data.shape.slice(1))}, which ${asked(stated)} does not fit`;
     throw fileError('INVALID_SHAPE', path, problem);
   }
   if (description.takesBytes && largest <= 1)

@@ -1,10 +1,11 @@
-import type { Net } from '../../interop/caffe/net.js';
-import type { NetBatch } from '../../interop/caffe/node.js';
-import type { Group } from '../../nn/group.js';
-import type { Trainer } from '../../nn/trainer.js';
-import { mapNamed } from '../../nn/variables.js';
-import { tensor } from '../../tensor/creation.js';
-import { compile } from '../../tensor/transforms.js';
+import { paced } from '../../../core/pacing.js';
+import type { Group } from '../../../nn/group.js';
+import type { Trainer } from '../../../nn/trainer.js';
+import { mapNamed } from '../../../nn/variables.js';
+import { tensor } from '../../../tensor/creation.js';
+import { compile } from '../../../tensor/transforms.js';
+import type { Net } from '../net.js';
+import type { NetBatch } from '../node.js';
 import type { Samples } from './data.js';
 
 export interface Evaluation {
@@ -21,11 +22,11 @@ export function evaluator(
   net: Net,
   trainer: Trainer<NetBatch>,
   group?: Group,
-): (samples?: Samples) => Promise<Evaluation> {
+): (samples?: Samples, signal?: AbortSignal) => Promise<Evaluation> {
   const evaluate = compile((batch: NetBatch) => net.evaluate(batch, trainer.context));
   const size = net.batchSize.test;
   const { rank, size: ranks } = group ?? { rank: 0, size: 1 };
-  return async (samples) => {
+  return async (samples, signal) => {
     const rows = samples?.data.shape[0] ?? size;
     const batchFrom = async (start: number): Promise<NetBatch> => ({
       data: await samples?.data.slice(start, start + size),
@@ -35,7 +36,8 @@ export function evaluator(
     let last!: ReturnType<typeof evaluate>;
     // A rank with no batch of its own takes one that counts for nothing, to learn what there is to add up.
     for (let start = rank * size; start < rows || !last; start += ranks * size) {
-      last = evaluate(await batchFrom(start < rows ? start : 0));
+      const batch = await batchFrom(start < rows ? start : 0);
+      last = await paced(signal, () => evaluate(batch));
       const share = start < rows ? (ranks * Math.min(size, rows - start)) / rows : 0;
       const values = [last.loss, last.accuracy, ...last.outputs.values()];
       totals = values.map((value, at) => (totals[at] ?? 0) + share * Number(value?.item() ?? 0));

@@ -1,11 +1,11 @@
 /** A file's samples, to be taken in any order. They are held in memory, or in a temporary file if they are large. */
-import { product } from '../../core/numbers.js';
-import { formatOf } from '../../formats/dtypes.js';
-import { Spool } from '../../io/bytes/spool.js';
-import type { StoredTensor } from '../../io/format.js';
-import { readTensor } from '../../io/reading.js';
-import { fromBytes } from '../../tensor/assembling.js';
-import { Tensor } from '../../tensor/tensor.js';
+import { product } from '../../../core/numbers.js';
+import { formatOf } from '../../../formats/dtypes.js';
+import { Spool } from '../../../io/bytes/spool.js';
+import type { StoredTensor } from '../../../io/format.js';
+import { readTensor } from '../../../io/reading.js';
+import { fromBytes } from '../../../tensor/assembling.js';
+import { Tensor } from '../../../tensor/tensor.js';
 
 export interface Rows {
   readonly shape: readonly number[];
@@ -13,6 +13,11 @@ export interface Rows {
   take(indices: Tensor): Promise<Tensor>;
   /** All the rows, if they are in memory. */
   readonly whole?: Tensor;
+}
+
+export interface Keeping {
+  readonly spools: Spool[];
+  readonly signal?: AbortSignal;
 }
 
 const MOST_HELD_BYTES = 1 << 28;
@@ -42,11 +47,13 @@ export async function* slabsIn(rows: Rows): AsyncGenerator<[Tensor, number]> {
   for (const [start, end] of slabsOf(rows.shape)) yield [await rows.slice(start, end), start];
 }
 
-/** Compressed and columnar files can be read quickly only in order, so the rows are copied. The copy goes with the process. */
-async function spooled(file: string, stored: StoredTensor): Promise<Rows> {
+/** Compressed and columnar files can be read quickly only in order, so the rows are copied. The copy joins `spools`, to be closed. */
+async function spooled(file: string, stored: StoredTensor, { spools, signal }: Keeping): Promise<Rows> {
   const [{ shape }, spool] = [stored, new Spool(file)];
+  spools.push(spool);
   let dtype = '';
   for (const range of slabsOf(shape)) {
+    signal?.throwIfAborted();
     const slab = await readValues(file, stored, range);
     // A row must start at a byte.
     dtype = formatOf('train', slab.dtype).storageBits < 8 ? 'float32' : slab.dtype;
@@ -67,10 +74,10 @@ async function spooled(file: string, stored: StoredTensor): Promise<Rows> {
   };
 }
 
-export async function readRows(file: string, stored: StoredTensor): Promise<Rows> {
+export async function readRows(file: string, stored: StoredTensor, keeping: Keeping): Promise<Rows> {
   const isCoded = stored.quantization ?? stored.widen;
   const bytes = isCoded ? product(stored.shape) * Float32Array.BYTES_PER_ELEMENT : stored.byteLength;
-  return bytes > MOST_HELD_BYTES ? spooled(file, stored) : held(await readValues(file, stored));
+  return bytes > MOST_HELD_BYTES ? spooled(file, stored, keeping) : held(await readValues(file, stored));
 }
 
 /** `arrange` changes the shape of each sample, and tells what it assumes when it is first called. */

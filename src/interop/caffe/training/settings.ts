@@ -1,6 +1,7 @@
-/** What a checkpoint keeps of the command that made it, in a layout that docs/prototxt.md describes. */
-import { fileError } from '../../io/messages.js';
-import { versionedMetadata } from '../../io/versions.js';
+/** What a checkpoint keeps of the run that made it, in a layout that docs/prototxt.md describes. */
+import { advise, option } from '../../../core/audience.js';
+import { fileError } from '../../../io/messages.js';
+import { versionedMetadata } from '../../../io/versions.js';
 
 const KEY = 'demitensor.train';
 const VERSION = 1;
@@ -25,9 +26,8 @@ export function samplingOf({ batchSize, rows }: RunSettings): string {
 }
 
 function precisionOf({ dtype, fakeQuantize, lossScale }: RunSettings): string {
-  return [dtype, fakeQuantize && `--fake-quantize ${fakeQuantize}`, !lossScale && '--no-loss-scale']
-    .filter(Boolean)
-    .join(' ');
+  const asked = [fakeQuantize && option('fakeQuantize', fakeQuantize), !lossScale && option('lossScale', false)];
+  return [dtype, ...asked].filter(Boolean).join(advise({ program: ' with ', command: ' ' }));
 }
 
 /** Throws if the run cannot go on from the checkpoint, and gives warnings. One that a program saved has no settings. */

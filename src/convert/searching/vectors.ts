@@ -1,18 +1,21 @@
 /** The one tensor of a file that a search is about, and the ids of its rows. */
+import { option } from '../../core/audience.js';
 import { FLOAT32 } from '../../formats/dtypes.js';
+import type { Source } from '../../io/bytes/source.js';
 import { CHUNK_ELEMENTS } from '../../io/chunks.js';
 import type { StoredTensor } from '../../io/format.js';
-import type { RowId } from '../../io/options.js';
+import { selectTensors } from '../../io/globs.js';
 import { fileError, quote, tensorError } from '../../io/messages.js';
-import type { Advance } from '../../io/progress.js';
+import type { RowId } from '../../io/options.js';
+import { advancing, type Advance, type TaskOptions } from '../../io/progress.js';
 import { checkDecoded, checkReadable, readTensor, type OpenContents } from '../../io/reading.js';
 import { counted, formatShape } from '../../reports/text.js';
 import { ValueReader } from '../../reports/values.js';
 import { zeros } from '../../tensor/creation.js';
 import type { QuantizedTensor } from '../../tensor/quantized.js';
 import type { Tensor } from '../../tensor/tensor.js';
-import { selectTensors } from '../../convert/globs.js';
-import { withProgress } from '../progress.js';
+import { openInput, type InputOptions } from '../input.js';
+import { closeAll, openPair, readingNotes } from '../pairs.js';
 
 export interface Vectors {
   readonly stored: StoredTensor;
@@ -40,8 +43,8 @@ function chooseTensor(file: OpenContents, flag: string, glob: string | undefined
 }
 
 /** A tensor of one axis is a single vector. */
-export function vectorsIn(file: OpenContents, flag: string, glob?: string): Vectors {
-  const stored = chooseTensor(file, flag, glob);
+function vectorsIn(file: OpenContents, chooser: 'tensor' | 'queryTensor', glob?: string): Vectors {
+  const stored = chooseTensor(file, option(chooser), glob);
   const { name, shape } = stored;
   checkReadable(file.name, stored);
   if (![1, 2].includes(shape.length) || shape.includes(0)) {
@@ -52,11 +55,44 @@ export function vectorsIn(file: OpenContents, flag: string, glob?: string): Vect
   return { file, stored, rows: shape.at(-2) ?? 1, columns: shape.at(-1)! };
 }
 
-export function checkColumns(corpus: Vectors, queries: Vectors): void {
+function checkColumns(corpus: Vectors, queries: Vectors): void {
   if (corpus.columns === queries.columns) return;
   const lengths = `has vectors of ${counted(queries.columns, 'value')}, but ${corpus.file.name} of ${corpus.columns}`;
-  const hint = Math.abs(corpus.columns - queries.columns) === 1 ? '; name a column of ids with --id or --query-id' : '';
+  const hint =
+    Math.abs(corpus.columns - queries.columns) === 1
+      ? `; name a column of ids with ${option('id')} or ${option('queryId')}`
+      : '';
   throw fileError('INVALID_SHAPE', queries.file.name, lengths + hint);
+}
+
+export interface Choosing extends InputOptions {
+  readonly tensor?: string;
+  readonly queryTensor?: string;
+  readonly queryField?: string;
+  readonly queryId?: string;
+}
+
+/** Runs a task on the vectors of a corpus and of any queries, with the notes on reading them, and then closes their files. */
+export async function withVectors<T>(
+  operation: string,
+  [corpus, queries]: readonly [Source, Source?],
+  options: Choosing,
+  task: (corpus: Vectors, queries: Vectors | undefined, notes: string[]) => Promise<T>,
+): Promise<T> {
+  const { tensor, queryTensor, queryField: field, queryId: id } = options;
+  const own = { ...(field !== undefined && { field }), ...(id !== undefined && { id }) };
+  const files =
+    queries === undefined
+      ? [await openInput(operation, corpus, options)]
+      : await openPair(operation, [corpus, queries], options, own);
+  try {
+    const first = vectorsIn(files[0], 'tensor', tensor);
+    const second = files[1] && vectorsIn(files[1], 'queryTensor', queryTensor);
+    if (second) checkColumns(first, second);
+    return await task(first, second, readingNotes(files));
+  } finally {
+    await closeAll(files);
+  }
 }
 
 /** Consecutive rows, still packed if they are quantised. Each slab is valid until the next is asked for. */
@@ -73,13 +109,11 @@ export async function* slabsOf(vectors: Vectors, advance: Advance): AsyncGenerat
 }
 
 /** All rows at once. */
-export async function readVectors(vectors: Vectors, dtype: string = FLOAT32.name): Promise<Tensor> {
+export async function readVectors(vectors: Vectors, task: TaskOptions, dtype: string = FLOAT32.name): Promise<Tensor> {
   const whole = zeros([vectors.rows, vectors.columns], { dtype });
-  await withProgress('Reading', vectors.stored.byteLength, async (advance) => {
-    let done = 0;
-    for await (const slab of slabsOf(vectors, advance))
-      slab.to(dtype, { out: whole.slice(done, (done += slab.shape[0])) });
-  });
+  let done = 0;
+  for await (const slab of slabsOf(vectors, advancing(task, 'read', vectors.stored.byteLength)))
+    slab.to(dtype, { out: whole.slice(done, (done += slab.shape[0])) });
   return whole;
 }
 

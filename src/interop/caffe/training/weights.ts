@@ -1,14 +1,21 @@
 /** Starts a net from a file's weights. */
-import { show } from '../../core/errors.js';
-import { fileError, quote } from '../../io/messages.js';
-import { readTensor } from '../../io/reading.js';
-import type { Variables } from '../../nn/variables.js';
-import { sameShape } from '../../ops/shapes.js';
-import { openInput } from '../input.js';
+import { show } from '../../../core/errors.js';
+import type { Source } from '../../../io/bytes/source.js';
+import { fileError, quote } from '../../../io/messages.js';
+import { advancing, type TaskOptions } from '../../../io/progress.js';
+import { openContents, readTensor } from '../../../io/reading.js';
+import type { Variables } from '../../../nn/variables.js';
+import { sameShape } from '../../../ops/shapes.js';
+import { TRAIN } from './options.js';
 
 /** As in Caffe, they go by name, so a layer that is renamed for a new task starts from its filler. */
-export async function withWeights(fresh: Variables, path: string, notes: string[]): Promise<Variables> {
-  const file = await openInput('train', path, {});
+export async function withWeights(
+  fresh: Variables,
+  source: Source,
+  task: TaskOptions,
+  notes: string[],
+): Promise<Variables> {
+  const file = await openContents(TRAIN, source, { signal: task.signal, onProgress: advancing(task, 'parse') });
   try {
     const given = new Map(file.tensors.map((stored) => [stored.name, stored]));
     const { params, state } = { params: new Map(fresh.params), state: new Map(fresh.state) };
