@@ -49,7 +49,7 @@ export function checkTarget(folder: string, target: Target): void {
 }
 
 /** The dtype that most of the model's plain values have. */
-export function dtypeOf(tensors: readonly StoredTensor[]): string {
+function dtypeOf(tensors: readonly StoredTensor[]): string {
   const counts = new Map([[BFLOAT16.name as string, 0]]);
   for (const { dtype, shape, quantization, foreign } of tensors)
     if (isWide(dtype) && !quantization && !foreign) counts.set(dtype, (counts.get(dtype) ?? 0) + product(shape));
