@@ -111,6 +111,25 @@ function bundle(outdir, hash) {
   }
 }
 
+/** Each file takes a block of a user's disk, and no compiler reads the declarations that no entry point leads to. */
+function dropUnreachedTypes(folder) {
+  const { exports } = JSON.parse(textOf(join(ROOT, 'package.json')));
+  const reached = new Set(
+    Object.values(exports).flatMap(({ types }) => (types ? join(folder, relative('dist', types)) : [])),
+  );
+  for (const path of reached) {
+    // TypeScript's own `preProcessFile` misses `export * as`.
+    for (const [, name] of textOf(path).matchAll(/(?:from |import[ (])['"](\.\.?\/[^'"]+)\.js['"]/g))
+      reached.add(join(path, '..', `${name}.d.ts`));
+  }
+  // A folder comes after all that it holds.
+  for (const name of fs.readdirSync(folder, { recursive: true }).sort().reverse()) {
+    const path = join(folder, name);
+    const isNeedless = name.endsWith('.d.ts') ? !reached.has(path) : fs.readdirSync(path).length === 0;
+    if (isNeedless) fs.rmSync(path, { recursive: true });
+  }
+}
+
 /**
  * An option that is `undefined` counts as absent. Under `exactOptionalPropertyTypes`, which `tsc --init` turns on, its type
  * must say so.
@@ -146,6 +165,7 @@ export function build() {
   // Checking the types would more than double the time of an install, and is `npm run typecheck`'s job.
   const declarations = ['--emitDeclarationOnly', '--noCheck', '--outDir', fresh];
   run(process.execPath, [join(ROOT, 'node_modules/typescript/bin/tsc'), ...declarations]);
+  dropUnreachedTypes(fresh);
   allowUndefinedOptions(fresh);
   bundle(fresh, hash);
   // npm sets this only when it links the command, and a linked checkout is rebuilt after that.
