@@ -4,6 +4,7 @@ import { findFormat, type DType } from '../formats/dtypes.js';
 import type { BitOrder } from '../formats/layouts.js';
 import type { ByteSource } from './bytes/byte-source.js';
 import type { ColumnType, RowColumns } from './columns/types.js';
+import type { StoredStrings } from './gguf/stored-strings.js';
 import type { Metadata } from './metadata.js';
 import type { ReaderOptions, WriterOptions } from './options.js';
 import type { FormatName, RowId } from './options.js';
@@ -111,6 +112,8 @@ export interface Contents {
   readonly metadata: Metadata;
   /** The same metadata as a JSON file had it, with its types and its nesting. */
   readonly envelope?: Envelope;
+  /** Under `leavesStrings`, the lists of strings that `metadata` then lacks. */
+  readonly storedStrings?: ReadonlyMap<string, StoredStrings>;
   /** The files that hold a model's tensors, if they are not just those that `openPart` gave. */
   readonly shards?: readonly string[];
   readonly ids?: RowIds;
@@ -133,6 +136,8 @@ export interface ReadContext {
   readonly jsonField?: string;
   /** The `columnNames` of a table that this one goes with. Columns of the same names are read in that order. */
   readonly columnOrder?: readonly string[];
+  /** Leaves the lists of strings in GGUF's metadata as they are stored. */
+  readonly leavesStrings?: boolean;
   readonly signal?: AbortSignal;
   /** For a reader that has to go through the whole file: so many more bytes are done. */
   onProgress?(bytes: number, totalBytes: number): void;

@@ -39,7 +39,7 @@ export function fromMetadata(file: OpenContents, family?: Family): OpenModel {
       file.name,
       `is ${file.format}; a model in one file must be GGUF, and any other is given by its folder`,
     );
-  const metadata = new Settings(file.name, file.metadata);
+  const metadata = new Settings(file.name, { ...file.metadata, ...Object.fromEntries(file.storedStrings ?? []) });
   const description = describeGguf(metadata, file.tensors, family);
   const keys = metadata.under('tokenizer.ggml');
   const tokenizer = new Tokenizer(file.name, fromGguf(keys));
@@ -104,7 +104,7 @@ export async function openModel(
   { signal }: TaskOptions,
 ): Promise<OpenModel> {
   const openWeights = async (): Promise<OpenContents> =>
-    contentsOf(operation, await location.openWeights(), { signal });
+    contentsOf(operation, await location.openWeights(), { signal, leavesStrings: true });
   if (location.isGguf) {
     const file = await openWeights();
     try {

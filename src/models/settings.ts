@@ -1,5 +1,6 @@
 /** Reads the values of a model's JSON file, or of its GGUF metadata. Each error names the file and the key. */
 import { show } from '../core/errors.js';
+import { StoredStrings, type Strings } from '../io/gguf/stored-strings.js';
 import { isRecord } from '../io/json.js';
 import { fileError, quote } from '../io/messages.js';
 
@@ -61,6 +62,12 @@ export class Settings {
 
   list<T>(key: string, fallback?: ArrayLike<T>): ArrayLike<T> {
     return this.#checked(key, 'a list', (value) => Array.isArray(value) || ArrayBuffer.isView(value), fallback);
+  }
+
+  strings(key: string): Strings {
+    const fits = (value: unknown): boolean =>
+      value instanceof StoredStrings || (Array.isArray(value) && value.every((each) => typeof each === 'string'));
+    return this.#checked(key, 'a list of strings', fits);
   }
 
   /** For a setting that changes the result: it must be absent, which stands for the first choice, or one that is implemented. */

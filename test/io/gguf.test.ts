@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { quantize, tensor, zeros } from '../../src/index.js';
 import { load, open, save } from '../../src/io/index.js';
+import { openContents } from '../../src/io/reading.js';
 import { seeded } from '../support/random.js';
 import { folderWith, takeApart, writeSparse } from './files.js';
 import { saved } from './tensors.js';
@@ -218,6 +219,25 @@ describe('GGUF metadata', () => {
     );
     const bytes = buildGguf([['tokens', list(8, texts.map(string))]]);
     assert.ok((await rewritten(bytes)).equals(bytes));
+  });
+
+  it('has the same lists of strings when it leaves them as they are stored', async () => {
+    const random = seeded(3);
+    const texts = Array.from({ length: 5000 }, (_, at) =>
+      string(at % 2000 ? 'é'.repeat(random.integer(at < 3000 ? 1 : 0, at < 3000 ? 9 : 70)) : Uint8Array.of(0xff)),
+    );
+    const bytes = buildGguf([...AWKWARD_KEYS, ['many', list(8, texts)]]);
+    const file = await openContents('test', bytes, { leavesStrings: true });
+    const all = { ...file.metadata };
+    assert.ok(file.storedStrings!.has('many'));
+    for (const [key, stored] of file.storedStrings!) {
+      const strings = (all[key] = new Array<string>(stored.length));
+      stored.forEach((text, at) => (strings[at] = text));
+    }
+    assert.deepEqual(
+      Object.fromEntries(Object.entries(all)),
+      Object.fromEntries(Object.entries((await load(bytes)).metadata)),
+    );
   });
 
   it("gives llama.cpp's keys their types, though their values are whole", async () => {

@@ -6,6 +6,7 @@ import { recycling } from '../../src/backends/memory.js';
 import { times } from '../../src/core/numbers.js';
 import { full } from '../../src/index.js';
 import { inPlaceOf } from '../../src/models/recycling.js';
+import { TokenTable } from '../../src/models/text/token-table.js';
 import { Tokenizer } from '../../src/models/text/tokenizer.js';
 import { seeded, SEED } from '../support/random.js';
 
@@ -50,4 +51,30 @@ it("merges as the library's own tables do, with merges that repeat or are of no 
     assert.deepEqual(ours.idsOf(ours.split(text)), ids);
     assert.equal(ours.decode(ids), theirs.decode(ids, { clean_up_tokenization_spaces: false }));
   }
+});
+
+it('finds tokens in a table as a Map would', () => {
+  const random = seeded(SEED);
+  const word = (longest: number) =>
+    times(random.integer(0, longest), () => random.pick(['a', 'b', '\0', '▁', '😀', '\udc80'])).join('');
+  for (const [count, longest] of [
+    [0, 1],
+    [1, 1],
+    [3000, 5],
+    [200, 100],
+  ]) {
+    const tokens = times(count, () => word(longest));
+    const [table, ids] = [new TokenTable(tokens), new Map(tokens.map((token, id) => [token, id]))];
+    for (const token of [...tokens, ...times(500, () => word(6))]) assert.equal(table.get(token), ids.get(token));
+    assert.deepEqual(
+      times(count + 2, (at) => table.at(at - 1)),
+      [undefined, ...tokens, undefined],
+    );
+  }
+});
+
+it("takes no name of an object's for a token", () => {
+  const model = { type: 'WordPiece', vocab: { '?': 0, valueOf: 1 }, unk_token: '?', continuing_subword_prefix: '##' };
+  const tokenizer = new Tokenizer('test', { model, pre_tokenizer: { type: 'WhitespaceSplit' } });
+  assert.deepEqual(tokenizer.idsOf(tokenizer.split('constructor __proto__ valueOf')), [0, 0, 1]);
 });

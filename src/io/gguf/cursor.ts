@@ -1,13 +1,13 @@
 /** Reads a header, whose length is not stated, from start to end through a window. */
-import { clamp, times } from '../../core/numbers.js';
+import { clamp } from '../../core/numbers.js';
 import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError } from '../messages.js';
 import { Tally } from './layout.js';
-import { decodeRun, decodeText, LONGEST_IN_RUN } from '../escaped-text.js';
+import { decodeText, LONGEST_IN_RUN } from '../escaped-text.js';
+import { LENGTH_BYTES, StoredStrings, stringsIn, type Run } from './stored-strings.js';
 
 /** The window grows with the header, so that a long one takes few reads and a short one reads little past its end. */
 const READ_AHEAD = [1 << 12, 1 << 20] as const;
-export const LENGTH_BYTES = 8;
 const MOST_IN_RUN = 1024;
 
 export class Cursor {
@@ -58,6 +58,10 @@ export class Cursor {
     return this.#window.subarray(this.#at, (this.#at += length));
   }
 
+  peekUint32(): number {
+    return this.#view.getUint32(this.#at, true);
+  }
+
   uint32(): number {
     return this.#view.getUint32((this.#at += 4) - 4, true);
   }
@@ -68,7 +72,7 @@ export class Cursor {
   }
 
   /** Takes as many of the next strings as are short and in the window, up to `most`. */
-  #shortStrings(most: number): string[] {
+  #shortStrings(most: number): Run | undefined {
     const [window, view, start] = [this.#window, this.#view, this.#at];
     let [count, end] = [0, start];
     for (; count < most && end + LENGTH_BYTES + LONGEST_IN_RUN <= window.length; count++) {
@@ -76,24 +80,36 @@ export class Cursor {
       if (length === 0 || length > LONGEST_IN_RUN || view.getUint32(end + 4) !== 0) break;
       end += LENGTH_BYTES + length;
     }
-    const run = count > 0 ? decodeRun(window.subarray(start, end), count) : undefined;
-    if (!run) return times(count, () => decodeText(this.bytes(this.uint64())));
-    this.#at = end;
-    return run;
+    return count > 0 ? { bytes: this.bytes(end - start), count } : undefined;
   }
 
   /** Waits only where the window ends, since a vocabulary has a great many. */
-  async strings(count: number): Promise<string[]> {
-    const strings: string[] = [];
-    while (strings.length < count) {
-      const run = this.#shortStrings(Math.min(count - strings.length, MOST_IN_RUN));
-      strings.push(...run);
-      if (run.length > 0) continue;
+  async #takeStrings(count: number, take: (part: Run | string) => void): Promise<void> {
+    for (let left = count; left > 0;) {
+      const run = this.#shortStrings(Math.min(left, MOST_IN_RUN));
+      left -= run?.count ?? 1;
+      if (run) {
+        take(run);
+        continue;
+      }
       if (this.#at + LENGTH_BYTES > this.#window.length) await this.need(LENGTH_BYTES);
       const length = this.uint64();
       if (this.#at + length > this.#window.length) await this.need(length);
-      strings.push(decodeText(this.bytes(length)));
+      take(decodeText(this.bytes(length)));
     }
+  }
+
+  async strings(count: number): Promise<string[]> {
+    const strings: string[] = [];
+    await this.#takeStrings(count, (part) =>
+      typeof part === 'string' ? strings.push(part) : strings.push(...stringsIn(part)),
+    );
     return strings;
+  }
+
+  async storedStrings(count: number): Promise<StoredStrings> {
+    const parts: (Run | string)[] = [];
+    await this.#takeStrings(count, (part) => parts.push(part));
+    return new StoredStrings(count, parts);
   }
 }

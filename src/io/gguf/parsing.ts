@@ -4,8 +4,9 @@ import type { ByteSource } from '../bytes/byte-source.js';
 import { fileError, quote } from '../messages.js';
 import type { MetadataValue, NumberArray } from '../metadata.js';
 import { checkStoredShape } from '../stored/entries.js';
-import { Cursor, LENGTH_BYTES } from './cursor.js';
+import { Cursor } from './cursor.js';
 import { ARRAY, BOOL, LATEST_VERSION, MAGIC, NUMBER_TYPES, STRING, typesOfEmptyLists } from './layout.js';
+import { LENGTH_BYTES, type StoredStrings } from './stored-strings.js';
 import { tensorTypeOf, type TensorType } from './tensor-types.js';
 
 export interface TensorInfo {
@@ -18,6 +19,8 @@ export interface TensorInfo {
 export interface Header {
   readonly version: number;
   readonly values: Map<string, MetadataValue>;
+  /** The lists that were to stay as they are stored. `values` has an empty one for each. */
+  readonly storedStrings: Map<string, StoredStrings>;
   /** As `Origin` has them. */
   readonly numbers: Map<string, NumberArray | undefined>;
   readonly tensors: readonly TensorInfo[];
@@ -72,6 +75,17 @@ async function readLists(cursor: Cursor, count: number, level: number): Promise<
   return lists;
 }
 
+/** Reads the next value only if it is a list of strings. */
+async function readStoredStrings(cursor: Cursor, type: number): Promise<StoredStrings | undefined> {
+  if (type !== ARRAY || (await cursor.need(4 + LENGTH_BYTES)).peekUint32() !== STRING) return undefined;
+  cursor.uint32();
+  const count = cursor.uint64();
+  cursor.checkRoom(count * LENGTH_BYTES);
+  cursor.tally.add('keys, lists and tensors', 1);
+  cursor.tally.add('strings and booleans in lists', count);
+  return cursor.storedStrings(count);
+}
+
 /** Reads a name, and makes it the subject of messages. */
 async function readName(cursor: Cursor, kind: string, taken: ReadonlyMap<string, unknown>): Promise<string> {
   cursor.subject = `the name of ${kind} number ${taken.size + 1}`;
@@ -89,7 +103,7 @@ async function readTensorInfo(cursor: Cursor, file: string, name: string): Promi
   return { name, shape, type: tensorTypeOf(cursor.uint32()), offset: cursor.uint64() };
 }
 
-export async function parseHeader(source: ByteSource): Promise<Header> {
+export async function parseHeader(source: ByteSource, leavesStrings = false): Promise<Header> {
   const cursor = new Cursor(source);
   if (String.fromCharCode(...(await cursor.need(4)).bytes(4)) !== MAGIC)
     throw cursor.invalid(`does not start with ${MAGIC}`);
@@ -100,9 +114,13 @@ export async function parseHeader(source: ByteSource): Promise<Header> {
 
   const values: Header['values'] = new Map();
   const numbers: Header['numbers'] = new Map();
+  const storedStrings: Header['storedStrings'] = new Map();
   while (values.size < keyCount) {
     const key = await readName(cursor, 'key', values);
-    const single = await readElements(cursor, (await cursor.need(4)).uint32(), 1, 0);
+    const type = (await cursor.need(4)).uint32();
+    const stored = leavesStrings && (await readStoredStrings(cursor, type));
+    if (stored) storedStrings.set(key, stored);
+    const single = stored ? [[]] : await readElements(cursor, type, 1, 0);
     values.set(key, single[0]);
     numbers.set(key, Array.isArray(single) ? undefined : single);
   }
@@ -111,5 +129,5 @@ export async function parseHeader(source: ByteSource): Promise<Header> {
     const name = await readName(cursor, 'tensor', tensors);
     tensors.set(name, await readTensorInfo(cursor, source.name, name));
   }
-  return { version, values, numbers, tensors: [...tensors.values()], byteLength: cursor.position };
+  return { version, values, storedStrings, numbers, tensors: [...tensors.values()], byteLength: cursor.position };
 }

@@ -5,7 +5,7 @@ import type { ByteSource } from '../bytes/byte-source.js';
 import type { Contents, FormatReader, ReadContext, StoredTensor } from '../format.js';
 import { checkNotLookalike, readHead } from '../lookalikes.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { withOrigin, type Metadata } from '../metadata.js';
+import { withOrigin } from '../metadata.js';
 import { ALIGNMENT_KEY, checkAlignment, DEFAULT_ALIGNMENT, FORMAT_NAME } from './layout.js';
 import { parseHeader, type Header, type TensorInfo } from './parsing.js';
 import { isPartName, PART_COUNT_KEY, PART_KEY, partName, SPLIT_KEYS, TENSOR_COUNT_KEY } from './split.js';
@@ -80,20 +80,29 @@ function tensorsOf({ source, header }: Part, alignment: number): StoredTensor[] 
   });
 }
 
-function metadataOf({ source, header }: Part, without: readonly string[] = []): Metadata {
-  const { version, values, numbers, byteLength } = header;
-  const pairs = [...values].filter(([key]) => !without.includes(key));
-  return withOrigin(Object.fromEntries(pairs), { version, numbers, bare: byteLength === source.byteLength });
+function metadataOf(
+  { source, header }: Part,
+  without: readonly string[] = [],
+): Pick<Contents, 'metadata' | 'storedStrings'> {
+  const { version, values, storedStrings, numbers, byteLength } = header;
+  const pairs = [...values].filter(([key]) => !without.includes(key) && !storedStrings.has(key));
+  const origin = { version, numbers, bare: byteLength === source.byteLength };
+  return { metadata: withOrigin(Object.fromEntries(pairs), origin), storedStrings };
 }
 
-async function readPart(model: string, name: string, opening: Promise<ByteSource>): Promise<Part> {
+async function readPart(
+  model: string,
+  name: string,
+  opening: Promise<ByteSource>,
+  leavesStrings?: boolean,
+): Promise<Part> {
   const source = await opening.catch((cause: unknown) => {
     if (!(cause instanceof DemitensorError) || cause.code !== 'FILE_NOT_FOUND') throw cause;
     const absence = advise({ program: 'is missing', page: 'was not chosen; choose all the parts, or their folder' });
     throw fileError(cause.code, model, `is a part of a split model, and ${quote(name)} ${absence}`);
   });
   checkNotLookalike(await readHead(source), source.name);
-  return { source, header: await parseHeader(source) };
+  return { source, header: await parseHeader(source, leavesStrings) };
 }
 
 function joinParts(model: string, parts: readonly Part[]): Contents {
@@ -111,13 +120,13 @@ function joinParts(model: string, parts: readonly Part[]): Contents {
       throw fileError('INVALID_FILE', source.name, `does not belong with the other parts: ${problem}`);
     }
   });
-  return { tensors, metadata: metadataOf(parts[0], SPLIT_KEYS), shards: parts.map(({ source }) => source.name) };
+  return { tensors, ...metadataOf(parts[0], SPLIT_KEYS), shards: parts.map(({ source }) => source.name) };
 }
 
-async function readParts(source: ByteSource, openPart: ReadContext['openPart']): Promise<Contents> {
-  const opened = { source, header: await parseHeader(source) };
+async function readParts(source: ByteSource, { openPart, leavesStrings }: ReadContext): Promise<Contents> {
+  const opened = { source, header: await parseHeader(source, leavesStrings) };
   const count = Number(opened.header.values.get(PART_COUNT_KEY));
-  if (!(count > 1)) return { tensors: tensorsOf(opened, alignmentOf(opened, opened)), metadata: metadataOf(opened) };
+  if (!(count > 1)) return { tensors: tensorsOf(opened, alignmentOf(opened, opened)), ...metadataOf(opened) };
 
   if (count > MOST_PARTS)
     throw fileError('TOO_LARGE', source.name, `has ${count} parts, over the limit of ${MOST_PARTS}`);
@@ -129,14 +138,14 @@ async function readParts(source: ByteSource, openPart: ReadContext['openPart']):
   const parts: Part[] = [];
   while (parts.length < count) {
     const name = partName(ownName, parts.length, count);
-    parts.push(name === ownName ? opened : await readPart(source.name, name, openPart(name)));
+    parts.push(name === ownName ? opened : await readPart(source.name, name, openPart(name), leavesStrings));
   }
   return joinParts(source.name, parts);
 }
 
 export const ggufReader: FormatReader = {
-  async read(source, { openPart, options }) {
-    const contents = await readParts(source, openPart);
-    return { ...contents, tensors: withValues(source.name, contents.tensors, options.separateScales) };
+  async read(source, context) {
+    const contents = await readParts(source, context);
+    return { ...contents, tensors: withValues(source.name, contents.tensors, context.options.separateScales) };
   },
 };

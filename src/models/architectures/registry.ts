@@ -53,7 +53,7 @@ export function describeGguf(
 ): Description {
   const architecture = find(metadata, 'general.architecture', family, ({ gguf }) => (gguf ? [gguf] : []));
   const keys = metadata.under(architecture.gguf!);
-  const common = commonFromGguf(keys, metadata.list('tokenizer.ggml.tokens').length);
+  const common = commonFromGguf(keys, metadata.strings('tokenizer.ggml.tokens').length);
   const has = (name: string): boolean => tensors.some((each) => each.name === name);
   return { architecture, model: architecture.fromGguf!(keys, common, has) };
 }

@@ -1,10 +1,13 @@
 /** Writes what tokenizer.json would hold, for models that describe their tokenizer another way: in GGUF, or by a vocab.txt. */
+import { times } from '../../core/numbers.js';
 import { isRecord } from '../../io/json.js';
 import type { Settings } from '../settings.js';
+import { TokenTable } from './token-table.js';
 import type { Definition } from './tokenizer.js';
 
 /** GGUF's kinds of token. */
 export const [NORMAL, UNKNOWN, CONTROL, USER_DEFINED, UNUSED, BYTE] = [1, 2, 3, 4, 5, 6];
+const ADDED_TYPES = [UNKNOWN, CONTROL, USER_DEFINED];
 export const SPACE = '▁';
 
 const byteLevel = (splits: boolean): object => ({ type: 'ByteLevel', add_prefix_space: false, use_regex: splits });
@@ -31,10 +34,6 @@ export const BYTE_LEVEL: Record<string, { before: object; normalizer?: object; i
   'smaug-bpe': { before: splitting('\\p{N}{1,3}') },
 };
 
-/** A Map is leaner than an object, for a language model's many tokens. */
-const idsByToken = (tokens: readonly string[]): Map<string, number> =>
-  tokens.reduce((ids, token, id) => ids.set(token, id), new Map());
-
 /** Puts a text between a first and a last token, if there are such, and `between` ahead of the second of a pair. */
 function framing(first?: string, last?: string, between: readonly string[] = []): object {
   const special = (type: number, ...tokens: (string | undefined)[]): object[] =>
@@ -47,7 +46,7 @@ function framing(first?: string, last?: string, between: readonly string[] = [])
 const added = (content: string, id: number): object => ({ id, content, special: true, normalized: false });
 
 function wordPiece(tokens: readonly string[], unknown: string, normalizer: object): Definition {
-  const vocab = Object.fromEntries(idsByToken(tokens));
+  const vocab = Object.fromEntries(tokens.map((token, id) => [token, id]));
   return {
     normalizer: { type: 'BertNormalizer', clean_text: true, handle_chinese_chars: true, ...normalizer },
     pre_tokenizer: { type: 'BertPreTokenizer' },
@@ -109,11 +108,12 @@ function mergesByScore(
 }
 
 export function fromGguf(keys: Settings): Definition {
-  const tokens = Array.from(keys.list<string>('tokens'));
+  const vocab = new TokenTable(keys.strings('tokens'));
+  const allTokens = (): string[] => times(vocab.length, (id) => vocab.at(id)!);
   const types = keys.list<number>('token_type', []);
   const isNormal = (id: number): boolean => (types[id] ?? NORMAL) === NORMAL;
   const tokenFor = (role: string, fallback?: string): string | undefined =>
-    keys.has(`${role}_token_id`) ? tokens[keys.integer(`${role}_token_id`)] : fallback;
+    keys.has(`${role}_token_id`) ? vocab.at(keys.integer(`${role}_token_id`)) : fallback;
   const framed = (startsUsually: boolean, endsUsually = false): object => {
     const [first, last] = [tokenFor('bos', '<s>'), tokenFor('eos', '</s>')];
     // RoBERTa's kin double the separator in a pair.
@@ -123,9 +123,9 @@ export function fromGguf(keys: Settings): Definition {
       [last!],
     );
   };
-  const added_tokens = tokens.flatMap((token, id) =>
-    [UNKNOWN, CONTROL, USER_DEFINED].includes(types[id]) ? [added(token, id)] : [],
-  );
+  const added_tokens: object[] = [];
+  for (let id = 0; id < vocab.length; id++)
+    if (ADDED_TYPES.includes(types[id])) added_tokens.push(added(vocab.at(id)!, id));
   const replacing = (from: object, content: string): object => ({ type: 'Replace', pattern: from, content });
 
   keys.text('model');
@@ -133,7 +133,7 @@ export function fromGguf(keys: Settings): Definition {
     case 'gpt2': {
       keys.text('pre');
       const { before, normalizer = null, isLlama3 = false } = BYTE_LEVEL[keys.choice('pre', Object.keys(BYTE_LEVEL))];
-      const model = { type: 'BPE', vocab: idsByToken(tokens), merges: keys.list('merges'), ignore_merges: isLlama3 };
+      const model = { type: 'BPE', vocab, merges: keys.strings('merges'), ignore_merges: isLlama3 };
       return {
         added_tokens,
         normalizer,
@@ -145,7 +145,7 @@ export function fromGguf(keys: Settings): Definition {
     }
     case 'llama': {
       const prefixes = keys.flag('add_space_prefix', true);
-      const merges = mergesByScore(tokens, isNormal, keys.list('scores'));
+      const merges = mergesByScore(allTokens(), isNormal, keys.list('scores'));
       const decoders = [replacing({ String: SPACE }, ' '), { type: 'ByteFallback' }, { type: 'Fuse' }];
       return {
         added_tokens,
@@ -155,7 +155,7 @@ export function fromGguf(keys: Settings): Definition {
         },
         model: {
           type: 'BPE',
-          vocab: idsByToken(tokens),
+          vocab,
           merges,
           byte_fallback: true,
           unk_token: tokenFor('unknown', '<unk>'),
@@ -169,7 +169,7 @@ export function fromGguf(keys: Settings): Definition {
     }
     case 'bert': {
       // GGUF marks the starts of words, where WordPiece marks the rest.
-      const spelt = tokens.map((token, id) =>
+      const spelt = allTokens().map((token, id) =>
         token.startsWith(SPACE) ? token.slice(1) : isNormal(id) ? `##${token}` : token,
       );
       const lowercase = keys.flag('normalizer.lowercase', true);
@@ -196,7 +196,7 @@ export function fromGguf(keys: Settings): Definition {
         },
         model: {
           type: 'Unigram',
-          vocab: tokens.map((token, id) => [token, scores[id]]),
+          vocab: allTokens().map((token, id) => [token, scores[id]]),
           unk_id: keys.integer('unknown_token_id'),
         },
         post_processor: framed(false, true),

@@ -21,12 +21,13 @@ const CHARACTERS_PER_TOKEN = 8;
 
 export class Tokenizer {
   readonly #library: Library;
+  readonly tokenOf: (id: number) => string | undefined;
 
   constructor(file: string, definition: Definition) {
     try {
       const usual = { normalizer: null, pre_tokenizer: null, post_processor: null, decoder: null, added_tokens: [] };
       this.#library = new Library({ ...usual, ...definition, model: emptied(definition.model) }, {});
-      fill(this.#library.model as Model, definition.model);
+      this.tokenOf = fill(this.#library.model as Model, definition.model);
       correctNormalizer(this.#library.normalizer as Normalizer | null);
       correctSplitter(this.#library.pre_tokenizer as Splitter | null, definition.pre_tokenizer);
     } catch (cause) {
@@ -65,12 +66,9 @@ export class Tokenizer {
     return this.#library.token_to_id(token);
   }
 
-  tokenOf(id: number): string | undefined {
-    return this.#library.id_to_token(id);
-  }
-
   /** A model may have more rows than its tokenizer has tokens. Those stand for no text. */
   decode(ids: readonly number[]): string {
+    // This also puts each token where the library looks for it.
     const known = ids.filter((id) => this.tokenOf(id) !== undefined);
     return known.length > 0 ? this.#library.decode(known, { clean_up_tokenization_spaces: false }) : '';
   }

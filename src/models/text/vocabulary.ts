@@ -4,14 +4,22 @@
  */
 import { times } from '../../core/numbers.js';
 import { isRecord } from '../../io/json.js';
+import { TokenTable } from './token-table.js';
 
 /** A merge is two tokens, apart or with a space between them. */
 type Merge = string | readonly [string, string];
 
-/** What tokenizer.json holds as `model`. A Map may stand for its object of ids. */
+interface Merges {
+  readonly length: number;
+  forEach(visit: (merge: Merge, rank: number) => void): void;
+}
+
+type Ids = Pick<ReadonlyMap<string, number>, 'get' | 'has'>;
+
+/** What tokenizer.json holds as `model`. A table may stand for its object of ids. */
 interface ModelDefinition {
-  readonly vocab: Readonly<Record<string, number>> | Map<string, number>;
-  readonly merges?: readonly Merge[];
+  readonly vocab: Readonly<Record<string, number>> | TokenTable;
+  readonly merges?: Merges;
   readonly unk_token?: string;
 }
 
@@ -25,26 +33,23 @@ interface Piece {
 
 /** The library's. */
 export interface Model {
-  tokens_to_ids: Map<string, number>;
+  tokens_to_ids: Ids;
   vocab: string[];
   unk_token_id?: number;
   add_node?(queue: { push(piece: Piece): void }, piece: Piece): void;
 }
 
 const hasTable = (definition: unknown): definition is ModelDefinition =>
-  isRecord(definition) && (isRecord(definition.vocab) || definition.vocab instanceof Map);
+  isRecord(definition) && (isRecord(definition.vocab) || definition.vocab instanceof TokenTable);
 
 /** What to make the library's model from. */
 export function emptied(definition: unknown): unknown {
   if (!hasTable(definition)) return definition;
-  return { ...definition, vocab: {}, ...(Array.isArray(definition.merges) && { merges: [] }) };
+  return { ...definition, vocab: {}, ...(definition.merges && { merges: [] }) };
 }
 
 /** The rank of the merge of two tokens, from a hash table of their ids. Of merges that are the same, the last counts. */
-function ranksOf(
-  merges: readonly Merge[],
-  ids: ReadonlyMap<string, number>,
-): (left: string, right: string) => number | undefined {
+function ranksOf(merges: Merges, ids: Pick<Ids, 'get'>): (left: string, right: string) => number | undefined {
   // llama.cpp allows a merge of what is no token.
   const others = new Map<string, number>();
   const idOf = (token: string): number | undefined => ids.get(token) ?? others.get(token);
@@ -62,9 +67,11 @@ function ranksOf(
   };
   merges.forEach((merge, rank) => {
     const halves = typeof merge === 'string' ? merge.split(' ', 2) : merge;
-    for (const side of [0, 1]) {
-      if (idOf(halves[side]) === undefined) others.set(halves[side], ~others.size);
-      pairs[2 * rank + side] = idOf(halves[side])!;
+    for (let side = 0; side < 2; side++) {
+      const half = halves[side] ?? '';
+      const id = idOf(half);
+      pairs[2 * rank + side] = id ?? ~others.size;
+      if (id === undefined) others.set(half, ~others.size);
     }
     ranks[placeOf(pairs[2 * rank], pairs[2 * rank + 1])] = rank;
   });
@@ -84,22 +91,34 @@ const merging =
     queue.push(piece);
   };
 
-function mapOf(vocab: ModelDefinition['vocab']): Map<string, number> {
-  if (vocab instanceof Map) return vocab;
-  const ids = new Map<string, number>();
-  for (const token of Object.keys(vocab)) ids.set(token, vocab[token]);
-  return ids;
+type Lookup = Pick<TokenTable, 'get' | 'at'>;
+
+/** Only decoding needs the tokens by their ids. */
+function lookupOf(vocab: Readonly<Record<string, number>>): Lookup {
+  let tokens: string[] | undefined;
+  const inverted = (): string[] => {
+    const all = Object.keys(vocab);
+    const byId = new Array<string>(all.length);
+    for (const token of all) byId[vocab[token]] = token;
+    return byId;
+  };
+  return {
+    get: (token) => (Object.hasOwn(vocab, token) ? vocab[token] : undefined),
+    at: (id) => (tokens ??= inverted())[id],
+  };
 }
 
-/** Fills a model that was made from the `emptied` definition, and so has only the added tokens. */
-export function fill(model: Model, definition: unknown): void {
-  if (!hasTable(definition)) return;
-  const ids = mapOf(definition.vocab);
-  const tokens = new Array<string>(ids.size);
-  ids.forEach((id, token) => (tokens[id] = token));
-  model.unk_token_id = ids.get(definition.unk_token!);
-  model.tokens_to_ids.forEach((id, token) => ids.set(token, id));
-  model.tokens_to_ids = ids;
-  model.vocab = Object.assign(tokens, model.vocab);
-  if (model.add_node) model.add_node = merging(ranksOf(definition.merges!, ids));
+/**
+ * Fills a model that was made from the `emptied` definition, and so has only the added tokens. It gives the function from an
+ * id to its token. The library can decode an id only once that has been asked for it.
+ */
+export function fill(model: Model, definition: unknown): (id: number) => string | undefined {
+  if (!hasTable(definition)) return (id) => model.vocab[id];
+  const own = definition.vocab instanceof TokenTable ? definition.vocab : lookupOf(definition.vocab);
+  const added = model.tokens_to_ids;
+  const get = (token: string): number | undefined => added.get(token) ?? own.get(token);
+  model.unk_token_id = typeof definition.unk_token === 'string' ? own.get(definition.unk_token) : undefined;
+  model.tokens_to_ids = { get, has: (token) => own.get(token) !== undefined || added.has(token) };
+  if (model.add_node) model.add_node = merging(ranksOf(definition.merges!, own));
+  return (id) => (model.vocab[id] ??= own.at(id)!);
 }
