@@ -127,16 +127,7 @@ async function embedAll(
   return { texts: count, dimensions, truncated, hasIds };
 }
 
-/**
- * Embeds each text of a file, and writes the vectors with the texts' ids in any format that `save` writes. The file has a text
- * on each line, or is JSON Lines, CSV or TSV.
- * @example
- * ```ts
- * const texts = new Blob(['{"id": "a", "text": "A cat"}\n{"id": "b", "text": "A dog"}']);
- * await embedFile(embedder, texts, 'vectors.safetensors');
- * (await load('vectors.safetensors')).ids; // => ['a', 'b']
- * ```
- */
+/** What embed-file-entry.ts loads, and documents. */
 export async function embedFile(
   embedder: Embedder,
   source: Source,

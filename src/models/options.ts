@@ -7,8 +7,6 @@ import { checkOptions, READER_OPTIONS, type OpenOptions } from '../io/options.js
 import { checkTask, TASK_OPTIONS, type TaskOptions } from '../io/progress.js';
 import { MODEL_DTYPES } from './dtypes.js';
 
-export type { TaskOptions };
-
 /** For `downloadModel`. */
 export interface DownloadOptions extends TaskOptions, Pick<OpenOptions, 'timeout' | 'headers' | 'fetch'> {
   /** For a name on the hub: a branch, a tag or a commit. `main` by default. */
