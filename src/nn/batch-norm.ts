@@ -51,7 +51,7 @@ const normalize = compile((x: Tensor, axes: number[], eps: number, given: BatchN
     const output = as(as(x, wide).sub(mean).mulAdd(variance.add(eps).rsqrt().mul(weight), bias), format);
     return { output, mean: mean.reshape([-1]), variance: variance.reshape([-1]) };
   }
-  const moments = storedMomentsOf(specOf(as(x, wide)), axes, eps);
+  const moments = storedMomentsOf(specOf(as(x, format)), axes, eps);
   const [scale, centre, rest, variance] = [moments.scale, moments.centre, moments.rest, moments.variance].map(wrap);
   const inverse = scale.mul(eps).mulAdd(scale, variance).rsqrt();
   return {

@@ -1,5 +1,7 @@
 /** Means, spreads and z-scores of rows. Inputs are in float32 or float64, which results keep, and no row is empty. */
 import { product, times } from '../core/numbers.js';
+import { computeFormat } from '../formats/promotion.js';
+import { termAs } from '../kernels/fused/conversion.js';
 import type { Fused } from '../kernels/fused/job.js';
 import { centralMoments, deviationTerm, meanTerm, rawMoments, type Moments } from '../kernels/fused/moments.js';
 import { inputTerm, mapTerm, rowTerm, type Term } from '../kernels/fused/terms.js';
@@ -8,6 +10,7 @@ import { apply } from './apply.js';
 import { div, mul, mulAdd, sub } from './arithmetic.js';
 import { scalarView } from './buffers.js';
 import { equal, less, where } from './comparisons.js';
+import { widened } from './convert.js';
 import { map } from './lanewise.js';
 import type { KernelOp, ReduceOp } from './op.js';
 import type { Spec } from './shapes.js';
@@ -34,7 +37,7 @@ export const countOver = (shape: readonly number[], axes: readonly number[]): nu
 function applied(op: ReduceOp<Spread> | KernelOp<Spread>, x: Spec, spread: Spread): Spec {
   const { axes, divisor, eps, floor } = spread;
   const numbers = [countOver(x.shape, axes), divisor, eps ?? floor ?? 0];
-  return apply(op, [x, ...numbers.map((value) => scalarView(value, x.format))], spread);
+  return apply(op, [x, ...numbers.map((value) => scalarView(value, computeFormat(x.format)))], spread);
 }
 
 function momentsOf([values, count, , guard]: readonly Term[], { centred, floor }: Spread): Moments {
@@ -153,7 +156,7 @@ const STORED = ['scale', 'centre', 'rest', 'variance'] as const;
 
 /** One pass fills all the stored moments, which lie along a new first axis. */
 function momentsPass(inputs: readonly View[], output: View, spread: Spread): Fused {
-  const args = inputs.map(inputTerm);
+  const args = inputs.map((input) => termAs(inputTerm(input), output.format));
   const { scale, mean: parts, squares } = momentsOf(args, spread);
   const terms = { scale, ...parts!, variance: rowTerm('div', [squares, args[2]], (b, [sum, n]) => b.div(sum, n)) };
   const viewAt = (start: number): View =>
@@ -178,16 +181,20 @@ export const stackedMoments: KernelOp<Spread> = {
   kind: 'kernel',
   name: 'moments',
   onlyLaunches: true,
-  infer: ([{ format, shape }], { axes }) => ({ format, shape: [STORED.length, ...reducedShape(shape, axes)] }),
+  infer: ([{ format, shape }], { axes }) => ({
+    format: computeFormat(format),
+    shape: [STORED.length, ...reducedShape(shape, axes)],
+  }),
   lower: (device, inputs, output, spread) => device.runFused('moments', momentsPass(inputs, output, spread)),
   gradient({ gradient, inputs: [x], output, attrs: { divisor } }, at) {
     if (at > 0) return undefined;
     const [g, moments] = [gradient, output].map(unstacked);
-    const sum = map(mulAdd, deviationsFrom(x, moments), map(mul, g.variance, 2), g.rest);
+    const sum = map(mulAdd, deviationsFrom(widened(x), moments), map(mul, g.variance, 2), g.rest);
     return map(mul, sum, map(div, moments.scale, divisor));
   },
 };
 
+/** The values may be of any float, which is widened as it is read. */
 export function storedMomentsOf(x: Spec, axes: readonly number[], eps: number): StoredMoments {
   return unstacked(applied(stackedMoments, x, { axes, centred: true, divisor: countOver(x.shape, axes), eps }));
 }
