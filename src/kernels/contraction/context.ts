@@ -169,15 +169,21 @@ export class ContractionContext<Kernel extends Microkernel = Microkernel> {
     return new MatrixReader(this.b, this.#frame, matrix, placeOfRight(this.layout), span);
   }
 
-  /** Prefetches a part of the block's output. */
-  prefetchOutput(row: Value, rows: Value, column: Value, columns: number): void {
+  /** Prefetches what the epilogue reads for a part of the block, such as a residual, and `withOutput` where it writes. */
+  prefetchEpilogue(row: Value, rows: Value, column: Value, columns: number, withOutput: boolean): void {
     const { b } = this;
-    const [bytes, pitch] = [this.#unitBytes[OUTPUT], this.#pitch(OUTPUT, ROWS)];
-    const first = b.advance(b.advance(this.#corners[OUTPUT], row, pitch), column, bytes);
-    b.fold(0, rows, 1, [first], (_, [run]) => {
-      for (let offset = 0; offset < columns * bytes; offset += CACHE_LINE) b.prefetch(b.add(run, offset));
-      return [b.add(run, pitch)];
-    });
+    const extras = this.layout.extras.flatMap(({ term: { view }, repeats }, at) =>
+      repeats || view.counts ? [] : FIRST_EXTRA + at,
+    );
+    for (const region of withOutput ? [OUTPUT, ...extras] : extras) {
+      const [bytes, pitch] = [this.#unitBytes[region], this.#pitch(region, ROWS)];
+      const first = b.advance(b.advance(this.#corners[region], row, pitch), column, bytes);
+      // A bias is the same for every row, and stays in the cache.
+      b.fold(0, b.select(b.eq(pitch, 0), 0, rows), 1, [first], (_, [run]) => {
+        for (let offset = 0; offset < columns * bytes; offset += CACHE_LINE) b.prefetch(b.add(run, offset));
+        return [b.add(run, pitch)];
+      });
+    }
   }
 
   /** Takes `count` rows of sums through the epilogue, to the output from row `first` and column `start` of the block on. */

@@ -182,8 +182,8 @@ function buildBlock(c: ContractionContext, operands: TiledOperands, tile: Tiling
           ? b.select(b.and(is.last, b.eq(rowsLeft, tile.rows)), b.roundDown(c.columns, panelColumns), 0)
           : undefined;
         b.loop(0, c.columns, panelColumns, (column) => {
-          if (b.target.controlsCache && !finishesTiles)
-            b.when(is.last, () => c.prefetchOutput(row, rowsLeft, column, panelColumns));
+          if (b.target.controlsCache && (!finishesTiles || c.layout.extras.length > 0))
+            b.when(is.last, () => c.prefetchEpilogue(row, rowsLeft, column, panelColumns, !finishesTiles));
           withSize(b, tile.heights, rowsLeft, (rows) =>
             withSize(b, tile.widths, b.ceilDiv(b.sub(c.columns, column), lanes), (vectors) =>
               sumTile({ rows, vectors }, { row, lines, previous, destination, finishedColumns }, column),
