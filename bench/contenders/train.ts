@@ -18,6 +18,13 @@ export interface TrainingTask {
 
 let step: () => number;
 
+/** The trainer copies the first weights. Like PyTorch's side, this lets go of them before the first step. */
+function trainerFor({ prototxt, dtype, rate }: TrainingTask, batch: NetBatch): Trainer<NetBatch> {
+  const net = parseNet(prototxt, { sampleShape: batch.data!.shape.slice(1) });
+  const optimizer = sgd({ rate, momentum: 0.9, weightDecay: 1e-4 });
+  return new Trainer({ ...net.init({ seed: 1 }), loss: net.loss, optimizer, dtype, seed: 1 });
+}
+
 await answer({
   /** `hasBfloat16` says whether there are kernels that use instructions for it. */
   describe: ({ backend }: Pick<TrainingTask, 'backend'>) => {
@@ -25,12 +32,10 @@ await answer({
     return { version: `demitensor on ${runtimeInfo().backend}`, hasBfloat16: runtimeInfo().features.includes('bf16') };
   },
   /** Takes two steps. The file of weights has what the seed gives here. */
-  async prepare({ prototxt, batch: path, dtype, rate, threads }: TrainingTask) {
-    configure({ threads });
-    const batch: NetBatch = Object.fromEntries((await load(path)).tensors as Map<string, Tensor>);
-    const net = parseNet(prototxt, { sampleShape: batch.data!.shape.slice(1) });
-    const optimizer = sgd({ rate, momentum: 0.9, weightDecay: 1e-4 });
-    const trainer = new Trainer({ ...net.init({ seed: 1 }), loss: net.loss, optimizer, dtype, seed: 1 });
+  async prepare(task: TrainingTask) {
+    configure({ threads: task.threads });
+    const batch: NetBatch = Object.fromEntries((await load(task.batch)).tensors as Map<string, Tensor>);
+    const trainer = trainerFor(task, batch);
     step = () => trainer.step(batch).loss;
     const start = performance.now();
     const first = step();
