@@ -7,15 +7,29 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
   ],
   [
     /^\w+ matmul 10\d\dx/,
-    "Arithmetic: into an out, it runs at nine tenths of the multiply-add peak. A new result adds a collection of V8's whole heap " +
-      'for every few calls. Other depths and widths of block, and prefetching further off, change under 2%.',
+    'Arithmetic: into an out, each dtype runs at over nine tenths of its peak, as the peers do. Other tiles, blocks, unrolling and ' +
+      'prefetches change under 3%. A new result adds a tenth to int8, or over half where V8 collects a middling heap whole every 64 MB. ' +
+      'Prefetching the result or writing it past the cache gains nothing. Collecting the young generation sooner does, but takes a flag.',
   ],
   [
-    /^\w+ (matmul|linear) 1x|^search 1 in|^load |float8_e5m2 to/,
-    'The speed of memory and of new pages. For one row, two or eight streams and other distances of prefetch are no faster.',
+    /^\w+ (matmul|linear) 1x|float8_e5m2 to/,
+    'The speed of memory. For one row, 2 to 12 streams and other distances and levels of prefetch are no faster.',
   ],
-  [/matmul 2048x16x/, 'Writing the result, which already goes from the registers to the output.'],
-  [/^16M .*allocating/, "The system zeroes a new result's pages."],
+  [
+    /^search 1 in/,
+    'Memory, read at three fifths of its peak while rows are transposed. Prefetching two pages side by side, and not eight, gains a ' +
+      'tenth on Zen 5 and is untried elsewhere. Leaving out either prefetch is slower.',
+  ],
+  [
+    /^load /,
+    'New pages, which a virtual machine gives at very uneven speeds: one process loads the same file in 50 to 900 ms, in either format.',
+  ],
+  [
+    /matmul 2048x16x/,
+    'Writing the result, which already goes from the registers to the output. Prefetching it, other tiles and shorter blocks gain ' +
+      'nothing, and narrower blocks lose a third.',
+  ],
+  [/^16M .*allocating|gelu.*allocating/, "The system zeroes a new result's pages."],
   [
     /1000 adds/,
     "Allocating each result's buffer, and asking for its address. Results that share a buffer are 1.3x as fast, but " +
@@ -23,17 +37,22 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
   ],
   [
     /small steps/,
-    'A call spends about 6 µs in JavaScript on its arguments and its result, with cold caches. Not checking the captured ' +
-      'buffers would save 1% of the call.',
+    'A call spends 2 to 6 µs in JavaScript on its arguments and its result, with cold caches, although it knows its last ' +
+      'signature and addresses again. Not checking the captured buffers would save 1.5% of the call.',
+  ],
+  [
+    /^AVX-VNNI/,
+    "Plain AVX2 takes two multiplications for a dot product of 8-bit codes and one for 4-bit codes, and a block's scales take two " +
+      'on both sides. That allows 1.8x and little over 1x. Five other tiles and wider blocks gain under 5%, and no product of scales a tenth.',
   ],
   [
     /^Chromium embed 1 x 13 .*float32/,
-    'Reading the weights. A banded GEMV and narrower panels are no faster, and the ratio depends much on the CPU.',
+    'Reading the weights. A banded GEMV, narrower panels and reading them in place gain 2% at most, and the ratio depends much on the CPU.',
   ],
   [
     /^embed (1 x 13|one query).* int8(, from text)?$/,
-    'We also tokenize, and hand the call to another thread and back, which take a sixth to a quarter of the time. Without ' +
-      'VNNI the products fill the vector units: seven other tiles are no faster, and inputs of 7 bits gain only a tenth.',
+    'We also tokenize. The products are half of the time, and the steps between them are too small for two threads. Other tiles ' +
+      'are no faster, and without VNNI inputs of 7 bits gain only a tenth.',
   ],
   [
     /^embed \d+ passages/,
@@ -41,17 +60,13 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
       'over 0.99. Batches of 512 or 4,096 tokens, other tiles and weights stored transposed are no faster.',
   ],
   [
-    /int8, a whole process/,
-    'We quantise a float32 file of 90 MB, and the peer reads one of 23 MB that is int8 already.',
-  ],
-  [
     /a token at position/,
     'Both sides read every weight from memory for each token. Other sizes of chunk and distances of prefetch are within the noise.',
   ],
   [
     /a process for/,
-    'Node and the library take 60 MB before a model loads, and the JavaScript heap, with the tokenizer, 70 MB more. A young ' +
-      'generation of 2 MB would save 15 MB, and only a flag of Node sets that.',
+    "Node's own pages take 45 MB, its heap 28 with the vocabulary kept outside it, and the threads' scratch 8. Shorter chunks of " +
+      'the prompt save nothing, and small pages for the scratch 5 MB. A smaller young generation saves 12 MB, but takes a flag of Node.',
   ],
   [/^Vespa/, 'Allocating each result in JavaScript.'],
   [
@@ -62,11 +77,12 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
   [
     /^shrink/,
     'On models this small, half of our time is starting Node, parsing the vocabulary and syncing the file. KL has a standard ' +
-      'error of 3% on these texts: for q3_k_m, a wider search and weighing values by their squares move it by that much, both ways.',
+      'error of 3% on these texts. Wider searches, other weights for the values, unbiased scales, and importance guessed from the norms ' +
+      'or from the rows before move it by that much, both ways.',
   ],
   [
     /^train (MLP|LeNet)/,
-    "Products in float32, which are four fifths of the MLP's step. Other blocks and prefetches change nothing, and shallower " +
+    "Without AVX-512: products in float32, which are four fifths of the MLP's step. Other blocks and prefetches change nothing, and shallower " +
       "blocks for a weight's gradient gain 4% of that product.",
   ],
   [
