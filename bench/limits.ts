@@ -86,6 +86,11 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
       "blocks for a weight's gradient gain 4% of that product.",
   ],
   [
+    /^train ResNet-50 in bfloat16/,
+    'Memory: 306 MB of weights, momentum and gradients, and a workspace of 422 MB, 2% over its least. Other lengths of the ' +
+      'recomputed blocks save nothing. Letting go of the first weights saves 75 MB in a plain process, but not in this one.',
+  ],
+  [
     /^finetune/,
     "Without BF16, over two fifths of the step is the backward pass's products in float32, at four fifths of the peak. In int8 " +
       'they would be 1.3x as fast, but the weights and the gradients would both be rounded again.',
