@@ -31,7 +31,7 @@ interface Session {
 }
 
 export const INPUTS = {
-  'src/models/embed-file.ts': () => ({ embedder: MODELS.embedder }),
+  'src/models/embed-file-entry.ts': () => ({ embedder: MODELS.embedder }),
   'src/models/embedder.ts': () => ({ embedder: MODELS.embedder }),
   'src/models/language-model.ts': () => ({ model: MODELS.model }),
   'src/models/reranker.ts': () => ({ reranker: MODELS.reranker }),
