@@ -80,7 +80,7 @@ export class Conversion {
       rounded.has(step.stored) ? converter.rounded(step, rounded.get(step.stored)!) : converter.outgoing(step),
     );
     const written = await place.write(file, tensors, this.#metadataOf(steps, tensors));
-    const obstacle = obstacleOf(this.whole, file.tensors);
+    const obstacle = obstacleOf(this.whole, file.tensors, options);
     return createReport(file, { ...written, format: place.format, tensors, obstacle }, steps, converter.losses);
   }
 

@@ -1,5 +1,6 @@
 import { option } from '../core/audience.js';
 import { FLOAT64 } from '../formats/dtypes.js';
+import { pathOrUrlOf } from '../io/bytes/disk.js';
 import { outputFor, type Destination, type Output } from '../io/bytes/sink.js';
 import type { Source } from '../io/bytes/source.js';
 import { selectTensors } from '../io/globs.js';
@@ -68,6 +69,6 @@ export async function convert(
   output: Destination,
   options?: ConversionOptions,
 ): Promise<ConversionReport> {
-  const own = readConversion(String(output), options);
+  const own = readConversion(pathOrUrlOf(output) ?? '', options);
   return convertTo(input, outputFor('convert', output, { replace: own.force ?? false }), own);
 }

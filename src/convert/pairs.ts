@@ -1,5 +1,6 @@
 /** Opens the two inputs of a call, which share its options for reading. */
 import { option } from '../core/audience.js';
+import { pathOrUrlOf } from '../io/bytes/disk.js';
 import type { Source } from '../io/bytes/source.js';
 import { idleOption, READABLE } from '../io/choosing.js';
 import { fileError } from '../io/messages.js';
@@ -7,7 +8,7 @@ import { checkOptions, namesOf, READER_OPTIONS, type ReaderOptions } from '../io
 import type { OpenContents } from '../io/reading.js';
 import { openInput, promisesFormat, type Input, type InputOptions } from './input.js';
 
-const isTelling = (source: Source): boolean => promisesFormat(String(source));
+const isTelling = (source: Source): boolean => promisesFormat(pathOrUrlOf(source) ?? '');
 
 const withoutEmpty = (flags: ReaderOptions): ReaderOptions =>
   Object.fromEntries(Object.entries(flags).filter(([, value]) => value !== ''));

@@ -19,7 +19,12 @@ export interface Setting {
 }
 
 /** Why llama.cpp would not run these tensors as a GGUF file, if it would not. */
-export function obstacleOf(whole: Input, chosen: readonly StoredTensor[]): string | undefined {
+export function obstacleOf(
+  whole: Input,
+  chosen: readonly StoredTensor[],
+  { dropMetadata }: ConversionOptions,
+): string | undefined {
+  if (dropMetadata) return `${option('dropMetadata', true)} leaves out any architecture and tokenizer`;
   const plain = `${option('tensor')} chooses plain tensors`;
   if (isModel(whole.metadata))
     return chosen.length < whole.tensors.length ? `${plain}, not the whole model` : undefined;
@@ -33,7 +38,7 @@ export function planSteps(
   { chosen, format, hasImportance }: Setting,
 ): Step[] {
   const flags = { ...options, to: options.to ?? whole.usualDtype };
-  const obstacle = format === GGUF.name ? obstacleOf(whole, chosen) : `the output is ${format}`;
+  const obstacle = format === GGUF.name ? obstacleOf(whole, chosen, options) : `the output is ${format}`;
   if (obstacle) checkUnmixed(whole.name, targetOf(flags), obstacle);
   const typed = Object.entries(options.type ?? {}).map(([glob, to]) => ({
     glob,

@@ -1,7 +1,7 @@
 /** What a command that reads one file and writes another settles of its output, before it reads. */
 import type { Stats } from 'node:fs';
 import { option } from '../core/audience.js';
-import { diskFor, pathIn, WEB_ADDRESS } from './bytes/disk.js';
+import { diskFor, pathIn, pathOrUrlOf, WEB_ADDRESS } from './bytes/disk.js';
 import type { Output } from './bytes/sink.js';
 import type { Source } from './bytes/source.js';
 import { fileError } from './messages.js';
@@ -32,7 +32,7 @@ export async function checkFree(
   const { fs } = diskFor(name);
   const statOf = async (path?: string): Promise<Stats | undefined> =>
     path === undefined ? undefined : fs.stat(path).catch(() => undefined);
-  const path = WEB_ADDRESS.test(String(input)) ? undefined : pathIn(operation, input);
+  const path = WEB_ADDRESS.test(pathOrUrlOf(input) ?? '') ? undefined : pathIn(operation, input);
   const [read, written] = await Promise.all([statOf(path), statOf(name)]);
   if (!written?.isFile()) return undefined;
   if (read?.isDirectory()) return 'part';

@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
+import { zeros } from '../../src/index.js';
+import { save } from '../../src/io/index.js';
 import { folderWith } from '../io/files.js';
 import { fails, reportOf, succeeds } from './command.js';
 
@@ -62,6 +64,36 @@ it('carries what JSON has around its rows into every format that has metadata', 
   assert.deepEqual(JSON.parse(textIn(folder, 'c.json')), { ...ANSWER, ...metadata });
   await succeeds(folder, 'convert b.safetensors d.json');
   assert.equal(textIn(folder, 'd.json'), '[\n[1.0,2.5],\n[-3.0,4.0]\n]\n');
+});
+
+it('writes rows as objects where bare ones beside metadata would be misread', async () => {
+  const scores = { data: [{ score: 1.5 }, { score: 2.5 }], model: 'm' };
+  const vectors = { data: [{ embedding: [1, 2] }], model: 'm' };
+  const folder = folderWith({ 'a.json': JSON.stringify(scores), 'b.json': JSON.stringify(vectors) });
+  await succeeds(folder, 'convert a.json a2.json --field score');
+  assert.deepEqual(JSON.parse(textIn(folder, 'a2.json')), scores);
+  await succeeds(folder, 'convert a.json a3.json --field score --drop-metadata');
+  assert.deepEqual(JSON.parse(textIn(folder, 'a3.json')), [1.5, 2.5]);
+  await succeeds(folder, 'convert b.json b2.json --base64');
+  await succeeds(folder, 'convert b2.json b3.json');
+  assert.deepEqual(JSON.parse(textIn(folder, 'b3.json')), { data: [[1, 2]], model: 'm' });
+});
+
+it("renames metadata that Parquet's and Arrow's other readers would take for their own", async () => {
+  const text = JSON.stringify({ data: [[1, 2]], r: 16, _r: 'mine', geo: 'EU', 'writer.name': 'me' });
+  const folder = folderWith({ 'a.json': text });
+  for (const name of ['b.parquet', 'b.arrow']) {
+    assert.match((await reportOf(folder, `convert a.json ${name}`)).notes.join(), /\["r", "geo", "writer.name"\]/);
+    const { metadata } = await reportOf(folder, `inspect ${name}`);
+    assert.deepEqual(metadata, { _r_2: '16', _r: 'mine', _geo: 'EU', '_writer.name': 'me' });
+  }
+});
+
+it('says that a model without its metadata cannot run', async () => {
+  const folder = folderWith();
+  await save(join(folder, 'a.gguf'), { w: zeros([1, 32]) }, { metadata: { 'general.architecture': 'llama' } });
+  assert.deepEqual((await reportOf(folder, 'convert a.gguf b.gguf')).notes, []);
+  assert.match((await reportOf(folder, 'convert a.gguf c.gguf --drop-metadata')).notes.join(), /cannot run/);
 });
 
 it('fails for such metadata where it would for columns', async () => {

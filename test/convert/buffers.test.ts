@@ -1,9 +1,12 @@
-/** A conversion reuses its buffers while earlier ones are being written. */
+/** A conversion reuses its buffers while earlier ones are being written, and takes its input's as they are. */
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { it } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { convertTo } from '../../src/convert/convert.js';
+import { compare, convert } from '../../src/convert/index.js';
 import { randn } from '../../src/index.js';
+import { folderWith } from '../io/files.js';
 import { saved } from '../io/tensors.js';
 
 const ids = randn([1 << 20], { seed: 1 })
@@ -32,3 +35,10 @@ for (const [name, options] of [
     assert.equal(total.converted, 4);
   });
 }
+
+it('never makes text of an input that is in memory, which fails from 512 MB on', async () => {
+  const input = Object.assign(Buffer.from(await saved({ small })), { toString: () => assert.fail('it was spelt out') });
+  const output = join(folderWith(), 'out.safetensors');
+  assert.equal((await convert(input, output, { to: 'float32' })).total.converted, 1);
+  assert.equal((await compare(input, output)).tensors.length, 1);
+});

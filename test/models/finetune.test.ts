@@ -96,6 +96,9 @@ it('recomputing changes no bit, and nor does stopping and resuming', async () =>
   await assert.rejects(again({}, linesOf(...TEXTS.toReversed())), /other data/);
   for (const [key, value] of Object.entries({ dtype: 'q8_0', batchSize: 3, alpha: 1 }))
     await assert.rejects(again({ [key]: value }), new RegExp(`another .*${key}`));
+  const early = new AbortController();
+  const restart = { ...options, force: true, signal: early.signal, onStep: () => early.abort('early') };
+  await assert.rejects(finetune(llama, data, resumed, restart), (reason) => reason === 'early');
   assert.equal((await again()).resumedAt, 4);
   for (const other of [recomputed, resumed]) assert.deepEqual(bytesIn(other), bytesIn(whole));
 });
@@ -208,11 +211,10 @@ it(
   async () => {
     writeFileSync(join(root, 'data.jsonl'), textOf(TEXTS));
     const line = 'finetune llama data.jsonl --out run --rank 2';
-    const { child, ended } = start(root, `${line} --steps 1000000 --checkpoint-every 1000000 --test data.jsonl`);
-    const printed = new Promise((resolve) => child.stderr.once('readable', resolve));
-    await printed.then(() => child.kill('SIGINT'));
+    const { child, ended } = start(root, `${line} --steps 4000 --checkpoint-every 4000 --test data.jsonl`);
+    child.stderr.on('data', (text) => !child.killed && String(text).includes('of 4,000') && child.kill('SIGINT'));
     const { signal, stderr } = await ended;
-    const done = Number(/Stopped after step (\d+); --resume/.exec(stderr)![1]);
+    const done = Number(/Stopped after step ([\d,]+); --resume/.exec(stderr)![1].replace(',', ''));
     assert.equal(signal, 'SIGINT');
     await fails(root, line, /--resume goes on from it/);
     const { resumedAt, steps, files } = await reportOf(root, `${line} --resume --test data.jsonl --steps ${done + 2}`);

@@ -55,6 +55,19 @@ it('saves a checkpoint when it is stopped, and goes on to the same bits', async 
   assert.deepEqual(readFileSync(join(out, 'model.safetensors')), readFileSync(model!));
 });
 
+it("leaves an earlier run's checkpoint when it is stopped before its first step", async () => {
+  const [out, stop] = [folderWith(), new AbortController()];
+  const { checkpoint } = await run({ out });
+  const before = readFileSync(checkpoint!);
+  const onStep = () => stop.abort(new Error('enough'));
+  await assert.rejects(run({ out, force: true, signal: stop.signal, onStep }), /enough/);
+  assert.deepEqual(readFileSync(checkpoint!), before);
+});
+
+it('takes switches that are off with no folder', async () => {
+  assert.equal((await run({ resume: false, force: false })).iterations, 4);
+});
+
 it('stops when another rank is stopped', async () => {
   // It stands for a second rank whose every value is 1, as its flags are once it has been stopped.
   const group: Group = {

@@ -57,8 +57,7 @@ export async function finetuneCommand(model: string, data: string, flags: Finetu
       const onStep = ({ step, steps, loss, rate, heldOutLoss }: FinetuneStep): void => {
         monitor ??= new Monitor(step, steps, output);
         if (flags.resume && step === 0) monitor.say(`${out} has no steps to resume from, so this starts at the first`);
-        done = step;
-        if (loss !== undefined) monitor.stepped(step, { loss, rate: rate! });
+        if (loss !== undefined) monitor.stepped((done = step), { loss, rate: rate! });
         if (heldOutLoss !== undefined) monitor.say(`Step ${formatCount(step)}: held-out loss ${figure(heldOutLoss)}`);
       };
       try {

@@ -44,8 +44,7 @@ export async function trainCommand(net: string, solver: string, flags: TrainFlag
         process.stderr,
       );
     monitor ??= new Monitor(step, steps, output, displayInterval);
-    done = step;
-    if (loss !== undefined) monitor.stepped(step, { loss, rate: rate! });
+    if (loss !== undefined) monitor.stepped((done = step), { loss, rate: rate! });
     if (test) monitor.say(`Step ${formatCount(step)}: test ${describeTest(test)}`);
   }
 

@@ -1,6 +1,6 @@
 /** Compares two models by what they make of a text. */
 import { option } from '../../core/audience.js';
-import { withoutSecrets } from '../../io/bytes/disk.js';
+import { pathOrUrlOf, withoutSecrets } from '../../io/bytes/disk.js';
 import type { Source } from '../../io/bytes/source.js';
 import { fileError } from '../../io/messages.js';
 import { advancing } from '../../io/progress.js';
@@ -21,8 +21,7 @@ export interface ModelsOptions extends TextOptions, Omit<DownloadOptions, 'onPro
 /** What `compare` finds of two models on a text. `a` is the reference. */
 export type ModelsReport = { readonly a: string; readonly b: string } & Quality;
 
-export const nameOf = (source: Source): string =>
-  typeof source === 'string' || source instanceof URL ? withoutSecrets(String(source)) : 'the model';
+export const nameOf = (source: Source): string => withoutSecrets(pathOrUrlOf(source) ?? 'the model');
 
 /** A judge that holds models to this one, and all of this one but its weights. */
 export async function judgeBy(

@@ -14,6 +14,10 @@ export interface Disk {
 
 export const WEB_ADDRESS = /^https?:\/\//i;
 
+/** A path or a URL as text. Any other source has none, and bytes would be spelt out whole. */
+export const pathOrUrlOf = (place: unknown): string | undefined =>
+  typeof place === 'string' || isInstance(place, URL) ? String(place) : undefined;
+
 /** For a message: what was meant as a URL, without the password or the query, which may hold a token. */
 export function withoutSecrets(address: string): string {
   return address.replace(/[?#].*/s, '').replace(/\/\/[^/]*@/, '//');

@@ -16,11 +16,9 @@ import { fileError, quote } from '../messages.js';
 import type { RowId } from '../options.js';
 import { skippedNote } from '../text/rows.js';
 import { chooseIds, chooseVectors } from './choosing.js';
+import { ownMetadata } from './metadata.js';
 import { damaged, rowsOf, valuesOf, type ReadableColumn, type StoredColumn, type StoredTable } from './table.js';
 import { Vectors } from './vectors.js';
-
-/** These describe the columns as one writer stored them, and would be false of any other file. */
-const SCHEMA_KEY = /^(ARROW:|pandas$|huggingface$|geo$|r$|org\.apache\.|com\.apache\.|parquet\.|writer\.|iceberg\.)/;
 
 function unreadAmong(others: readonly StoredColumn[]): UnreadColumns | undefined {
   if (others.length > MOST_COLUMNS) return tooMany(others.map(({ name }) => name));
@@ -84,7 +82,7 @@ async function contentsOfTable(table: StoredTable, context: ReadContext): Promis
   const skipped = vectors.skipped.reduce((total, { size }) => total + size, 0);
   return {
     tensors: [stored],
-    metadata: Object.fromEntries([...table.metadata].filter(([key]) => !SCHEMA_KEY.test(key))),
+    metadata: ownMetadata(table.metadata),
     ids,
     columns: others.length > 0 ? columns : unread && onlyUnread(unread, count),
     notes: [...(skipped > 0 ? [skippedNote(skipped, count)] : []), ...(unread ? [leftOutNote(unread)] : [])],

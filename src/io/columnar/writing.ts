@@ -5,10 +5,10 @@ import { jsonText } from '../columns/plain.js';
 import { isLong, mapScalars, NUMBER_ARRAYS, type Field, type NumberDType, type ScalarType } from '../columns/types.js';
 import type { OutgoingTensor, WriteContext } from '../format.js';
 import { fileError, quote, tensorError } from '../messages.js';
-import { textMetadata } from '../metadata.js';
 import { Cursor } from '../stored/cursor.js';
 import { recut } from '../stored/elements.js';
 import { tableOf } from '../text/table.js';
+import { metadataToStore } from './metadata.js';
 
 /** A group is held in memory several times over while it is encoded. */
 const [GROUP_VALUES, MOST_GROUP_ROWS] = [1 << 20, 1 << 14];
@@ -78,7 +78,7 @@ export function outgoingTable(file: string, tensors: readonly OutgoingTensor[], 
     name,
     dtype: format.name as NumberDType,
     width,
-    metadata: textMetadata(file, context.metadata),
+    metadata: metadataToStore(file, context),
     place: ids ? 1 : 0,
     fields: async () => [...(ids ? [{ name: ids.name, type: await typeOfIds(ids) }] : []), ...(columns?.fields ?? [])],
     groups,

@@ -7,6 +7,7 @@ import { tensorError } from '../messages.js';
 import { Cursor } from '../stored/cursor.js';
 import { batchesOf } from '../stored/elements.js';
 import { envelopeFor, textAround } from './json-envelope.js';
+import { VECTOR_KEY } from './json-paths.js';
 import { tableOf, type Table } from './table.js';
 import { asUtf8, cellsOf, JSON_ARRAYS, nestedText } from './writing.js';
 
@@ -51,6 +52,11 @@ function checkBase64(file: string, { tensor: { name, dtype }, format, rowShape }
   }
 }
 
+/** Whether a member of this name that lists the bare rows is known for them. A list of single numbers would pass for one row. */
+function showsRows({ rowShape }: Table, key: string, base64?: boolean): boolean {
+  return rowShape.length > 0 && (VECTOR_KEY.test(key) || (!base64 && product(rowShape) > 0));
+}
+
 /** A row is a bare vector, or an object if it has an id or other columns. With metadata, the list of rows is a member beside it. */
 export function jsonWriter(lines: boolean): FormatWriter {
   return {
@@ -60,11 +66,12 @@ export function jsonWriter(lines: boolean): FormatWriter {
       const table = tableOf(file, tensors, context);
       if (base64) checkBase64(file, table);
       const [idKey, key] = [ids?.name, table.name].map((name) => JSON.stringify(name));
-      const isBare = !ids && fields.length === 0;
-      const [before, after] =
-        lines || Object.keys(metadata).length === 0
-          ? ['', '']
-          : textAround(envelope ?? envelopeFor(file, metadata, isBare ? table.name : 'data'));
+      const isWrapped = !lines && Object.keys(metadata).length > 0;
+      const isBare =
+        !ids && fields.length === 0 && (!isWrapped || showsRows(table, envelope?.path.at(-1) ?? table.name, base64));
+      const [before, after] = isWrapped
+        ? textAround(envelope ?? envelopeFor(file, metadata, isBare ? table.name : 'data'))
+        : ['', ''];
       async function* text(): AsyncGenerator<string> {
         const vectors = (base64 ? asBase64 : asNumbers)(table);
         let lead = lines ? '' : '\n';

@@ -4,7 +4,7 @@ import { readFinetuneOptions, type FinetuneOptions, type FinetuneReport } from '
 /**
  * Trains a LoRA adapter for a model, whose own weights stay frozen and packed, and writes it to the folder `out`. `data` is JSON
  * Lines: `text` or `messages` for a language model, and `query` and `positive` for an embedder. If `signal` stops it, it saves
- * a checkpoint before it rejects.
+ * a checkpoint of any steps that it took before it rejects.
  * @example
  * ```ts
  * const data = new Blob(['{"text": "The tide rose."}\n{"text": "The tide fell."}\n']);

@@ -139,7 +139,8 @@ export async function train(
     await nextTurn();
     // Ranks hear a signal at different times, and must stop at the same step.
     if (meansOver(group, [Number(signal?.aborted ?? false)])[0] > 0) {
-      await keep();
+      // With no step taken, it would only replace an earlier run's checkpoint.
+      if (trainer.steps > resumedAt) await keep();
       throw signal?.reason ?? new DOMException('another process was stopped', 'AbortError');
     }
     const start = performance.now();

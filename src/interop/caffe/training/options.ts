@@ -148,8 +148,9 @@ function refuse(options: TrainOptions, names: readonly (keyof TrainOptions)[], c
 }
 
 export function checkTogether(options: TrainOptions): void {
-  const { out, train, test, resume, force, fakeQuantize } = options;
-  if (out === undefined) refuse(options, ['checkpointEvery', 'resume', 'force'], `without ${option('out')}`);
+  const { out, train, test, resume, force, fakeQuantize, checkpointEvery } = options;
+  const ofFolder = { checkpointEvery, resume: resume || undefined, force: force || undefined };
+  if (out === undefined) refuse(ofFolder, ['checkpointEvery', 'resume', 'force'], `without ${option('out')}`);
   if ((train ?? test) === undefined)
     refuse(options, ['field', 'label', 'sampleShape', 'header'], `without ${option('train')} or ${option('test')}`);
   if (resume && force) refuse(options, ['force'], `with ${option('resume')}`);

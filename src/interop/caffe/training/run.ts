@@ -99,7 +99,8 @@ async function run(
     if (isDue(options.checkpointEvery ?? solver.checkpointInterval)) await checkpoint();
     await nextTurn();
   }
-  await checkpoint();
+  // A run that is stopped before its first step must not replace an earlier run's checkpoint.
+  if (trainer.steps > first || trainer.steps === end) await checkpoint();
   if (trainer.steps < end) throw signal?.reason ?? new DOMException('another process was stopped', 'AbortError');
   if (files)
     await atRoot(group, () =>
