@@ -66,7 +66,14 @@ it('text stays text', async () => {
 
 it("the table that convert declares takes pyarrow's columns", async () => {
   const [folder, input] = [temporaryFolder(), new URL('../test/io/fixtures/tables/documents.parquet', import.meta.url)];
-  const report = await succeeds(folder, ['convert', fileURLToPath(input), 'items.pgvector', '--to', 'f16']);
+  const report = await succeeds(folder, [
+    'convert',
+    fileURLToPath(input),
+    'items.pgvector',
+    '--to',
+    'f16',
+    '--drop-metadata',
+  ]);
   sql(`CREATE TABLE items ${/COPY needs the columns (.*)/.exec(report)![1]}`);
   sql('COPY items FROM STDIN', readFileSync(join(folder, 'items.pgvector')));
   assert.deepEqual(JSON.parse(sql(`SELECT to_json(items) FROM items ORDER BY embedding <-> '[1,2]' LIMIT 1`)), {
