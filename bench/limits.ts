@@ -3,7 +3,8 @@
 const LIMITS: readonly [rows: RegExp, limit: string][] = [
   [
     /^wasm .*2 threads|^Chromium .*matmul.*2 threads/,
-    "One thread still copies the operands and takes the result's new pages.",
+    "One thread still copies the operands and takes the result's new pages. Smaller boxes, copied while others are worked on, " +
+      'lose a tenth, and helpers that spin 30 times as long gain nothing.',
   ],
   [
     /^\w+ matmul 10\d\dx/,
@@ -12,24 +13,33 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
       'Prefetching the result or writing it past the cache gains nothing. Collecting the young generation sooner does, but takes a flag.',
   ],
   [
-    /^\w+ (matmul|linear) 1x|float8_e5m2 to/,
+    /^\w+ (matmul|linear) 1x/,
     'The speed of memory. For one row, 2 to 12 streams and other distances and levels of prefetch are no faster.',
   ],
   [
+    /float8_e5m2 to/,
+    'Writing to memory. Stores through the cache take two fifths longer, and other chunks and distances of prefetch gain nothing.',
+  ],
+  [
     /^search 1 in/,
-    'Memory, read at three fifths of its peak while rows are transposed. Prefetching two pages side by side, and not eight, gains a ' +
-      'tenth on Zen 5 and is untried elsewhere. Leaving out either prefetch is slower.',
+    'Memory, read at three fifths of its peak while rows are transposed. Prefetching 1 to 4 pages side by side, further ahead or ' +
+      'into the nearest cache is within the noise. Leaving out either prefetch is slower.',
   ],
   [
     /^load /,
-    'New pages, which a virtual machine gives at very uneven speeds: one process loads the same file in 50 to 900 ms, in either format.',
+    'New pages, which a virtual machine gives at very uneven speeds: one process loads the same file in 35 to 900 ms, in either format. ' +
+      'Fewer readers and longer reads change under a tenth. Asking for the pages beforehand is slower, and small pages 3x as slow.',
   ],
   [
     /matmul 2048x16x/,
     'Writing the result, which already goes from the registers to the output. Prefetching it, other tiles and shorter blocks gain ' +
       'nothing, and narrower blocks lose a third.',
   ],
-  [/^16M .*allocating|gelu.*allocating/, "The system zeroes a new result's pages."],
+  [
+    /^16M .*allocating|gelu.*allocating/,
+    "The system zeroes a new result's pages. Stores through the cache gain nothing, and asking for the pages beforehand loses a " +
+      "third. Keeping freed pages gains 1.3x to 1.6x, but takes a setting of the whole process's allocator.",
+  ],
   [
     /1000 adds/,
     "Allocating each result's buffer, and asking for its address. Results that share a buffer are 1.3x as fast, but " +
@@ -68,7 +78,15 @@ const LIMITS: readonly [rows: RegExp, limit: string][] = [
     "Node's own pages take 45 MB, its heap 28 with the vocabulary kept outside it, and the threads' scratch 8. Shorter chunks of " +
       'the prompt save nothing, and small pages for the scratch 5 MB. A smaller young generation saves 12 MB, but takes a flag of Node.',
   ],
-  [/^Vespa/, 'Allocating each result in JavaScript.'],
+  [
+    /^Vespa write hex/,
+    "Nine tenths is Node's making of the string. From UTF-8, or from pieces that are joined, it is slower.",
+  ],
+  [
+    /^Vespa/,
+    "Allocating a result's buffer is half of a small read, zeroed or not. Results that share one would save two fifths, but " +
+      'transferring one would then empty the others.',
+  ],
   [
     /^rq\d search/,
     'We score every row in full. One query is bound by memory, and for 100 three quarters of the time is byte products at the ' +

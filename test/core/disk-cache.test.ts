@@ -64,7 +64,7 @@ describe('the cache of kernels', { skip: runtimeInfo().backend === 'wasm' && 'on
     paths.forEach((path) => rmSync(path));
     assert.equal(run(WORK, [], { DEMITENSOR_CACHE: 'off', XDG_CACHE_HOME: folder }), 9);
     chmodSync(folder, 0o777);
-    for (const path of [folder, join(import.meta.filename, 'below')])
+    for (const path of [folder, join(process.execPath, 'below')])
       assert.equal(run(WORK, [], { DEMITENSOR_CACHE: path }), 9);
     assert.deepEqual(readdirSync(folder), []);
   });
